@@ -1,0 +1,1 @@
+"""The Django app: storage, engine, workers, APIs and dashboard for durable executions."""

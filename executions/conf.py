@@ -1,0 +1,52 @@
+"""The app's options. Each is a Django setting or, failing that, the environment variable of the same name."""
+
+import os
+from pathlib import Path
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+
+
+def environment(name: str) -> str:
+    return os.environ.get(name, "").strip()
+
+
+def text(name: str, default: str = "") -> str:
+    return str(getattr(settings, name, "") or environment(name) or default)
+
+
+def number(name: str, default: int) -> int:
+    value = text(name, str(default))
+    if not value.isdecimal() or int(value) < 1:
+        raise ImproperlyConfigured(f"{name} must be a whole number above 0, not {value!r}")
+    return int(value)
+
+
+def items(name: str) -> list[str]:
+    """A list in the settings, or comma-separated text."""
+    value = getattr(settings, name, None) or environment(name)
+    parts = value.split(",") if isinstance(value, str) else map(str, value)
+    return [part.strip() for part in parts if part.strip()]
+
+
+def data_dir() -> Path:
+    folder = Path(text("DURABLE_DATA_DIR", ".durable")).expanduser().resolve()
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+def broker_url() -> str:
+    """Empty for the embedded queue."""
+    return text("DURABLE_BROKER_URL") or text("REDIS_URL")
+
+
+def region() -> str:
+    return text("DURABLE_REGION", "us-east-1")
+
+
+def account() -> str:
+    return text("DURABLE_ACCOUNT", "123456789012")
+
+
+def function_arn(name: str, qualifier: str = "") -> str:
+    return f"arn:aws:lambda:{region()}:{account()}:function:{name}" + (f":{qualifier}" if qualifier else "")

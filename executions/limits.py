@@ -1,0 +1,26 @@
+"""Every limit that a user can meet. docs/limits.md shows them as a table."""
+
+MB = 1024 * 1024
+YEAR_SECONDS = 366 * 86400
+
+INPUT_BYTES = 6 * MB
+RESULT_BYTES = 6 * MB
+OPERATION_BYTES = MB
+JSON_DEPTH = 256
+OPERATION_NAME_CHARS = 256
+REASON_CHARS = 1024
+SEARCH_VALUE_CHARS = 256
+SEARCH_VALUES_PER_FIELD = 100
+LOG_LINE_CHARS = 64 * 1024
+CALLBACK_TIMEOUT_SECONDS = 99_999_999
+CRASHES_WITHOUT_PROGRESS = 5
+
+# option: (lowest, highest)
+CONFIGURATION = {"timeout": (1, 5400), "execution_timeout": (1, YEAR_SECONDS), "retention_days": (1, 90)}
+
+
+def configuration_problem(option: str, value: object) -> str | None:
+    lowest, highest = CONFIGURATION[option]
+    if isinstance(value, int) and not isinstance(value, bool) and lowest <= value <= highest:
+        return None
+    return f"{option} must be a whole number from {lowest} to {highest:,}, not {value!r}"

@@ -1,0 +1,42 @@
+from django.db import models
+from django.db.models import Q
+
+from executions.models.execution import part_of_execution
+from executions.models.fields import ExactTextField, JsonTextField
+
+
+class Event(models.Model):
+    """One entry of the append-only history, numbered from 1 without gaps, as Lambda's history API serves it."""
+
+    pk = models.CompositePrimaryKey("execution_id", "number")
+    execution = part_of_execution("events")
+    number = models.IntegerField()
+    type = models.CharField(max_length=24)
+    at = models.DateTimeField()
+    operation_id = models.CharField(max_length=64, default="")
+    parent_id = models.CharField(max_length=64, default="")
+    name = ExactTextField(default="")
+    sub_type = models.CharField(max_length=32, default="")
+    payload = ExactTextField(null=True)  # the Input or Result
+    error = JsonTextField(null=True)  # Lambda's ErrorObject
+    # The other members of Lambda's <type>Details, times in epoch seconds. Lower-case keys are ours.
+    details = JsonTextField(null=True)
+
+
+class LogLine(models.Model):
+    execution = part_of_execution("logs")
+    at = models.DateTimeField()
+    level = models.CharField(max_length=8)
+    message = ExactTextField()
+    operation_id = models.CharField(max_length=64, default="")
+    attempt = models.IntegerField(null=True)
+    # Set on lines logged outside steps: replay gives the same line the same key, and it is stored once.
+    replay_key = models.CharField(max_length=32, null=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["execution", "id"], name="durable_log_execution")]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["execution", "replay_key"], name="durable_log_once", condition=Q(replay_key__isnull=False)
+            )
+        ]

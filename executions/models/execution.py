@@ -1,0 +1,170 @@
+import os
+from datetime import datetime
+from uuid import UUID
+
+from django.db import models
+from django.db.models import Q
+
+from executions import conf
+from executions.models.fields import ExactTextField
+
+
+class Status(models.TextChoices):
+    RUNNING = "RUNNING"
+    PAUSING = "PAUSING"
+    PAUSED = "PAUSED"
+    SUCCEEDED = "SUCCEEDED"
+    FAILED = "FAILED"
+    TIMED_OUT = "TIMED_OUT"
+    STOPPED = "STOPPED"
+
+
+RETRYABLE = frozenset({Status.FAILED, Status.TIMED_OUT, Status.STOPPED})
+ENDED = RETRYABLE | {Status.SUCCEEDED}
+
+
+class WaitingFor(models.TextChoices):
+    RETRY = "retry"
+    CALLBACK = "callback"
+    INVOKE = "invoke"
+    TIMER = "timer"
+
+
+class ExecutionQuerySet(models.QuerySet["Execution"]):
+    def retained(self, now: datetime) -> "ExecutionQuerySet":
+        """What any door may show: past its retention an execution is gone, whether or not it has been purged."""
+        return self.filter(Q(purge_at=None) | Q(purge_at__gt=now))
+
+
+class Execution(models.Model):
+    """One run of a function. Its input is its first event's payload; its result or error, once ended, its last's."""
+
+    id = models.UUIDField(primary_key=True)
+    function = models.CharField(max_length=140)
+    version = models.CharField(max_length=16)
+    name = models.CharField(max_length=64)
+    durable = models.BooleanField(default=True)
+    status = models.CharField(max_length=9, choices=Status, default=Status.RUNNING.value)
+    started_at = models.DateTimeField()
+    ended_at = models.DateTimeField(null=True)
+    deadline = models.DateTimeField()
+    retries = models.IntegerField(default=0)
+
+    # The function's configuration when this execution started.
+    timeout = models.IntegerField()
+    execution_timeout = models.IntegerField()
+    retention_days = models.IntegerField()
+
+    parent = models.ForeignKey(
+        "self", models.DO_NOTHING, null=True, db_constraint=False, db_index=False, related_name="children"
+    )
+    has_children = models.BooleanField(default=False)
+    awaited = models.BooleanField(default=False)  # an invoke operation waits for its outcome
+    keyed = models.BooleanField(default=False)  # it holds an idempotency key
+
+    # Every change is conditional on `revision` and raises it.
+    revision = models.IntegerField(default=0)
+    last_event = models.IntegerField(default=0)
+    operation_count = models.IntegerField(default=0)
+    due_at = models.DateTimeField(null=True)  # when the scheduler must look; early is harmless
+    ready_at = models.DateTimeField(null=True)  # from when it needs an invocation
+    scheduler_failures = models.IntegerField(default=0)
+    scheduler_error = ExactTextField(default="")
+
+    # The invocation in progress, if `token` is set.
+    token = models.CharField(max_length=32, null=True)
+    worker = models.CharField(max_length=100, default="")
+    invoked_at = models.DateTimeField(null=True)
+    invocations = models.IntegerField(default=0)
+    lease_until = models.DateTimeField(null=True)
+    lease_lapsed = models.BooleanField(default=False)
+    claim_revision = models.IntegerField(default=0)
+    replayed_revision = models.IntegerField(default=0)  # the claim_revision of the last one that suspended
+    checkpoints = models.IntegerField(default=0)
+    outlived = models.BooleanField(default=False)  # the execution ended under it: it may only report running steps
+    kill = models.BooleanField(default=False)
+    crashes = models.IntegerField(default=0)  # since the last progress
+
+    paused_at = models.DateTimeField(null=True)
+    pause_reason = ExactTextField(default="")
+    deadline_paused = models.BooleanField(default=False)
+    paused_by_function = models.BooleanField(default=False)
+
+    # Where it is, or where it failed, so that lists need no join.
+    waiting_for = models.CharField(max_length=8, choices=WaitingFor, default="")
+    waiting_since = models.DateTimeField(null=True)
+    current_id = models.CharField(max_length=64, default="")
+    current_name = ExactTextField(default="")
+    error_type = ExactTextField(default="")
+    error_message = ExactTextField(default="")
+    handled_at = models.DateTimeField(null=True)
+
+    # False from an end until the scheduler has counted it in the statistics, or sent its webhook.
+    tallied = models.BooleanField(default=True)
+    announced = models.BooleanField(default=True)
+
+    expires_at = models.DateTimeField(null=True)  # its end plus its retention
+    on_hold = models.BooleanField(default=False)
+    purge_at = models.DateTimeField(null=True)  # `expires_at`, put off by a hold or by its parent
+
+    objects = ExecutionQuerySet.as_manager()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["name", "function"], name="durable_execution_name")]
+        indexes = [
+            models.Index(fields=["function", "id"], name="durable_execution_function"),
+            models.Index(fields=["status", "id"], name="durable_execution_status"),
+            models.Index(fields=["due_at"], name="durable_execution_due", condition=Q(due_at__isnull=False)),
+            models.Index(
+                fields=["function", "version", "ready_at"],
+                name="durable_execution_ready",
+                condition=Q(ready_at__isnull=False, status="RUNNING", token__isnull=True),
+            ),
+            models.Index(fields=["function"], name="durable_execution_invoked", condition=Q(token__isnull=False)),
+            models.Index(fields=["parent"], name="durable_execution_parent", condition=Q(parent__isnull=False)),
+            models.Index(fields=["id"], name="durable_execution_untallied", condition=Q(tallied=False)),
+            models.Index(fields=["id"], name="durable_execution_unannounced", condition=Q(announced=False)),
+            models.Index(fields=["purge_at"], name="durable_execution_purge", condition=Q(purge_at__isnull=False)),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.function}/{self.name}"
+
+    @staticmethod
+    def first_id_at(moment: datetime) -> UUID:
+        """Ids are version 7 UUIDs and sort by start time, so a time range is a range of ids."""
+        milliseconds, microseconds = divmod(max(0, round(moment.timestamp() * 1e6)), 1000)
+        return UUID(int=milliseconds << 80 | 7 << 76 | microseconds * 4 << 64 | 2 << 62)
+
+    @classmethod
+    def new_id(cls, moment: datetime) -> UUID:
+        return UUID(int=cls.first_id_at(moment).int | int.from_bytes(os.urandom(8)) >> 2)
+
+    @property
+    def function_arn(self) -> str:
+        return conf.function_arn(self.function, self.version)
+
+    @property
+    def arn(self) -> str:
+        return f"{self.function_arn}/durable-execution/{self.name}/{self.id}"
+
+    @property
+    def ended(self) -> bool:
+        return self.status in ENDED
+
+
+def part_of_execution(related_name: str) -> "models.ForeignKey[Execution, Execution]":
+    """No constraint: these rows are written in the statement that updates the execution, and deleted under its lock."""
+    return models.ForeignKey(Execution, models.CASCADE, db_constraint=False, db_index=False, related_name=related_name)
+
+
+class SearchField(models.Model):
+    """One value of a field that the function declares in `search`, taken from the input or the parent."""
+
+    pk = models.CompositePrimaryKey("execution_id", "field", "value")
+    execution = part_of_execution("search_fields")
+    field = models.CharField(max_length=200)
+    value = ExactTextField()
+
+    class Meta:
+        indexes = [models.Index(fields=["field", "value", "execution"], name="durable_search_value")]

@@ -1,0 +1,43 @@
+from datetime import datetime, timedelta
+
+from django.db import models
+
+from executions.models.fields import JsonTextField
+
+HEARTBEAT_SECONDS = 2
+SILENCE = timedelta(seconds=10)
+
+
+class Installation(models.Model):
+    """The one row that says the database is set up, and with which secret key."""
+
+    id = models.IntegerField(primary_key=True, default=1)
+    key_fingerprint = models.CharField(max_length=64)
+    demo_started = models.BooleanField(default=False)
+
+
+class ProcessQuerySet(models.QuerySet["Process"]):
+    def live(self, now: datetime) -> "ProcessQuerySet":
+        return self.filter(seen_at__gt=now - SILENCE)
+
+
+class Process(models.Model):
+    """A worker or scheduler, as of its last heartbeat."""
+
+    class Role(models.TextChoices):
+        WORKER = "worker"
+        SCHEDULER = "scheduler"
+
+    id = models.CharField(primary_key=True, max_length=100)
+    role = models.CharField(max_length=9, choices=Role)
+    host = models.CharField(max_length=255)
+    pid = models.IntegerField()
+    started_at = models.DateTimeField()
+    seen_at = models.DateTimeField()
+    functions = JsonTextField(default=list)  # "name:version"
+    concurrency = models.IntegerField(default=0)
+    busy = models.IntegerField(default=0)
+    # False for a worker that gets no messages from the broker. It still finds work, by polling the database.
+    consuming = models.BooleanField(default=True)
+
+    objects = ProcessQuerySet.as_manager()

@@ -1,0 +1,99 @@
+from typing import Any
+
+from django.db import models
+from django.db.models import Q
+
+from executions.models.execution import Execution, part_of_execution
+from executions.models.fields import ExactTextField, JsonTextField
+
+
+class OperationType(models.TextChoices):
+    EXECUTION = "EXECUTION"
+    CONTEXT = "CONTEXT"
+    STEP = "STEP"
+    WAIT = "WAIT"
+    CALLBACK = "CALLBACK"
+    CHAINED_INVOKE = "CHAINED_INVOKE"
+
+
+class OperationStatus(models.TextChoices):
+    STARTED = "STARTED"
+    PENDING = "PENDING"
+    READY = "READY"
+    SUCCEEDED = "SUCCEEDED"
+    FAILED = "FAILED"
+    CANCELLED = "CANCELLED"
+    TIMED_OUT = "TIMED_OUT"
+    STOPPED = "STOPPED"
+
+
+UNFINISHED = frozenset({"STARTED", "PENDING", "READY"})
+
+
+class Operation(models.Model):
+    """The present state of one step, wait, callback, invoke or context. Its past is in the events."""
+
+    pk = models.CompositePrimaryKey("execution_id", "id")
+    execution = part_of_execution("operations")
+    id = models.CharField(max_length=64)
+    parent_id = models.CharField(max_length=64, default="")
+    name = ExactTextField(default="")
+    type = models.CharField(max_length=14, choices=OperationType)
+    sub_type = models.CharField(max_length=32, default="")
+    status = models.CharField(max_length=9, choices=OperationStatus)
+    sequence = models.IntegerField()  # order of first checkpoint
+    path = models.TextField()  # place in program order: see engine/paths.py
+    started_at = models.DateTimeField()
+    ended_at = models.DateTimeField(null=True)
+    due_at = models.DateTimeField(null=True)  # a wait's end, a step's next attempt or a callback's timeout
+    attempt = models.IntegerField(default=0)  # attempts that have ended
+    result = ExactTextField(null=True)
+    error = JsonTextField(null=True)  # Lambda's ErrorObject
+    # By type: seconds; timeout, heartbeat, since, awaited_after; function, outcome; delay, by_hand.
+    options = JsonTextField(null=True)
+    at_most_once = models.BooleanField(default=False)
+    replay_children = models.BooleanField(default=False)
+    callback_id = models.CharField(max_length=64, default="")
+    child = models.ForeignKey(
+        Execution, models.DO_NOTHING, null=True, db_constraint=False, db_index=False, related_name="callers"
+    )
+
+    revision = models.IntegerField(default=0)  # the execution's, when this row was last written
+    woke = models.BooleanField(default=False)  # the service, not the handler, gave it this status
+    abandoned = models.BooleanField(default=False)  # an ancestor ended without waiting for it
+    discarded = models.BooleanField(default=False)  # a retry reset it: to replay it does not exist
+    generation = models.IntegerField(default=0)  # times it was discarded after it had succeeded
+    unrecorded = JsonTextField(null=True)  # event types that came too late for the history; a retry adds them
+
+    class Meta:
+        indexes = [models.Index(fields=["child"], name="durable_operation_child", condition=Q(child__isnull=False))]
+
+    def __str__(self) -> str:
+        return self.label
+
+    @property
+    def label(self) -> str:
+        return self.name or self.option("function") or f"unnamed {self.sub_type or self.type}"
+
+    @property
+    def finished(self) -> bool:
+        return self.status not in UNFINISHED
+
+    @property
+    def open(self) -> bool:
+        return self.status in UNFINISHED and not self.abandoned and not self.discarded
+
+    @property
+    def is_batch(self) -> bool:
+        return self.type == "CONTEXT" and self.sub_type in ("Map", "Parallel")
+
+    @property
+    def is_wait_for_callback(self) -> bool:
+        return self.type == "CONTEXT" and self.sub_type == "WaitForCallback"
+
+    def option(self, name: str) -> Any:
+        return self.options.get(name) if self.options else None
+
+    def set_options(self, **values: Any) -> None:
+        """Replaces the dictionary, which copies of this row share."""
+        self.options = {name: value for name, value in ((self.options or {}) | values).items() if value is not None}
