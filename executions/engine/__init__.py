@@ -1,0 +1,1 @@
+"""Every state change, one module per verb. docs/architecture.md states the rules."""

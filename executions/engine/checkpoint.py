@@ -1,0 +1,157 @@
+"""Applying a handler's updates: a pure transition from state and updates to rows and events."""
+
+import secrets
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+
+from executions.engine import ending, history, paths, payloads, timers
+from executions.engine.errors import Invalid
+from executions.engine.state import Change, build
+from executions.engine.updates import Update
+from executions.models import Operation, Status
+
+StartChild = Callable[[Change, Operation, Update], None]
+
+
+def apply(change: Change, updates: Sequence[Update], start_child: StartChild) -> None:
+    execution = change.execution
+    execution.checkpoints += 1
+    timers.fire_if_due(change)
+    for update in updates:
+        if not _wanted(change, update):
+            continue
+        if update.type == "EXECUTION":
+            _end_execution(change, update, is_last=update is updates[-1])
+            continue
+        operation = _operation(change, update)
+        if update.action == "START":
+            _start(change, operation, update, start_child)
+        else:
+            _finish(change, operation, update)
+        if update.action != "START" or update.type not in ("STEP", "CONTEXT"):
+            execution.crashes = 0
+
+
+def _wanted(change: Change, update: Update) -> bool:
+    """While pausing or after the end, nothing new begins, but work that has begun is still heard."""
+    execution = change.execution
+    if update.awaits_reply and (execution.outlived or execution.status != Status.RUNNING):
+        return False
+    return not execution.outlived or update.type == "STEP" or (update.type, update.action) == ("CONTEXT", "START")
+
+
+def _end_execution(change: Change, update: Update, *, is_last: bool) -> None:
+    if not is_last:
+        raise Invalid("An EXECUTION update must be the last of its checkpoint.")
+    ending.close_invocation(change)
+    status = Status.SUCCEEDED if update.action == "SUCCEED" else Status.FAILED
+    ending.end(change, status, result=update.payload, error=update.error)
+
+
+def _operation(change: Change, update: Update) -> Operation:
+    """The row to change, after checking that the update is legal for it."""
+    operation = change.get(update.id)
+    if operation is None:
+        if update.action == "CANCEL":
+            raise Invalid(f"Cannot CANCEL {update.label}: it has not started.")
+        return _create(change, update)
+    if (operation.type, operation.parent_id) != (update.type, update.parent_id or operation.parent_id):
+        raise Invalid(f"Operation {update.id} was recorded with another type or parent.")
+    if update.action == "START":
+        # A retry keeps a reopened context's row, and SDKs may announce again what a crash interrupted.
+        legal = operation.status in ("READY", "STARTED") and update.type in ("STEP", "CONTEXT")
+    else:
+        legal = operation.status in ("READY", "STARTED")
+    if not legal:
+        raise Invalid(f"Cannot {update.action} {update.label}: it is {operation.status}.")
+    operation = change.edit(operation)
+    operation.woke = False
+    return operation
+
+
+def _create(change: Change, update: Update) -> Operation:
+    execution = change.execution
+    parent = change.get(update.parent_id) if update.parent_id else None
+    if update.parent_id and (parent is None or parent.type != "CONTEXT"):
+        raise Invalid(f"The parent of {update.label}, {update.parent_id}, is not a context of this execution.")
+    execution.operation_count += 1
+    discarded = change.stored(update.id)
+    values = {
+        "execution_id": execution.id,
+        "id": update.id,
+        "parent_id": update.parent_id,
+        "name": update.name,
+        "type": update.type,
+        "sub_type": update.sub_type,
+        "status": "STARTED",
+        "sequence": execution.operation_count,
+        "path": update.path or _path_by_arrival(parent, update, execution.operation_count),
+        "started_at": change.now,
+        "at_most_once": update.type == "STEP" and update.at_most_once,
+        "abandoned": parent is not None and not parent.open,
+        "generation": discarded.generation if discarded else 0,
+    }
+    return change.add(build(Operation, values))
+
+
+def _path_by_arrival(parent: Operation | None, update: Update, sequence: int) -> str:
+    segment = paths.branch_segment(update.id) if parent and parent.is_batch else sequence
+    return f"{parent.path if parent else ''}/{segment}"
+
+
+def _start(change: Change, operation: Operation, update: Update, start_child: StartChild) -> None:
+    operation.status = "STARTED"
+    if update.type == "CHAINED_INVOKE":
+        start_child(change, operation, update)
+        return
+    if update.type == "WAIT":
+        operation.set_options(seconds=update.seconds)
+        timers.set_due(change, operation, change.now + timedelta(seconds=update.seconds))
+    elif update.type == "CALLBACK":
+        operation.callback_id = secrets.token_hex(24)
+        operation.set_options(timeout=update.seconds or None, heartbeat=update.heartbeat_seconds or None)
+        if not update.path:
+            operation.set_options(awaited_after=timers.AT_THE_END)
+        timers.start_callback(change, operation)
+        if update.approval:
+            change.approvals[operation.id] = update.approval
+    history.record(change, operation, late=change.execution.ended)
+
+
+def _finish(change: Change, operation: Operation, update: Update) -> None:
+    operation.error = payloads.bounded_error(update.error)
+    if update.type == "STEP":
+        operation.attempt += 1
+    if update.action == "RETRY":
+        operation.status = "PENDING"
+        if update.payload is not None:
+            operation.result = update.payload
+        operation.set_options(delay=update.seconds)
+        timers.set_due(change, operation, change.now + timedelta(seconds=update.seconds))
+    else:
+        operation.status = {"SUCCEED": "SUCCEEDED", "FAIL": "FAILED", "CANCEL": "CANCELLED"}[update.action]
+        operation.result, operation.ended_at, operation.due_at = update.payload, change.now, None
+        operation.replay_children = update.replay_children
+    history.record(change, operation, late=update.late or change.execution.ended)
+    if update.type == "CONTEXT":
+        _abandon_under(change, operation)
+
+
+def _abandon_under(change: Change, context: Operation) -> None:
+    """Its unfinished descendants keep their status, which replay needs, but nothing waits for them any more."""
+    for operation in change.open(context.id):
+        change.edit(operation).abandoned = True
+        if operation.type == "CONTEXT":
+            _abandon_under(change, operation)
+
+
+def note_awaited(change: Change, awaited: dict[str, int]) -> None:
+    """Record where in its sequence each callback's result was first asked for: retry counts it from there."""
+    for operation_id, position in awaited.items():
+        operation = change.get(operation_id)
+        if operation and operation.option("awaited_after") is None:
+            noted = change.edit(operation)
+            noted.set_options(awaited_after=position)
+            # To the handler nothing has changed, so this must not look like news.
+            if noted.status == change.state.operations.get(operation_id, noted).status:
+                noted.revision = operation.revision

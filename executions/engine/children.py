@@ -1,0 +1,73 @@
+"""`invoke`: starting a child execution and bringing its outcome to the caller."""
+
+from contextlib import suppress
+from datetime import timedelta
+
+from executions.engine import history, sql, start, store, timers
+from executions.engine.errors import ErrorObject, NotFound, Refused, error_object
+from executions.engine.state import Change
+from executions.engine.updates import Update
+from executions.models import Execution, Operation
+
+# Lambda's history shows the caller's invocation ending before the outcome arrives, which a fast child could reverse.
+# So an outcome waits for that end, but no longer than this from the invoke's start.
+GRACE = timedelta(seconds=1)
+
+
+def start_child(change: Change, operation: Operation, update: Update) -> None:
+    """Runs under the caller's lock. A child that cannot start fails the operation, not the checkpoint."""
+    operation.set_options(function=update.function[:256])
+    details = {"payload": update.payload, "FunctionName": update.function[:256], "TenantId": update.tenant_id}
+    try:
+        with sql.atomic():
+            started = start.start(update.function, update.payload, tenant_id=update.tenant_id, parent=change.execution)
+            if started.execution.id == change.execution.id:
+                raise Refused("The invoke has the idempotency key of its own execution, and would wait for itself.")
+    except Refused as refusal:
+        history.record(change, operation, late=False, **details)
+        _deliver(change, operation, "FAILED", error=refusal.as_error())
+        return
+    child = started.execution
+    arn = child.arn if child.durable else None
+    history.record(change, operation, late=False, ExecutedVersion=child.version, DurableExecutionArn=arn, **details)
+    operation.child_id = child.id
+    if started.created:
+        change.execution.has_children = True
+    elif started.gone:
+        message = "This event was handled before, and its result has passed retention."
+        _deliver(change, operation, "FAILED", error=error_object("Execution.ResultGone", message))
+    else:
+        with store.locked(child.id, store.NONE) as shared:
+            shared.execution.awaited = True
+        collect(change, operation, shared.execution)
+
+
+def collect(change: Change, operation: Operation, child: Execution) -> None:
+    """Give the operation its child's outcome, if it has one."""
+    if child.ended:
+        event = store.outcome(child)
+        _deliver(change, operation, child.status, event.payload, event.error)
+
+
+def _deliver(
+    change: Change, operation: Operation, status: str, result: str | None = None, error: ErrorObject | None = None
+) -> None:
+    execution = change.execution
+    if execution.token and not execution.outlived and change.now < operation.started_at + GRACE:
+        operation = change.edit(operation)
+        operation.result, operation.error = result, error
+        operation.set_options(outcome=status)
+        timers.set_due(change, operation, operation.started_at + GRACE)
+    else:
+        timers.complete(change, operation, status, result, error)
+
+
+def report(child: Execution) -> None:
+    """Tell everyone who waits for this ended execution. A caller that has ended finds out if it is retried."""
+    waiting = Operation.objects.filter(child=child, status="STARTED", abandoned=False, discarded=False)
+    for caller_id, operation_id in list(waiting.values_list("execution_id", "id")):
+        with suppress(NotFound), store.locked(caller_id, "t.id = %s", operation_id) as change:
+            operation = change.get(operation_id)
+            if operation and operation.open and operation.child_id == child.id and not change.execution.ended:
+                # Read again under the caller's lock: a retry of both may have come in between.
+                collect(change, operation, store.execution(child.id))

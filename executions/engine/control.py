@@ -1,0 +1,145 @@
+"""What an operator can do to an execution, short of retrying it."""
+
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from executions import limits
+from executions.engine import aftermath, clock, ending, expiry, keys, sql, store, timers
+from executions.engine.errors import Conflict, ErrorObject, Invalid, NotFound, error_object
+from executions.engine.state import Change
+from executions.models import ENDED, Execution, Status
+
+
+def _require_live(change: Change, verb: str) -> None:
+    if change.execution.ended:
+        raise Conflict(f"Cannot {verb} this execution: it has ended as {change.execution.status}.")
+
+
+def stop(
+    execution_id: UUID, error: ErrorObject | None = None, *, kill: bool = False, children: bool = False
+) -> Execution:
+    """A running step is left to finish and its result is kept, unless `kill`, which also works after the end."""
+    error = error if error is not None else error_object("Execution.Stopped", "Stopped by an operator.")
+    with sql.atomic():
+        with store.locked(execution_id) as change:
+            execution = change.execution
+            if not (kill and execution.ended and execution.token):
+                _require_live(change, "stop")
+                ending.end(change, Status.STOPPED, error=error)
+            execution.kill = kill and execution.token is not None
+        if children:
+            _stop_descendants(execution, error, kill)
+    aftermath.after_change(execution)
+    return execution
+
+
+def _stop_descendants(root: Execution, error: ErrorObject, kill: bool) -> None:
+    pending = [root.id]
+    while pending:
+        for child_id, status in Execution.objects.filter(parent_id=pending.pop()).values_list("id", "status"):
+            pending.append(child_id)
+            if status not in ENDED:
+                with suppress(Conflict, NotFound):
+                    stop(child_id, error, kill=kill)
+
+
+def pause(execution_id: UUID, reason: str = "", *, pause_deadline: bool = False) -> Execution:
+    """Running steps report and nothing new starts. Waits and callbacks still complete."""
+    with store.locked(execution_id) as change:
+        execution = change.execution
+        if execution.status != Status.RUNNING:
+            raise Conflict(f"Cannot pause this execution: it is {execution.status}.")
+        execution.paused_at, execution.pause_reason, execution.deadline_paused = change.now, reason, pause_deadline
+        execution.status = Status.PAUSING if execution.token else Status.PAUSED
+        if not execution.token:
+            ending.record_paused(change)
+        timers.reschedule(change)
+    return execution
+
+
+def resume(execution_id: UUID, reason: str = "") -> Execution:
+    with store.locked(execution_id) as change:
+        execution = change.execution
+        if execution.paused_at is None:
+            raise Conflict(f"Cannot resume this execution: it is {execution.status}, not paused.")
+        if execution.status == Status.PAUSED:
+            record_resumed(change, reason)
+        paused_for = change.now - execution.paused_at if execution.deadline_paused else timedelta()
+        execution.status = Status.RUNNING
+        ending.clear_pause(execution)
+        timers.move_deadline(change, execution.deadline + paused_for)
+    return execution
+
+
+def record_resumed(change: Change, reason: str, **ours: object) -> None:
+    details: dict[str, Any] = {"ResumeRequestTimestamp": change.now.timestamp(), **ours}
+    change.record("ExecutionResumed", Reason={"Payload": reason} if reason else None, **details)
+
+
+def wake(execution_id: UUID, operation_id: str | None = None, *, only_retries: bool = False) -> Execution:
+    """End one wait or backoff early, or all of them."""
+    with store.locked(execution_id) as change:
+        _require_live(change, "wake")
+        execution = change.execution
+        sleeping = [
+            operation
+            for operation in change.open()
+            if operation_id in (None, operation.id)
+            and (operation.status == "PENDING" or (operation.type == "WAIT" and not only_retries))
+        ]
+        backing_off = operation_id is None and execution.ready_at is not None and execution.ready_at > change.now
+        if not sleeping and not backing_off:
+            raise Conflict("There is no wait or backoff to end.")
+        execution.ready_at = execution.ready_at and min(execution.ready_at, change.now)
+        for operation in sorted(sleeping, key=lambda operation: operation.sequence):
+            timers.fire(change, operation)
+    return execution
+
+
+def extend_deadline(execution_id: UUID, seconds: int) -> Execution:
+    with store.locked(execution_id) as change:
+        _require_live(change, "extend")
+        room = limits.YEAR_SECONDS - int((change.execution.deadline - change.now).total_seconds())
+        if not 1 <= seconds <= room:
+            raise Invalid(f"Extend by 1 to {room:,} seconds: a deadline can be at most 366 days away.")
+        timers.move_deadline(change, change.execution.deadline + timedelta(seconds=seconds))
+    return change.execution
+
+
+def mark_handled(execution_id: UUID) -> Execution:
+    """Take a failure off the overview. A retry, or a later failure, brings it back."""
+    with store.locked(execution_id, store.NONE) as change:
+        if change.execution.status == Status.SUCCEEDED:
+            raise Conflict("This execution succeeded: there is no failure to mark as handled.")
+        change.execution.handled_at = change.now
+    return change.execution
+
+
+def set_hold(execution_id: UUID, held: bool) -> Execution:
+    """A hold suspends expiry, for the execution and its descendants."""
+    with sql.atomic():
+        with store.locked(execution_id, store.NONE) as change:
+            change.execution.on_hold = held
+        expiry.refresh(execution_id)
+        return Execution.objects.get(id=execution_id)
+
+
+def delete(execution_id: UUID) -> Execution:
+    # A caller that still waits for this outcome gets it first.
+    aftermath.run(store.execution(execution_id))
+    with sql.atomic():
+        execution = store.execution(execution_id, lock=True)
+        if not execution.ended:
+            raise Conflict(f"Cannot delete this execution: it is {execution.status}. Stop it first.")
+        if execution.on_hold:
+            raise Conflict("Cannot delete this execution: it is on hold. Release the hold first.")
+        if execution.keyed:
+            keys.follow(execution.id)
+        expiry.remove([execution.id])
+        for child_id in (
+            Execution.objects.retained(clock.now()).filter(parent_id=execution.id).values_list("id", flat=True)
+        ):
+            expiry.refresh(child_id)
+    return execution

@@ -1,0 +1,70 @@
+"""The scheduler's work: taking executions whose due time has come and applying it."""
+
+import logging
+import time
+from datetime import UTC, datetime, timedelta
+from uuid import UUID
+
+from django.db import InterfaceError, OperationalError
+from django.db.models import F
+
+from executions.engine import aftermath, clock, ending, leases, sql, store, timers
+from executions.engine.state import Change, State
+from executions.models import Execution
+
+logger = logging.getLogger(__name__)
+BATCH = 100
+_STALL_SECONDS = 1
+_LONGEST_BACKOFF_SECONDS = 300
+
+
+def next_due() -> datetime | None:
+    rows = sql.run(f"SELECT due_at FROM {Execution._meta.db_table} WHERE due_at IS NOT NULL ORDER BY due_at LIMIT 1")
+    return rows[0][0].replace(tzinfo=rows[0][0].tzinfo or UTC) if rows else None
+
+
+def run_due() -> int:
+    """Apply one batch, oldest first. Returns how many executions it handled."""
+    due = Execution.objects.filter(due_at__lte=clock.now()).order_by("due_at")
+    handled = 0
+    for execution_id in list(due.values_list("id", flat=True)[:BATCH]):
+        try:
+            handled += _advance(execution_id)
+        except Exception as error:
+            if isinstance(error, OperationalError | InterfaceError):
+                sql.run("SELECT 1")  # raises if the fault is the database's and not this row's
+            logger.exception("Could not advance execution %s", execution_id, extra={"execution_id": str(execution_id)})
+            _postpone(execution_id, error)
+            handled += 1
+    return handled
+
+
+def _advance(execution_id: UUID) -> bool:
+    asked = time.monotonic()
+    with sql.atomic():
+        lock = " FOR UPDATE SKIP LOCKED" if sql.is_postgres() else ""
+        rows = sql.select(Execution, f"t.id = %s AND t.due_at <= %s{lock}", [execution_id, clock.now()])
+        if not rows:
+            return False
+        change = Change(State(rows[0], store.operations(rows[0], store.OPEN)), clock.now())
+        execution = change.execution
+        leases.expire(change, stalled=time.monotonic() - asked > _STALL_SECONDS)
+        if execution.ended:
+            ending.schedule_ended(change)
+        else:
+            timers.fire_due(change)
+        execution.scheduler_failures, execution.scheduler_error = 0, ""
+        store.write_locked(change)
+    aftermath.run(execution)
+    return True
+
+
+def _postpone(execution_id: UUID, error: Exception) -> None:
+    row = Execution.objects.filter(id=execution_id)
+    failures = row.values_list("scheduler_failures", flat=True).first() or 0
+    row.update(
+        due_at=clock.now() + timedelta(seconds=min(2 ** min(failures, 10), _LONGEST_BACKOFF_SECONDS)),
+        scheduler_failures=failures + 1,
+        scheduler_error=f"{type(error).__name__}: {error}"[:500],
+        revision=F("revision") + 1,
+    )

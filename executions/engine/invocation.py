@@ -1,0 +1,108 @@
+"""One invocation's writes, fenced by its token."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+
+from executions.engine import aftermath, checkpoint, children, clock, finish, sql, store, writer
+from executions.engine.errors import NotFound, StaleToken
+from executions.engine.finish import Outcome
+from executions.engine.state import Change, State
+from executions.engine.updates import Update
+from executions.models import Execution, LogLine, Operation, Status
+
+
+@dataclass
+class Report:
+    """What a handler sends in one checkpoint. The updates have passed `updates.check`."""
+
+    updates: list[Update] = field(default_factory=list)
+    logs: list[LogLine] = field(default_factory=list)
+    awaited: dict[str, int] = field(default_factory=dict)
+
+
+class Invocation:
+    """Keeps the execution's state in memory, so that a checkpoint only has to write.
+
+    If anyone else has written meanwhile, it takes the lock, reads what changed and decides again. After a database
+    error any call may be repeated: one that had in fact committed is not applied twice.
+    """
+
+    def __init__(self, claimed: Execution) -> None:
+        self.token = claimed.token
+        self.state = State(claimed, store.operations(claimed, store.REPLAYED))
+        self._checkpoints = claimed.checkpoints
+        self._in_doubt = False
+        self._news: dict[str, Operation] = {}
+
+    @property
+    def execution(self) -> Execution:
+        return self.state.execution
+
+    @property
+    def must_suspend(self) -> bool:
+        return self.execution.outlived or self.execution.status != Status.RUNNING
+
+    def checkpoint(self, report: Report) -> list[Operation]:
+        """Returns the operations that have changed since the last call."""
+        self._write(report, lambda change: None)
+        news, self._news = self._news, {}
+        return list(news.values())
+
+    def finish(self, outcome: Outcome, report: Report) -> None:
+        self._write(report, lambda change: finish.apply(change, outcome))
+        aftermath.after_change(self.execution)
+
+    def _write(self, report: Report, then: Callable[[Change], None]) -> None:
+        def decide() -> Change:
+            change = Change(self.state, clock.now())
+            checkpoint.apply(change, report.updates, children.start_child)
+            checkpoint.note_awaited(change, report.awaited)
+            change.rows += report.logs
+            then(change)
+            return change
+
+        if self.execution.token != self.token:
+            raise StaleToken
+        needs_lock = self._in_doubt or _starts_child(report.updates)
+        self._in_doubt = True
+        if not needs_lock and writer.write(change := decide()):
+            self._absorb(change.execution, change.operations.values())
+        else:
+            self._write_locked(decide)
+        self._in_doubt = False
+        self._checkpoints += 1
+
+    def _write_locked(self, decide: Callable[[], Change]) -> None:
+        with sql.atomic():
+            try:
+                execution = store.execution(self.execution.id, lock=True)
+            except NotFound:
+                raise StaleToken from None
+            if execution.token != self.token:
+                raise StaleToken
+            if execution.revision != self.execution.revision:
+                self._absorb(execution, store.operations(execution, "t.revision > %s", self.execution.revision))
+            if execution.checkpoints > self._checkpoints:
+                return
+            store.write_locked(change := decide())
+        self._absorb(change.execution, change.operations.values())
+
+    def _absorb(self, execution: Execution, operations: Collection[Operation]) -> None:
+        self.state.absorb(execution, operations)
+        self._news |= {operation.id: operation for operation in operations}
+
+
+def _starts_child(updates: Sequence[Update]) -> bool:
+    return any(update.type == "CHAINED_INVOKE" for update in updates)
+
+
+def close(claimed: Execution, outcome: Outcome) -> None:
+    """End an invocation from outside: it crashed, or its handler is remote. Does nothing if it already has."""
+    try:
+        with store.locked(claimed.id, f"{store.OPEN} OR t.revision > %s", claimed.claim_revision) as change:
+            if change.execution.token != claimed.token:
+                raise StaleToken
+            finish.apply(change, outcome)
+    except (NotFound, StaleToken):
+        return
+    aftermath.after_change(change.execution)

@@ -1,0 +1,101 @@
+"""Claiming an execution for one invocation, and keeping or losing the claim."""
+
+import json
+import secrets
+from collections.abc import Sequence
+from datetime import timedelta
+from itertools import groupby
+from typing import NamedTuple
+
+from executions.engine import clock, finish, sql
+from executions.engine.errors import error_object
+from executions.engine.finish import Outcome
+from executions.engine.state import Change
+from executions.models import Execution, Function
+
+LEASE = timedelta(seconds=8)
+# After a lease has run out its holder gets this long again, counted from a moment when the database was writable.
+GRACE = timedelta(seconds=4)
+
+_TABLE = Execution._meta.db_table
+_READY = "ready_at IS NOT NULL AND status = 'RUNNING' AND token IS NULL AND ready_at <= %s AND deadline > %s"
+_TAKE = f"""UPDATE {_TABLE} SET token = %s, worker = %s, invoked_at = %s, lease_until = %s,
+    due_at = CASE WHEN due_at < %s THEN due_at ELSE %s END, ready_at = NULL, invocations = invocations + 1,
+    revision = revision + 1, claim_revision = revision + 1, waiting_for = '', waiting_since = NULL"""
+# The oldest ready execution of the first function in the list that has one.
+_CLAIM_POSTGRES = f"""{_TAKE} WHERE id = (
+    SELECT oldest.id FROM unnest(string_to_array(%s, ' ')) wanted, LATERAL (
+        SELECT id FROM {_TABLE}
+        WHERE function = split_part(wanted, ':', 1) AND version = split_part(wanted, ':', 2) AND {_READY}
+        ORDER BY ready_at LIMIT 1 FOR UPDATE SKIP LOCKED) oldest
+    LIMIT 1) RETURNING {sql.columns(Execution)}"""
+_FIND_SQLITE = f"""SELECT oldest FROM (
+    SELECT (SELECT id FROM {_TABLE} INDEXED BY durable_execution_ready
+            WHERE function = json_extract(wanted.value, '$[0]') AND version = json_extract(wanted.value, '$[1]')
+            AND {_READY} ORDER BY ready_at LIMIT 1) oldest
+    FROM json_each(%s) wanted) WHERE oldest IS NOT NULL LIMIT 1"""
+_CLAIM_SQLITE = f"{_TAKE} WHERE id = ({_FIND_SQLITE}) RETURNING {sql.columns(Execution)}"
+
+
+class Wanted(NamedTuple):
+    function: str
+    version: str
+    max_concurrency: int | None = None
+
+
+def claim(worker: str, wanted: Sequence[Wanted]) -> Execution | None:
+    """Take a ready execution of the first of these functions that has one."""
+    for limited, group in groupby(wanted, key=lambda entry: entry.max_concurrency and entry):
+        execution = _take_within_limit(worker, limited) if limited else _take(worker, list(group))
+        if execution:
+            return execution
+    return None
+
+
+def _take(worker: str, wanted: list[Wanted]) -> Execution | None:
+    now = clock.now()
+    taking = [secrets.token_hex(16), worker, now, *[now + LEASE] * 3]
+    if sql.is_postgres():
+        names = " ".join(f"{entry.function}:{entry.version}" for entry in wanted)
+        rows = sql.run(_CLAIM_POSTGRES, [*taking, names, now, now])
+    else:
+        finding = [now, now, json.dumps(wanted)]
+        # Look first: even an update that finds nothing would queue for the write lock.
+        rows = sql.run(_FIND_SQLITE, finding) and sql.run(_CLAIM_SQLITE, taking + finding)
+    return sql.read(Execution, rows)[0] if rows else None
+
+
+def _take_within_limit(worker: str, wanted: Wanted) -> Execution | None:
+    now = clock.now()
+    ready = f"SELECT 1 FROM {_TABLE} WHERE function = %s AND version = %s AND {_READY} LIMIT 1"
+    if not sql.run(ready, [wanted.function, wanted.version, now, now]):
+        return None
+    with sql.atomic():
+        Function.objects.select_for_update(no_key=sql.is_postgres()).get(name=wanted.function)
+        running = Execution.objects.filter(function=wanted.function, token__isnull=False).count()
+        return _take(worker, [wanted]) if running < (wanted.max_concurrency or 0) else None
+
+
+def renew(claimed: Sequence[Execution]) -> set[str | None]:
+    """Extend these leases. Returns the tokens of the invocations that may go on; the others must be killed."""
+    held = Execution.objects.filter(id__in=[row.id for row in claimed], token__in=[row.token for row in claimed])
+    with sql.atomic():
+        # One row that someone has locked must not cost the others their leases.
+        free = list(held.select_for_update(skip_locked=True).values_list("id", flat=True))
+        Execution.objects.filter(id__in=free).update(lease_until=clock.now() + LEASE, lease_lapsed=False)
+        return set(held.filter(kill=False).values_list("token", flat=True))
+
+
+def expire(change: Change, *, stalled: bool) -> None:
+    """Take the execution from a worker that has gone silent. Needs every open operation in the state.
+
+    A stalled database stops renewals too, so the first sight of a lapsed lease only starts the grace period.
+    """
+    execution = change.execution
+    if execution.lease_until is None or execution.lease_until > change.now:
+        return
+    if stalled or not execution.lease_lapsed:
+        execution.lease_until, execution.lease_lapsed = change.now + GRACE, True
+    else:
+        error = error_object("Runtime.WorkerLost", f"Worker {execution.worker} stopped renewing its lease.")
+        finish.apply(change, Outcome("INTERRUPTED", error=error))

@@ -1,0 +1,157 @@
+"""Deciding what a retry keeps, resets and runs again. Pure: the preview and the action share it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from executions.engine import paths
+from executions.engine.errors import NotFound
+from executions.models import Execution, Operation
+
+# Errors of a step that mean its body may have done its work.
+_EFFECT_UNKNOWN = ("StepInterruptedError", "SerDesError", "RequestTooLargeException")
+
+
+@dataclass
+class Plan:
+    """Each of the execution's operations is in exactly one of the first five lists, in order of first checkpoint."""
+
+    execution: Execution
+    kept: list[Operation] = field(default_factory=list)  # replayed as recorded, failures the handler got past included
+    again: list[Operation] = field(default_factory=list)  # start afresh, with their attempts reset
+    discarded: list[Operation] = field(default_factory=list)  # forgotten; run again if the handler gets there
+    reopened: list[Operation] = field(default_factory=list)  # contexts entered again
+    # Carry on where they were: waits, callbacks under the id already sent, invokes, and steps that still run.
+    continued: list[Operation] = field(default_factory=list)
+
+    undecided: list[Operation] = field(default_factory=list)  # interrupted at-most-once steps that would run again
+    children: list["Plan"] = field(default_factory=list)  # failed children that are retried with it
+
+    def all_undecided(self) -> list[Operation]:
+        return self.undecided + [step for child in self.children for step in child.all_undecided()]
+
+    @property
+    def repeats_nothing(self) -> bool:
+        """Only the handler's own code runs again, so unless that has changed a failure will come back."""
+        return not (self.again or self.discarded or self.continued)
+
+
+def plan(execution: Execution, operations: list[Operation], from_operation: str | None = None) -> Plan:
+    tree = _Tree([operation for operation in operations if not operation.discarded])
+    again: set[str] = set()
+    discarded: set[str] = set()
+    reopened: set[str] = set()
+    continued: set[str] = set()
+
+    def reset(root: Operation) -> None:
+        again.add(root.id)
+        discarded.update(row.id for row in tree.descendants(root))
+        reopened.update(row.id for row in tree.ancestors(root))
+
+    if from_operation:
+        if from_operation not in tree.by_id:
+            raise NotFound(f"This execution has no operation {from_operation[:80]!r}.")
+        origin = tree.unit(tree.by_id[from_operation])
+        reset(origin)
+        discarded.update(row.id for row in tree.rows if paths.after(row.path, origin.path))
+
+    def take_up(operation: Operation) -> None:
+        unit = tree.unit(operation)
+        if unit.is_wait_for_callback and tree.went_wrong(unit):
+            reset(unit)
+        elif _starts_afresh(execution, operation):
+            reset(operation)
+        else:
+            (reopened if operation.type == "CONTEXT" else continued).add(operation.id)
+            reopened.update(row.id for row in tree.ancestors(operation))
+
+    gone = again | discarded
+    for operation in tree.rows:
+        if operation.id not in gone and tree.is_cause(operation):
+            take_up(operation)
+    # A reopened map or parallel runs the branches again that it had abandoned. Parents come before their children.
+    for operation in tree.rows:
+        entered = not operation.parent_id or operation.parent_id in reopened
+        left_off = not operation.finished or (operation.abandoned and tree.is_dead_end(operation))
+        if entered and left_off and operation.id not in gone:
+            take_up(operation)
+
+    result = Plan(execution)
+    buckets = [
+        (discarded, result.discarded),
+        (again, result.again),
+        (reopened, result.reopened),
+        (continued, result.continued),
+    ]
+    for operation in tree.rows:
+        bucket = next((rows for ids, rows in buckets if operation.id in ids), result.kept)
+        bucket.append(operation)
+        runs_again = bucket is result.again or bucket is result.discarded
+        if runs_again and _may_have_had_its_effect(operation) and operation.id != from_operation:
+            result.undecided.append(operation)
+    return result
+
+
+def _starts_afresh(execution: Execution, operation: Operation) -> bool:
+    if operation.type != "STEP":
+        return operation.type == "CHAINED_INVOKE" and operation.child_id is None  # no child could be started
+    invoked = execution.token is not None and not execution.kill
+    still_running = invoked and operation.status == "STARTED" and operation.revision > execution.claim_revision
+    return not still_running
+
+
+def _may_have_had_its_effect(operation: Operation) -> bool:
+    if not operation.at_most_once or operation.status == "SUCCEEDED":
+        return False
+    return operation.status == "STARTED" or str((operation.error or {}).get("ErrorType")).endswith(_EFFECT_UNKNOWN)
+
+
+class _Tree:
+    def __init__(self, rows: list[Operation]) -> None:
+        self.rows = rows
+        self.by_id = {row.id: row for row in rows}
+        self._children: dict[str, list[Operation]] = {}
+        for row in rows:
+            self._children.setdefault(row.parent_id, []).append(row)
+        self._frontier = paths.Frontier(row.path for row in rows)
+
+    def ancestors(self, operation: Operation) -> Iterator[Operation]:
+        while parent := self.by_id.get(operation.parent_id):
+            yield (operation := parent)
+
+    def descendants(self, operation: Operation) -> Iterator[Operation]:
+        for child in self._children.get(operation.id, []):
+            yield child
+            yield from self.descendants(child)
+
+    def unit(self, operation: Operation) -> Operation:
+        """The parts of a wait_for_callback are reset together, so that the submitter sends out the new id."""
+        parent = self.by_id.get(operation.parent_id)
+        return parent if parent and parent.is_wait_for_callback else operation
+
+    def went_wrong(self, unit: Operation) -> bool:
+        return any(row.finished and row.status != "SUCCEEDED" for row in (unit, *self.descendants(unit)))
+
+    def is_cause(self, operation: Operation) -> bool:
+        return not operation.abandoned and self.is_dead_end(operation)
+
+    def is_dead_end(self, operation: Operation) -> bool:
+        """Whether it failed or is unfinished, and the handler never got past it."""
+        if operation.status in ("SUCCEEDED", "CANCELLED"):
+            return False
+        path = operation.path
+        if operation.type == "CALLBACK" and self.unit(operation) is operation:
+            if (awaited_after := operation.option("awaited_after")) is None:
+                return False
+            path = f"{paths.branch(path)}/{awaited_after}"
+        elif operation.type == "CALLBACK":
+            path = self.unit(operation).path
+        return self._frontier.holds(path) and not self._caught(operation)
+
+    def _caught(self, operation: Operation) -> bool:
+        """A context that succeeded has dealt with its failures, except those a map or parallel hands on as values."""
+        for ancestor in self.ancestors(operation):
+            if ancestor.is_batch:
+                return False
+            if ancestor.status == "SUCCEEDED":
+                return True
+        return False

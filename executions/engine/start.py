@@ -1,0 +1,166 @@
+"""Starting an execution, or finding the one that this name or key already has."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+import jmespath
+from django.db.models import Model
+from jmespath.exceptions import JMESPathError
+
+from executions import limits
+from executions.engine import clock, ending, expiry, functions, keys, payloads, sql, store, writer
+from executions.engine.errors import Invalid, NameTaken, NotFound
+from executions.engine.state import Change, State, build
+from executions.models import Execution, FunctionVersion, IdempotencyKey, SearchField, Status
+
+_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+_TENANT = re.compile(r"[a-zA-Z0-9._:/=+\-@ ]{1,256}")
+
+
+@dataclass(frozen=True)
+class Started:
+    execution: Execution
+    created: bool
+    # A duplicate whose key has outlived its execution. `execution` is then an unsaved stand-in with the first one's
+    # id, version, last status and times, and there is no input, result or history to read.
+    gone: bool = False
+
+
+def start(
+    function: str,
+    input: str | None = None,
+    *,
+    name: str | None = None,
+    tenant_id: str | None = None,
+    client_context: str | None = None,
+    trace_id: str | None = None,
+    parent: Execution | None = None,
+    if_created: Callable[[Execution], Sequence[Model]] = lambda execution: (),
+) -> Started:
+    """`function` is a name, name:qualifier or ARN, and `input` JSON text; none means `{}`.
+
+    `if_created` gives rows to insert in the same statement as a new execution.
+    """
+    version = functions.resolve(function)
+    name = (name or "").strip()
+    if name and not _NAME.fullmatch(name):
+        raise Invalid(f"The execution name {name[:80]!r} must be 1 to 64 letters, digits, hyphens and underscores.")
+    if tenant_id is not None and not _TENANT.fullmatch(tenant_id):
+        raise Invalid(f"The tenant id {tenant_id[:80]!r} is too long or holds a character that Lambda does not allow.")
+    payloads.check_size(input, limits.INPUT_BYTES, "The input")
+    input = input.removeprefix("\ufeff") if input and input.strip() else "{}"
+    event = payloads.parse(input)
+    key = keys.extract(version.idempotency_key, event) if version.idempotency_key else None
+
+    now = clock.now()
+    change = Change(State(_new(version, name, parent, now)), now)
+    execution = change.execution
+    change.record(
+        "ExecutionStarted",
+        payload=input,
+        ExecutionTimeout=execution.execution_timeout,
+        qualifier=functions.split(function)[1] or None,
+        tenant_id=tenant_id,
+        client_context=client_context,
+        trace_id=trace_id,
+    )
+    if version.function.paused_at:
+        _hold_for_function(change)
+    change.rows += _search_fields(version, event, execution)
+    change.rows += if_created(execution)
+
+    with sql.atomic() if key else nullcontext():
+        if key and (taken := keys.take(version, key, execution, now)):
+            return _first_with(taken)
+        while not writer.write(change):
+            if existing := _named(execution, event):
+                IdempotencyKey.objects.filter(execution_id=execution.id).delete()
+                return Started(existing, created=False)
+    return Started(execution, created=True)
+
+
+def _new(version: FunctionVersion, name: str, parent: Execution | None, now: datetime) -> Execution:
+    execution_id = Execution.new_id(now)
+    configuration = {option: version.configuration(option) for option in limits.CONFIGURATION}
+    deadline = now + timedelta(seconds=configuration["execution_timeout"])
+    values = {
+        "id": execution_id,
+        "function": version.function_id,
+        "version": version.version,
+        "name": name or str(execution_id),
+        "durable": version.durable,
+        "started_at": now,
+        "ready_at": now,
+        "deadline": deadline,
+        "due_at": deadline,
+        "parent_id": parent.id if parent else None,
+        "awaited": parent is not None,
+        "keyed": bool(version.idempotency_key),
+    }
+    return build(Execution, values | configuration)
+
+
+def _hold_for_function(change: Change) -> None:
+    execution = change.execution
+    execution.status, execution.paused_at, execution.due_at = Status.PAUSED, change.now, None
+    execution.pause_reason = "Its function is paused."
+    execution.deadline_paused = execution.paused_by_function = True
+    ending.record_paused(change)
+
+
+def search_text(value: Any) -> str:
+    """How a search field's value is stored and looked up: 42 and "42" are the same."""
+    text = value.strip() if isinstance(value, str) else payloads.dump(value, canonical=True)
+    return text[: limits.SEARCH_VALUE_CHARS]
+
+
+def _search_fields(version: FunctionVersion, event: Any, execution: Execution) -> list[SearchField]:
+    pairs = {(field, search_text(value)) for field in version.search for value in _values_of(field, event)}
+    if execution.parent_id:
+        pairs.update(SearchField.objects.filter(execution_id=execution.parent_id).values_list("field", "value"))
+    return [
+        build(SearchField, {"execution_id": execution.id, "field": field, "value": value}) for field, value in pairs
+    ]
+
+
+def _values_of(expression: str, event: Any) -> Iterator[Any]:
+    with suppress(JMESPathError, TypeError):
+        found = jmespath.search(expression, event)
+        values = found[: limits.SEARCH_VALUES_PER_FIELD] if isinstance(found, list) else [found]
+        yield from (value for value in values if value is not None and not isinstance(value, dict | list))
+
+
+def _named(new: Execution, event: Any) -> Execution | None:
+    """The execution that has this name and input. None if the name has become free."""
+    with sql.atomic():
+        same_name = Execution.objects.filter(function=new.function, name=new.name)
+        expired = same_name.filter(purge_at__lte=clock.now()).select_for_update()
+        if expired_ids := list(expired.values_list("id", flat=True)):
+            expiry.remove(expired_ids)
+        existing = same_name.select_for_update().first()
+        if existing is None:
+            return None
+        first_input = payloads.parse(store.first_event(existing).payload or "")
+    if payloads.dump(first_input, canonical=True) != payloads.dump(event, canonical=True):
+        raise NameTaken(f"Function {new.function!r} already has an execution named {new.name!r}, with other input.")
+    return existing
+
+
+def _first_with(key: IdempotencyKey) -> Started:
+    assert key.execution_id is not None
+    try:
+        return Started(store.execution(key.execution_id), created=False)
+    except NotFound:
+        stand_in = Execution(
+            id=key.execution_id,
+            function=key.scope,
+            name=str(key.execution_id),
+            started_at=key.created_at,
+            ended_at=key.finished_at,
+            **key.outcome,
+        )
+        return Started(stand_in, created=False, gone=True)

@@ -1,0 +1,134 @@
+"""What a transition reads (State) and what it decides (Change). Nothing here touches the database."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+from functools import cache
+from typing import Any, TypeVar
+
+from django.db.models import Model
+from django.db.models.base import ModelState
+
+from executions.engine.errors import ErrorObject
+from executions.models import Event, Execution, Operation
+
+M = TypeVar("M", bound=Model)
+
+
+@cache
+def _defaults(model: type[Model]) -> dict[str, Any]:
+    return {field.attname: field.get_default() for field in model._meta.concrete_fields}
+
+
+def build(model: type[M], values: dict[str, Any]) -> M:
+    """`model(**values)` at a tenth of the cost, which the checkpoint path pays several times a step."""
+    row = model.__new__(model)
+    row.__dict__ = {**_defaults(model), **values, "_state": ModelState()}
+    return row
+
+
+def clone(row: M) -> M:
+    return build(type(row), row.__dict__)
+
+
+class State:
+    """An execution and as many of its operations as the transition needs."""
+
+    def __init__(self, execution: Execution, operations: Iterable[Operation] = ()) -> None:
+        self.execution = execution
+        self.operations: dict[str, Operation] = {}
+        self.open_children: dict[str, set[str]] = defaultdict(set)
+        self.absorb(execution, operations)
+
+    def absorb(self, execution: Execution, operations: Iterable[Operation]) -> None:
+        self.execution = execution
+        for operation in operations:
+            self.operations[operation.id] = operation
+            if operation.open:
+                self.open_children[operation.parent_id].add(operation.id)
+            else:
+                self.open_children[operation.parent_id].discard(operation.id)
+
+
+class Change:
+    """Rows and events to write. It edits copies, so a change that is not written leaves the state as it was."""
+
+    def __init__(self, state: State, now: datetime) -> None:
+        self.state = state
+        self.now = now
+        self.execution = clone(state.execution)
+        self.execution.revision += 1
+        self.operations: dict[str, Operation] = {}
+        self.rows: list[Model] = []  # to insert: events, log lines, search fields, audit entries
+        self.approvals: dict[str, dict[str, Any]] = {}  # by operation id, for callbacks that this change creates
+
+    def stored(self, operation_id: str) -> Operation | None:
+        """The row, even if a retry has discarded it."""
+        return self.operations.get(operation_id) or self.state.operations.get(operation_id)
+
+    def get(self, operation_id: str) -> Operation | None:
+        operation = self.stored(operation_id)
+        return None if operation is None or operation.discarded else operation
+
+    def all(self) -> list[Operation]:
+        return [row for row in (self.state.operations | self.operations).values() if not row.discarded]
+
+    def open(self, parent_id: str | None = None) -> list[Operation]:
+        """The open operations, or those directly under one parent."""
+        index = self.state.open_children
+        stored = index.get(parent_id, set()) if parent_id is not None else set().union(*index.values())
+        edited = [row for row in self.operations.values() if row.open and parent_id in (None, row.parent_id)]
+        return edited + [self.state.operations[key] for key in stored if key not in self.operations]
+
+    def edit(self, operation: Operation) -> Operation:
+        if operation.id not in self.operations:
+            return self.add(clone(operation))
+        return self.operations[operation.id]
+
+    def add(self, operation: Operation) -> Operation:
+        operation.revision = self.execution.revision
+        self.operations[operation.id] = operation
+        return operation
+
+    def record(
+        self,
+        kind: str,
+        operation: Operation | None = None,
+        *,
+        payload: str | None = None,
+        error: ErrorObject | None = None,
+        **details: Any,
+    ) -> None:
+        """Append an event to the history."""
+        execution = self.execution
+        execution.last_event += 1
+        values = {
+            "execution_id": execution.id,
+            "number": execution.last_event,
+            "type": kind,
+            "at": self.now,
+            "payload": payload,
+            "error": error,
+            "details": {name: value for name, value in details.items() if value is not None} or None,
+        }
+        if operation:
+            values |= {
+                "operation_id": operation.id,
+                "parent_id": operation.parent_id,
+                "name": operation.name,
+                "sub_type": operation.sub_type,
+            }
+        self.rows.append(build(Event, values))
+
+    def look_by(self, moment: datetime | None) -> None:
+        """Have the scheduler look at the execution no later than this."""
+        due_at = self.execution.due_at
+        if moment and (due_at is None or moment < due_at):
+            self.execution.due_at = moment
+
+    def wake(self) -> None:
+        """Ask for an invocation. If one is running, its end decides whether another is needed."""
+        execution = self.execution
+        if execution.token is None or execution.outlived:
+            execution.ready_at = execution.ready_at or self.now
+            execution.waiting_for, execution.waiting_since = "", None

@@ -1,0 +1,2 @@
+def tally() -> bool:
+    return False

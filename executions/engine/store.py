@@ -1,0 +1,73 @@
+"""Loading an execution's state, and changing it under its lock.
+
+Locks are taken from parent to child, never the other way.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from uuid import UUID
+
+from executions.engine import clock, sql, writer
+from executions.engine.errors import NotFound
+from executions.engine.state import Change, State
+from executions.models import Event, Execution, Operation
+
+# Which operations to load, as a condition on the operation table `t`.
+NONE = ""
+ALL = "TRUE"
+OPEN = "t.status IN ('STARTED', 'PENDING', 'READY') AND NOT t.abandoned AND NOT t.discarded"
+# Replay does not enter a finished context unless its result was too large to store.
+REPLAYED = f"""NOT EXISTS (
+    SELECT 1 FROM {Operation._meta.db_table} p WHERE p.execution_id = t.execution_id AND p.id = t.parent_id
+    AND p.status <> 'STARTED' AND NOT p.replay_children AND NOT p.discarded)"""
+
+
+def operations(execution: Execution, which: str, *parameters: object) -> list[Operation]:
+    if not which or not execution.operation_count:
+        return []
+    rows = sql.select(Operation, f"t.execution_id = %s AND ({which})", [execution.id, *parameters])
+    return sorted(rows, key=lambda operation: operation.sequence)
+
+
+def execution(execution_id: UUID, *, lock: bool = False) -> Execution:
+    # On SQLite the transaction already holds the only write lock.
+    suffix = " FOR UPDATE" if lock and sql.is_postgres() else ""
+    for found in sql.select(Execution, f"t.id = %s{suffix}", [execution_id]):
+        if found.purge_at is None or found.purge_at > clock.now():
+            return found
+    raise no_such_execution(execution_id)
+
+
+def no_such_execution(execution_id: UUID) -> NotFound:
+    return NotFound(f"There is no execution {execution_id}. It may have been deleted or passed its retention.")
+
+
+def first_event(of: Execution) -> Event:
+    """ExecutionStarted, which holds the input."""
+    return _event(of, 1)
+
+
+def outcome(of: Execution) -> Event:
+    """The event that ended the execution, which holds its result or error."""
+    return _event(of, of.last_event)
+
+
+def _event(of: Execution, number: int) -> Event:
+    for event in sql.select(Event, "t.execution_id = %s AND t.number = %s", [of.id, number]):
+        return event
+    raise no_such_execution(of.id)
+
+
+@contextmanager
+def locked(execution_id: UUID, which: str = OPEN, *parameters: object) -> Iterator[Change]:
+    """A change to an execution, written when the block ends without an error."""
+    with sql.atomic():
+        row = execution(execution_id, lock=True)
+        change = Change(State(row, operations(row, which, *parameters)), clock.now())
+        yield change
+        write_locked(change)
+
+
+def write_locked(change: Change) -> None:
+    if not writer.write(change):
+        raise RuntimeError(f"Execution {change.execution.id} changed while it was locked.")

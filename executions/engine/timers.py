@@ -1,0 +1,97 @@
+"""What the passing of time does to an execution. Pure transitions."""
+
+from datetime import UTC, datetime, timedelta
+
+from executions.engine import ending, history
+from executions.engine.errors import ErrorObject, error_object
+from executions.engine.state import Change
+from executions.models import Operation, Status
+
+# Where a callback counts as awaited when its handler cannot say.
+AT_THE_END = 2**31
+
+
+def set_due(change: Change, operation: Operation, moment: datetime | None) -> None:
+    operation.due_at = moment
+    change.look_by(moment)
+
+
+def start_callback(change: Change, operation: Operation) -> None:
+    operation.set_options(since=change.now.timestamp())
+    beat(change, operation)
+
+
+def beat(change: Change, operation: Operation) -> None:
+    """A callback is due at its timeout or when its next heartbeat is missed, whichever is first."""
+    seconds = operation.option("heartbeat")
+    moments = [_timeout_at(operation), change.now + timedelta(seconds=seconds) if seconds else None]
+    set_due(change, operation, min(filter(None, moments), default=None))
+
+
+def _timeout_at(callback: Operation) -> datetime | None:
+    seconds = callback.option("timeout")
+    return datetime.fromtimestamp(callback.option("since") + seconds, UTC) if seconds else None
+
+
+def complete(
+    change: Change, operation: Operation, status: str, result: str | None = None, error: ErrorObject | None = None
+) -> None:
+    """The service finishes an operation, and the handler has yet to act on it."""
+    operation = change.edit(operation)
+    operation.status, operation.result, operation.error = status, result, error
+    operation.ended_at, operation.due_at, operation.woke = change.now, None, True
+    history.record(change, operation)
+    change.wake()
+
+
+def fire(change: Change, operation: Operation) -> None:
+    if operation.type == "STEP":
+        operation = change.edit(operation)
+        operation.status, operation.due_at, operation.woke = "READY", None, True
+        change.wake()
+    elif operation.type == "WAIT":
+        complete(change, operation, "SUCCEEDED")
+    elif operation.type == "CHAINED_INVOKE":
+        complete(change, operation, operation.option("outcome"), operation.result, operation.error)
+    elif operation.due_at == _timeout_at(operation):
+        message = f"Callback timed out: no answer within {operation.option('timeout')} s."
+        complete(change, operation, "TIMED_OUT", error=error_object("Callback.Timeout", message))
+    else:
+        message = f"Callback timed out on heartbeat: none for {operation.option('heartbeat')} s."
+        complete(change, operation, "TIMED_OUT", error=error_object("Callback.Heartbeat", message))
+
+
+def fire_if_due(change: Change) -> None:
+    due_at = change.execution.due_at
+    if due_at and due_at <= change.now and not change.execution.ended:
+        fire_due(change)
+
+
+def fire_due(change: Change) -> None:
+    """Needs every open operation in the state."""
+    execution = change.execution
+    overdue = not execution.deadline_paused and execution.deadline <= change.now
+    until = execution.deadline if overdue else change.now
+    due = [operation for operation in change.open() if operation.due_at and operation.due_at <= until]
+    for operation in sorted(due, key=lambda operation: (operation.due_at, operation.sequence)):
+        fire(change, operation)
+    if overdue:
+        message = f"The execution passed its deadline (execution_timeout is {execution.execution_timeout:,} s)."
+        ending.end(change, Status.TIMED_OUT, error=error_object("Execution.Timeout", message))
+    else:
+        reschedule(change)
+
+
+def reschedule(change: Change) -> None:
+    """Set the due time of a live execution exactly. Needs every open operation in the state."""
+    execution = change.execution
+    moments = [operation.due_at for operation in change.open()]
+    moments.append(None if execution.deadline_paused else execution.deadline)
+    moments.append(execution.lease_until)
+    execution.due_at = min(filter(None, moments), default=None)
+
+
+def move_deadline(change: Change, deadline: datetime) -> None:
+    change.execution.deadline = deadline
+    ending.touch_callbacks(change)
+    reschedule(change)

@@ -1,0 +1,83 @@
+"""Waiting for executions to end. One thread polls for all waiters of a process, so they hold no connection."""
+
+import threading
+import time
+from dataclasses import dataclass, field
+from uuid import UUID
+
+from django.db import DatabaseError, InterfaceError, connection
+
+from executions.engine import sql, store
+from executions.models import Execution
+
+_SHORTEST_POLL, _LONGEST_POLL = 0.001, 0.2
+_LINGER_SECONDS = 5
+_CHUNK = 500
+
+
+@dataclass(eq=False)
+class _Waiter:
+    execution_id: UUID
+    since: float = field(default_factory=time.monotonic)
+    done: threading.Event = field(default_factory=threading.Event)
+
+
+_waiters: set[_Waiter] = set()
+_changed = threading.Condition()
+_poller: threading.Thread | None = None
+
+
+def count() -> int:
+    return len(_waiters)
+
+
+def until_ended(execution_id: UUID, timeout: float | None = None) -> Execution:
+    """The execution once it has ended, or as it is when the time is up. Raises NotFound if it is deleted."""
+    global _poller
+    if getattr(connection, "pool", None) and not connection.in_atomic_block:
+        connection.close()
+    waiter = _Waiter(execution_id)
+    with _changed:
+        _waiters.add(waiter)
+        if _poller is None or not _poller.is_alive():
+            _poller = threading.Thread(target=_poll, name="durable-waiting", daemon=True)
+            _poller.start()
+        _changed.notify()
+    try:
+        waiter.done.wait(timeout)
+    finally:
+        with _changed:
+            _waiters.discard(waiter)
+    return store.execution(execution_id)
+
+
+def _poll() -> None:
+    global _poller
+    while True:
+        with _changed:
+            if not _changed.wait_for(lambda: _waiters, _LINGER_SECONDS):
+                _poller = None
+                break
+            # A young execution is likely to end soon; an old one can stand a slower answer.
+            youngest = time.monotonic() - max(waiter.since for waiter in _waiters)
+            if _changed.wait(min(max(youngest / 10, _SHORTEST_POLL), _LONGEST_POLL)):
+                time.sleep(_SHORTEST_POLL)
+            waiters = list(_waiters)
+        try:
+            for first in range(0, len(waiters), _CHUNK):
+                _release_ended(waiters[first : first + _CHUNK])
+        except (DatabaseError, InterfaceError):
+            connection.close()
+            time.sleep(_LONGEST_POLL)
+    connection.close()
+
+
+def _release_ended(waiters: list[_Waiter]) -> None:
+    marks = ", ".join(["%s"] * len(waiters))
+    query = f"SELECT id FROM {Execution._meta.db_table} WHERE id IN ({marks}) AND ended_at IS NULL"
+    live = {UUID(str(row[0])) for row in sql.run(query, [waiter.execution_id for waiter in waiters])}
+    with _changed:
+        for waiter in waiters:
+            if waiter.execution_id not in live:
+                _waiters.discard(waiter)
+                waiter.done.set()

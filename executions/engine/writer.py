@@ -1,0 +1,158 @@
+"""Writing a change: all of it or none, and only if the execution's row is as the change found it.
+
+On PostgreSQL that is one statement, so one round trip, and no lock is held while this process runs.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from django.db import connection, transaction
+from django.db.models import Model
+
+from executions.engine import hints, sql
+from executions.engine.state import Change, build
+from executions.models import Callback, CallbackStatus, Execution, Operation, Status
+from executions.models.fields import ExactTextField, JsonTextField
+
+_EXECUTIONS = Execution._meta.db_table
+# What an existing row takes from a new one. Rows of other tables are only ever inserted.
+_REWRITTEN: dict[type[Model], tuple[str, list[str]]] = {
+    Operation: ("execution_id, id", [f.attname for f in Operation._meta.concrete_fields if f.name != "execution"][1:]),
+    Callback: ("id", ["status", "times_out_at", "closes_at"]),
+}
+
+
+def write(change: Change) -> bool:
+    """False if the execution has changed meanwhile or, for a new one, if its name is taken."""
+    before, after = change.state.execution, change.execution
+    head, parameters = _insert(after) if before.revision == 0 else _update(before, after)
+    tables: dict[type[Model], list[Model]] = defaultdict(list)
+    for row in (*change.operations.values(), *change.rows, *_callbacks(change)):
+        tables[type(row)].append(row)
+    if not (_write_postgres if sql.is_postgres() else _write_sqlite)(head, parameters, tables):
+        return False
+    after._state.adding = False
+    if _claimable(after) and (before.revision == 0 or not _claimable(before)):
+        transaction.on_commit(lambda: hints.send(after.function, after.version))
+    return True
+
+
+def _claimable(execution: Execution) -> bool:
+    return execution.ready_at is not None and execution.token is None and execution.status == Status.RUNNING
+
+
+def _callbacks(change: Change) -> list[Callback]:
+    """The callback table follows the operations, so that no transition can forget to close one."""
+    execution, rows = change.execution, []
+    for operation in change.operations.values():
+        if not operation.callback_id:
+            continue
+        unanswered = CallbackStatus.WAITING if operation.open and not execution.ended else CallbackStatus.CLOSED
+        parent = change.get(operation.parent_id)
+        approval = dict(change.approvals.get(operation.id, {}))
+        values = {
+            "id": operation.callback_id,
+            "execution_id": execution.id,
+            "function": execution.function,
+            "operation_id": operation.id,
+            "name": parent.name if parent and parent.is_wait_for_callback else operation.name,
+            "status": operation.status if operation.finished else unanswered,
+            "created_at": operation.started_at,
+            "times_out_at": operation.due_at,
+            "closes_at": min(operation.due_at or execution.deadline, execution.deadline),
+            "group": approval.pop("group", ""),
+            "approval": approval or None,
+        }
+        rows.append(build(Callback, values))
+    return rows
+
+
+@cache
+def _encoders(model: type[Model]) -> dict[str, Callable[[Any], Any] | None]:
+    return {
+        field.attname: field.get_prep_value if isinstance(field, ExactTextField | JsonTextField) else None
+        for field in model._meta.concrete_fields
+        if field is not model._meta.auto_field
+    }
+
+
+def _values(row: Model) -> dict[str, Any]:
+    held = row.__dict__
+    return {
+        name: encode(held[name]) if encode else held[name]
+        for name, encode in _encoders(type(row)).items()
+        if held[name] is not None
+    }
+
+
+def _names(model: type[Model]) -> str:
+    return ", ".join(f'"{name}"' for name in _encoders(model))
+
+
+@cache
+def _insert_into(model: type[Model], source: str = "") -> str:
+    source = source or f"VALUES ({', '.join(['%s'] * len(_encoders(model)))})"
+    on_conflict = "DO NOTHING"
+    if model in _REWRITTEN:
+        key, names = _REWRITTEN[model]
+        on_conflict = f"({key}) DO UPDATE SET " + ", ".join(f'"{name}" = excluded."{name}"' for name in names)
+    return f"INSERT INTO {model._meta.db_table} ({_names(model)}) {source} ON CONFLICT {on_conflict}"
+
+
+def _row(row: Model) -> list[Any]:
+    values = _values(row)
+    return [values.get(name) for name in _encoders(type(row))]
+
+
+def _insert(execution: Execution) -> tuple[str, list[Any]]:
+    return f"{_insert_into(Execution)} RETURNING 1", _row(execution)
+
+
+def _update(before: Execution, after: Execution) -> tuple[str, list[Any]]:
+    """Only the changed columns: leases and purge dates move without raising the revision."""
+    old, new = before.__dict__, after.__dict__
+    changed = {
+        name: encode(new[name]) if encode else new[name]
+        for name, encode in _encoders(Execution).items()
+        if new[name] != old[name]
+    }
+    return _update_statement(tuple(changed)), [*changed.values(), before.id, before.revision]
+
+
+@cache
+def _update_statement(names: tuple[str, ...]) -> str:
+    assignments = ", ".join(f'"{name}" = %s' for name in names)
+    return f"UPDATE {_EXECUTIONS} SET {assignments} WHERE id = %s AND revision = %s RETURNING 1"
+
+
+@cache
+def _postgres_statement(head: str, models: tuple[type[Model], ...]) -> str:
+    parts = [f"head AS ({head})"]
+    for number, model in enumerate(models):
+        rows = f"json_populate_recordset(NULL::{model._meta.db_table}, %s::json)"
+        source = f"SELECT {_names(model)} FROM {rows} WHERE EXISTS (SELECT FROM head)"
+        parts.append(f"rows{number} AS ({_insert_into(model, source)})")
+    return f"WITH {', '.join(parts)} SELECT 1 FROM head"
+
+
+_to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":"), default=str).encode
+
+
+def _write_postgres(head: str, parameters: list[Any], tables: dict[type[Model], list[Model]]) -> bool:
+    documents = [_to_json([_values(row) for row in rows]) for rows in tables.values()]
+    return bool(sql.run(_postgres_statement(head, tuple(tables)), parameters + documents))
+
+
+def _write_sqlite(head: str, parameters: list[Any], tables: dict[type[Model], list[Model]]) -> bool:
+    with transaction.atomic(savepoint=False):
+        if not sql.run(head, parameters):
+            return False
+        with connection.cursor() as cursor:
+            for model, rows in tables.items():
+                cursor.executemany(
+                    _insert_into(model), [[sql.for_sqlite(value) for value in _row(row)] for row in rows]
+                )
+    return True
