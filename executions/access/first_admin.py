@@ -1,0 +1,2 @@
+def link_path() -> str | None:
+    return None
