@@ -1,0 +1,1 @@
+"""Functions that `up --demo` loads."""

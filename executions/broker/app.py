@@ -1,0 +1,58 @@
+"""Our own Celery app. It is never the current one, so a project's Celery app and its settings are left alone."""
+
+from functools import cache
+
+from celery import Celery
+from django.utils.crypto import salted_hmac
+
+from executions import conf
+
+WAKE = "executions.wake"
+
+
+@cache
+def _prefix() -> str:
+    # Installations that share a Redis must not take each other's hints.
+    return "durable." + salted_hmac("executions.broker", "queues", algorithm="sha256").hexdigest()[:8]
+
+
+def queue_name(function: str, version: str) -> str:
+    """A queue for each version, so a hint only reaches workers that have it, and no backlog delays another's hints."""
+    return f"{_prefix()}.{function}.{version.removeprefix('$')}"
+
+
+@cache
+def celery() -> Celery:
+    app = Celery("durable", set_as_current=False, fixups=set())
+    if url := conf.broker_url():
+        transport = None
+        options = {
+            "socket_timeout": 5,
+            "socket_connect_timeout": 2,
+            "socket_keepalive": True,
+            "health_check_interval": 10,
+            "priority_steps": [0],
+            "ack_emulation": False,  # a lost hint does no harm, so Redis need not track each one
+        }
+    else:
+        url, transport = "filesystem://localhost", "executions.broker.embedded:Transport"
+        options = {"folder": str(conf.data_dir() / "queue")}
+    app.conf.update(
+        broker_read_url=url,
+        broker_write_url=url,
+        broker_transport=transport,
+        broker_transport_options=options,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        broker_channel_error_retry=True,
+        task_ignore_result=True,
+        task_protocol=1,  # the smaller message
+        # A worker whose threads are all busy then takes no more, and hints go to the idle ones.
+        task_acks_late=True,
+        worker_prefetch_multiplier=1,
+        worker_enable_prefetch_count_reduction=False,
+        worker_cancel_long_running_tasks_on_connection_loss=False,
+        worker_enable_remote_control=False,
+        worker_disable_rate_limits=True,
+    )
+    return app

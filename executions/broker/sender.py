@@ -1,0 +1,94 @@
+"""Publishing hints from a background thread, so that a slow or absent broker delays nobody."""
+
+import atexit
+import logging
+import os
+import threading
+import time
+import uuid
+from collections import Counter
+from contextlib import suppress
+from typing import Any
+
+from executions.broker.app import WAKE, celery, queue_name
+
+logger = logging.getLogger(__name__)
+# A woken worker goes on until nothing is left, so more hints than this in one queue would wake nobody new.
+QUEUE_LIMIT = 32
+_RETRY_SECONDS = 1
+_EXIT_SECONDS = 0.5
+
+
+class _Sender:
+    def __init__(self) -> None:
+        self._pending: Counter[tuple[str, str]] = Counter()
+        self._changed = threading.Condition()
+        self._thread: threading.Thread | None = None
+        self._busy = self._failing = False
+        self._producer: Any = None
+
+    def send(self, function: str, version: str) -> None:
+        with self._changed:
+            self._pending[function, version] += 1
+            if self._thread is None:
+                self._thread = threading.Thread(target=self._run, name="durable-hints", daemon=True)
+                self._thread.start()
+            self._changed.notify_all()
+
+    def flush(self) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._failing or not (self._pending or self._busy), _EXIT_SECONDS)
+
+    def _run(self) -> None:
+        while True:
+            with self._changed:
+                self._busy = False
+                self._changed.notify_all()
+                self._changed.wait_for(lambda: self._pending)
+                batch, self._pending, self._busy = self._pending, Counter(), True
+            try:
+                for (function, version), count in batch.items():
+                    self._publish(function, version, count)
+            except Exception as error:
+                self._recover(error)
+            else:
+                self._failing = False
+
+    def _publish(self, function: str, version: str, count: int) -> None:
+        if self._producer is None:
+            connection = celery().connection_for_write()
+            connection.ensure_connection(max_retries=0)
+            self._producer = connection.Producer(serializer="json")
+        queue = queue_name(function, version)
+        waiting = self._producer.channel.queue_declare(queue).message_count
+        for _ in range(min(count, QUEUE_LIMIT - waiting)):
+            # Celery's message protocol 1, written out: `send_task` costs several times as much.
+            message = {"task": WAKE, "id": str(uuid.uuid4()), "args": [function, version], "kwargs": {}}
+            self._producer.publish(message, routing_key=queue)
+
+    def _recover(self, error: Exception) -> None:
+        if not self._failing:
+            logger.warning("The broker takes no hints, so workers find new work by polling: %s", error)
+        with self._changed:
+            self._failing = True
+            self._changed.notify_all()
+        with suppress(Exception):
+            self._producer.connection.collect()
+        self._producer = None
+        time.sleep(_RETRY_SECONDS)
+
+
+_sender = _Sender()
+
+
+def send(function: str, version: str) -> None:
+    _sender.send(function, version)
+
+
+def _start_afresh() -> None:
+    global _sender
+    _sender = _Sender()
+
+
+os.register_at_fork(after_in_child=_start_afresh)
+atexit.register(lambda: _sender.flush())

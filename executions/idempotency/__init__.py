@@ -1,0 +1,1 @@
+"""Idempotency for any function, step or Celery task."""

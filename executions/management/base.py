@@ -1,0 +1,95 @@
+"""What the commands share."""
+
+import os
+import signal
+import threading
+from argparse import ArgumentParser, ArgumentTypeError
+from typing import Any
+
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import BaseCommand, CommandError
+
+from executions import conf
+from executions.engine.errors import Refused
+from executions.runtime import demo, installation, processes, sources
+from executions.runtime.registry import FunctionError
+from executions.runtime.sources import Source
+
+
+class ProductCommand(BaseCommand):
+    """Runs on a prepared database, and reports a refusal as a message rather than a traceback."""
+
+    requires_system_checks: list[str] = []
+    migrates = False
+
+    def execute(self, *arguments: Any, **options: Any) -> Any:
+        try:
+            installation.prepare(migrate=self.migrates)
+            return super().execute(*arguments, **options)
+        except (Refused, FunctionError, ImproperlyConfigured) as error:
+            raise CommandError(str(error)) from None
+
+
+def add_source_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--functions",
+        action="append",
+        default=[],
+        metavar="MODULE_OR_FILE",
+        help="code that registers functions; may be repeated (default: DURABLE_FUNCTIONS)",
+    )
+    parser.add_argument("--demo", action="store_true", help="load the example functions")
+
+
+def sources_of(options: dict[str, Any]) -> list[Source]:
+    targets = options["functions"] or conf.items("DURABLE_FUNCTIONS")
+    return [sources.code(target) for target in dict.fromkeys([*targets, *([demo.MODULE] if options["demo"] else [])])]
+
+
+def _between(lowest: int, highest: int) -> Any:
+    def number(text: str) -> int:
+        if not text.strip().isdecimal() or not lowest <= int(text) <= highest:
+            raise ArgumentTypeError(f"must be a whole number from {lowest} to {highest}, not {text!r}")
+        return int(text)
+
+    return number
+
+
+class RoleCommand(ProductCommand):
+    """`up` and the three roles, which all take the same options."""
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--host", default="127.0.0.1", help="address that the web server binds (default: loopback)")
+        parser.add_argument("--port", type=_between(1, 65535), default=8000)
+        parser.add_argument(
+            "--concurrency",
+            type=_between(1, 1000),
+            default=8,
+            help="invocations that a worker runs at once (default: 8)",
+        )
+        add_source_arguments(parser)
+
+    def execute(self, *arguments: Any, **options: Any) -> Any:
+        processes.watch_lifeline()
+        return super().execute(*arguments, **options)
+
+
+def role_arguments(options: dict[str, Any]) -> list[str]:
+    """The options again, as a command line for a child process."""
+    arguments = [f"--{name}={options[name]}" for name in ("host", "port", "concurrency")]
+    arguments += [f"--functions={target}" for target in options["functions"]]
+    return arguments + ["--demo"] * options["demo"]
+
+
+def stop_signal() -> threading.Event:
+    """Set by SIGINT or SIGTERM. A second Ctrl-C exits at once."""
+    stop = threading.Event()
+
+    def on_signal(number: int, _: Any) -> None:
+        if stop.is_set() and number == signal.SIGINT:
+            os._exit(130)
+        stop.set()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, on_signal)
+    return stop

@@ -1,0 +1,58 @@
+import socket
+from typing import Any
+
+from django.core.management import CommandError
+from django.db import connections
+
+from executions.access import first_admin
+from executions.management.base import RoleCommand, role_arguments, stop_signal
+from executions.models import Process
+from executions.runtime import web
+from executions.runtime.supervisor import Supervisor
+
+
+class Command(RoleCommand):
+    help = "Migrate, then run the web server, a worker and the scheduler until SIGINT or SIGTERM."
+    migrates = True
+
+    def handle(self, **options: Any) -> None:
+        host, port = options["host"], options["port"]
+        _check_port(host, port)
+        stop = stop_signal()
+        supervisor, arguments = Supervisor(stop), role_arguments(options)
+        try:
+            supervisor.start("worker", arguments)
+            worker = Process.objects.filter(host=socket.gethostname(), pid=supervisor.children["worker"].pid)
+            # The web server comes second, so that it never answers before the functions are registered.
+            if supervisor.wait_until("worker", worker.exists):
+                supervisor.start("web", arguments)
+                supervisor.start("scheduler", arguments)
+                if supervisor.wait_until("web", lambda: _answers(host, port)):
+                    self._welcome(f"http://{web.address(host, port)}")
+                    connections.close_all()
+                    supervisor.keep_running()
+            if not stop.is_set():
+                raise CommandError("Could not start: see the message above.")
+        finally:
+            supervisor.shut_down()
+
+    def _welcome(self, origin: str) -> None:
+        self.stdout.write(f"Durable Admin is running at {origin}/")
+        if path := first_admin.link_path():
+            self.stdout.write(f"There is no user yet. Create the first admin with this one-time link:\n{origin}{path}")
+        self.stdout.flush()
+
+
+def _check_port(host: str, port: int) -> None:
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        raise CommandError(f"Cannot listen on {web.address(host, port)}: {error.strerror}.") from None
+
+
+def _answers(host: str, port: int) -> bool:
+    try:
+        socket.create_connection((host, port), timeout=1).close()
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,17 @@
+from contextlib import closing
+from typing import Any
+
+from executions.management.base import RoleCommand, sources_of
+from executions.runtime import catalogue, processes, web
+from executions.runtime.sandboxes import Sandboxes
+
+
+class Command(RoleCommand):
+    help = "Serve the dashboard and both APIs."
+
+    def handle(self, **options: Any) -> None:
+        # It needs no code of its own: workers register theirs. Given some, it accepts starts before any worker is up.
+        if (where := sources_of(options)) and not processes.supervised():
+            with closing(Sandboxes()) as sandboxes:
+                catalogue.publish(function.spec for function in sandboxes.discover(where).values())
+        web.serve(options["host"], options["port"])

@@ -1,0 +1,21 @@
+import os
+from typing import Any
+
+from executions.management.base import RoleCommand, sources_of, stop_signal
+from executions.runtime import demo
+from executions.runtime.sandboxes import Sandboxes
+from executions.runtime.worker import Worker
+
+
+class Command(RoleCommand):
+    help = "Run functions. On SIGTERM, let running steps report and then exit."
+
+    def handle(self, **options: Any) -> None:
+        # Twice the concurrency leaves room to keep other functions warm.
+        sandboxes = Sandboxes(most=2 * options["concurrency"])
+        worker = Worker(sandboxes.discover(sources_of(options)), sandboxes, options["concurrency"], stop_signal())
+        if options["demo"]:
+            demo.start_examples()
+        worker.run()
+        sandboxes.close()
+        os._exit(0)  # Celery's threads may be waiting on a broker that is away

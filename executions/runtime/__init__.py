@@ -1,0 +1,1 @@
+"""What runs handlers: registry, worker, sandboxes and scheduler."""

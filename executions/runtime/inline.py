@@ -1,0 +1,78 @@
+"""The real engine in this process, with no broker or sandbox, and a clock that skips ahead. For tests."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from executions.engine import clock, due, hints, leases, store
+from executions.engine.leases import Wanted
+from executions.models import Execution, Operation
+from executions.runtime import catalogue, invoke, step_connections
+from executions.runtime.database import EngineConnections
+from executions.runtime.registry import Registered
+
+
+class Inline:
+    def __init__(self) -> None:
+        self.functions: dict[tuple[str, str], Registered] = {}
+        self.database = EngineConnections(1)
+        hints.route_to(lambda function, version: None)
+        step_connections.limit()
+
+    def close(self) -> None:
+        self.database.close()
+        hints.route_to(None)
+        clock.reset()
+
+    def add(self, functions: Iterable[Registered]) -> None:
+        added = {function.spec.key: function for function in functions}
+        self.functions |= added
+        catalogue.publish(function.spec for function in added.values())
+
+    def claim(self) -> Execution | None:
+        wanted = [Wanted(*key, function.spec.max_concurrency) for key, function in self.functions.items()]
+        return leases.claim("inline", wanted)
+
+    def invoke(self, claimed: Execution) -> None:
+        handler = self.functions[claimed.function, claimed.version].handler
+        invoke.run(claimed, handler, self.database, draining=lambda: False)
+
+    def settle(self) -> None:
+        """Do all that is due now."""
+        while True:
+            if claimed := self.claim():
+                self.invoke(claimed)
+            elif not due.run_due():
+                return
+
+    def advance(self, seconds: float) -> None:
+        """Let this much time pass, doing everything in the order that it comes due."""
+        until = clock.now() + timedelta(seconds=seconds)
+        self.settle()
+        while (moment := self._next_moment()) and moment < until:
+            self._skip_to(moment)
+        self._skip_to(until)
+
+    def run(self, execution_id: UUID) -> Execution:
+        """Skip through waits and backoffs until the execution has ended, or only an answer or a deadline is left."""
+        self.settle()
+        while not (execution := store.execution(execution_id)).ended and (moment := self._next_wake()):
+            self._skip_to(moment)
+        return execution
+
+    def _skip_to(self, moment: datetime) -> None:
+        clock.advance(max(0.0, (moment - clock.now()).total_seconds()) + 1e-6)
+        self.settle()
+
+    def _next_wake(self) -> datetime | None:
+        """The next moment at which anything is due, provided that some wait or backoff is still to end."""
+        live = Operation.objects.filter(execution__status="RUNNING", abandoned=False, discarded=False)
+        sleeping = live.filter(due_at__isnull=False).exclude(type="CALLBACK").exists()
+        return self._next_moment() if sleeping or self._backoff_ends() else None
+
+    def _next_moment(self) -> datetime | None:
+        return min(filter(None, (due.next_due(), self._backoff_ends())), default=None)
+
+    def _backoff_ends(self) -> datetime | None:
+        backing_off = Execution.objects.filter(status="RUNNING", ready_at__gt=clock.now())
+        return backing_off.order_by("ready_at").values_list("ready_at", flat=True).first()

@@ -1,0 +1,47 @@
+"""Running one claimed invocation in this process, from loading its state to writing how it ended."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from executions.engine import store
+from executions.engine.errors import Invalid, NotFound, StaleToken
+from executions.engine.finish import Outcome
+from executions.engine.invocation import Invocation, Report
+from executions.models import Execution
+from executions.runtime import step_connections
+from executions.runtime.database import EngineConnections
+from executions.runtime.lambda_context import LambdaContext
+from executions.runtime.registry import Handler
+from executions.runtime.sdk import convert, driver
+from executions.runtime.sdk.session import Session
+
+
+def run(claimed: Execution, handler: Handler, database: EngineConnections, draining: Callable[[], bool]) -> None:
+    # Either error means that the execution is no longer this invocation's to write to.
+    with suppress(StaleToken, NotFound):
+        invocation, started = database.insist(lambda: (Invocation(claimed), store.first_event(claimed)))
+        context = LambdaContext(claimed, started)
+        if claimed.durable:
+            session = Session(invocation, database.insist, draining)
+            outcome = driver.drive(handler, session, started.payload, context)
+            report = session.report(session.unsent)
+        else:
+            outcome, report = _call_plain(handler, started.payload, context), Report()
+        try:
+            database.insist(lambda: invocation.finish(outcome, report))
+        except StaleToken:
+            raise
+        except Invalid as refusal:
+            failed = Outcome("FAILED", error=refusal.as_error())
+            database.insist(lambda: invocation.finish(failed, Report(logs=report.logs)))
+
+
+def _call_plain(handler: Handler, input: str | None, context: Any) -> Outcome:
+    try:
+        return Outcome("SUCCEEDED", json.dumps(handler(json.loads(input or "{}"), context)))
+    except (Exception, SystemExit) as error:
+        return Outcome("FAILED", error=convert.error_object(error))
+    finally:
+        step_connections.release()

@@ -1,0 +1,86 @@
+"""Inside a sandbox: a process that holds one function's code and runs its invocations, one at a time."""
+
+import ctypes
+import os
+import signal
+import sys
+import threading
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from executions import conf
+from executions.engine import hints
+from executions.engine.state import build
+from executions.models import Execution
+from executions.runtime import invoke, sources, step_connections
+from executions.runtime.database import EngineConnections
+from executions.runtime.lambda_context import memory_limit_mb
+from executions.runtime.registry import FunctionError, Registered
+from executions.runtime.sources import Deployed, Source
+
+_PR_SET_PDEATHSIG = 1
+
+
+def main(pipe: Connection, slot_file: int) -> None:
+    """The first message is a source and a function's key, or no key to list the source's functions.
+
+    Each later one is a claimed execution, answered by any number of hints and then "done".
+    """
+    draining = threading.Event()
+    _isolate(pipe, draining)
+    source, key = pipe.recv()
+    try:
+        if key is None:
+            pipe.send(("found", [Deployed(found.spec, source, found.origin) for found in sources.load(source)]))
+            return
+        function = _load(source, key)
+    except FunctionError as error:
+        pipe.send(("unloadable", str(error)))
+        return
+
+    sending = threading.Lock()
+
+    def send(*message: Any) -> None:
+        with sending:
+            pipe.send(message)
+
+    hints.route_to(lambda name, version: send("hint", name, version))
+    step_connections.limit(slot_file, conf.number("DURABLE_STEP_CONNECTIONS", 20))
+    database = EngineConnections(1)
+    while True:
+        invoke.run(build(Execution, pipe.recv()), function.handler, database, draining.is_set)
+        send("done", draining.is_set())
+
+
+def _load(source: Source, key: tuple[str, str]) -> Registered:
+    name, version = key
+    os.environ.update(
+        AWS_LAMBDA_FUNCTION_NAME=name,
+        AWS_LAMBDA_FUNCTION_VERSION=version,
+        AWS_LAMBDA_FUNCTION_MEMORY_SIZE=str(memory_limit_mb()),
+        AWS_LAMBDA_LOG_GROUP_NAME=f"/aws/lambda/{name}",
+    )
+    for function in sources.load(source):
+        if function.spec.key == key:
+            return function
+    raise FunctionError(f"{source} no longer registers version {version} of {name!r}. Restart the worker.")
+
+
+def _isolate(pipe: Connection, draining: threading.Event) -> None:
+    os.setpgid(0, 0)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.signal(signal.SIGTERM, lambda *_: draining.set())
+    if sys.platform == "linux":
+        # The fork server kills its sandboxes when the worker dies. This covers the fork server's own death.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        with suppress(OSError):
+            Path("/proc/self/oom_score_adj").write_text("500")
+
+    def in_a_steps_child() -> None:
+        # Holding the pipe open, it would hide this sandbox's death from the worker.
+        pipe.close()
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+    os.register_at_fork(after_in_child=in_a_steps_child)

@@ -1,0 +1,83 @@
+"""Running a durable handler for one invocation."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from aws_durable_execution_sdk_python import execution as sdk_execution
+from aws_durable_execution_sdk_python import lambda_service as sdk
+
+from executions.engine import wire
+from executions.engine.errors import StaleToken, error_object
+from executions.engine.finish import Outcome
+from executions.runtime.sdk import convert
+from executions.runtime.sdk.context import TrackedContext
+from executions.runtime.sdk.session import Session
+from executions.runtime.sdk.state import create_state
+
+# The decorator looks both names up at each invocation. For any other client than ours they behave as before.
+sdk_execution.ExecutionState = create_state  # type: ignore[assignment,misc]
+sdk_execution.DurableContext = TrackedContext  # type: ignore[misc]
+# The SDK logs every failed attempt with its error, which is stored already and may hold data that must be purged.
+logging.getLogger("aws_durable_execution_sdk_python").setLevel(logging.CRITICAL)
+
+
+class _FailureWatcher(logging.Handler):
+    """The SDK drops a failed handler's traceback, but first logs it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.exc_info and (error := record.exc_info[1]):
+            _last_failure[:] = convert.stack_trace(error)
+
+
+_last_failure: list[str] = []
+sdk_execution.logger.addHandler(_FailureWatcher())
+sdk_execution.logger.setLevel(logging.ERROR)
+sdk_execution.logger.propagate = False
+
+
+def drive(handler: Callable[[Any, Any], Any], session: Session, input: str | None, lambda_context: Any) -> Outcome:
+    """One invocation at a time in a process. Raises StaleToken if this one has lost the execution."""
+    execution = session.invocation.execution
+    rows = [row for row in session.invocation.state.operations.values() if not row.discarded]
+    operations = [sdk.Operation.from_dict(wire.execution_operation(execution, input)), *map(convert.operation, rows)]
+    event = sdk_execution.DurableExecutionInvocationInputWithClient(
+        durable_execution_arn=execution.arn,
+        checkpoint_token="held by the session",
+        initial_execution_state=sdk_execution.InitialExecutionState(operations, ""),
+        updated_operation_ids=wire.updated_ids(execution, rows),
+        service_client=session,  # type: ignore[arg-type]
+    )
+    _last_failure.clear()
+    try:
+        outcome = _read(handler(event, lambda_context))
+    except BaseException as error:
+        outcome = _crash(error)
+    if session.fenced:
+        raise StaleToken
+    if outcome.status == "SUCCEEDED":
+        session.check_nothing_left("")
+    session.contexts.clear()
+    return session.outcome or (Outcome("INTERRUPTED") if session.interrupted else outcome)
+
+
+def _read(reply: Any) -> Outcome:
+    status = reply.get("Status") if isinstance(reply, dict) else None
+    if status not in ("SUCCEEDED", "FAILED", "PENDING"):
+        return Outcome("FAILED", error=_NOT_DURABLE)
+    error = reply.get("Error")
+    if error is not None and _last_failure:
+        error = {"StackTrace": list(_last_failure)} | error
+    return Outcome(status, reply.get("Result"), error)
+
+
+def _crash(error: BaseException) -> Outcome:
+    if isinstance(error, SystemExit):
+        return Outcome("CRASHED", error=error_object("Runtime.ExitError", f"The handler called exit({error.code!r})."))
+    return Outcome("CRASHED", error=convert.error_object(error))
+
+
+_NOT_DURABLE = error_object(
+    "Runtime.InvalidResponse",
+    "The handler is not a durable one: decorate it with @durable_execution, or register it with durable=False.",
+)

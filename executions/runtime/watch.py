@@ -1,0 +1,95 @@
+"""Handing an invocation to a sandbox and watching it until it ends, crashes or must be killed."""
+
+import os
+import signal
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import psutil
+
+from executions import limits
+from executions.engine import hints
+from executions.engine.errors import error_object
+from executions.engine.finish import Outcome
+from executions.models import Execution
+from executions.runtime.lambda_context import memory_limit_mb
+from executions.runtime.sandboxes import Sandbox, Sandboxes
+from executions.runtime.sources import Deployed
+
+_LOOK_SECONDS = 0.2
+_RELOAD_SECONDS = 30
+
+
+@dataclass(eq=False)
+class Running:
+    execution: Execution
+    since: float = field(default_factory=time.monotonic)
+    cancelled: bool = False  # it was killed by an operator, or has lost its lease
+    saw_outage: bool = False
+
+
+def watch(running: Running, function: Deployed, sandboxes: Sandboxes, draining: threading.Event) -> Outcome | None:
+    """None if the sandbox ended the invocation itself. Otherwise it is dead, and this is the outcome to record."""
+    try:
+        sandbox = sandboxes.take(function)
+    except OSError as error:
+        return _ours("Runtime.NoSandbox", f"Could not start a sandbox: {error}", delay=1)
+    try:
+        outcome = _attend(running, sandbox, draining)
+    except (EOFError, OSError):
+        return _death(sandboxes.kill(sandbox))
+    if outcome is None:
+        sandboxes.give_back(sandbox)
+    else:
+        sandboxes.kill(sandbox)
+    return outcome
+
+
+def _attend(running: Running, sandbox: Sandbox, draining: threading.Event) -> Outcome | None:
+    with suppress(BrokenPipeError):  # it may have said why it is gone
+        sandbox.pipe.send({name: value for name, value in vars(running.execution).items() if name != "_state"})
+    looked_at, told_to_drain = time.monotonic(), False
+    while True:
+        if sandbox.pipe.poll(_LOOK_SECONDS):
+            match sandbox.pipe.recv():
+                case ("hint", function, version):
+                    hints.send(function, version)
+                case ("done", drained):
+                    # A sandbox that has had SIGTERM would suspend every later invocation too.
+                    return Outcome("INTERRUPTED") if drained else None
+                case ("unloadable", message):
+                    return _ours("Runtime.ImportModuleError", message, delay=_RELOAD_SECONDS)
+        if time.monotonic() - looked_at >= _LOOK_SECONDS:
+            looked_at = time.monotonic()
+            if outcome := _reason_to_kill(running, sandbox):
+                return outcome
+            if draining.is_set() and not told_to_drain:
+                os.kill(sandbox.pid, signal.SIGTERM)
+                told_to_drain = True
+
+
+def _reason_to_kill(running: Running, sandbox: Sandbox) -> Outcome | None:
+    timeout = running.execution.timeout
+    if running.cancelled:
+        return _ours("Runtime.Killed", "The invocation was killed.")
+    if time.monotonic() - running.since > timeout:
+        error = error_object("Sandbox.Timedout", f"The invocation timed out after {timeout} s.")
+        return Outcome("INTERRUPTED" if running.saw_outage else "CRASHED", error=error)
+    with suppress(psutil.Error):
+        if psutil.Process(sandbox.pid).memory_info().rss > memory_limit_mb() * limits.MB:
+            message = f"The sandbox used more than {memory_limit_mb():,} MB (DURABLE_SANDBOX_MEMORY_MB)."
+            return Outcome("CRASHED", error=error_object("Runtime.OutOfMemory", message))
+    return None
+
+
+def _death(code: int | None) -> Outcome:
+    if code is None:
+        return _ours("Runtime.NoSandbox", "The sandbox died with its fork server.")
+    how = f"exited with status {code}" if code >= 0 else f"was killed by signal {-code} ({signal.strsignal(-code)})"
+    return Outcome("CRASHED", error=error_object("Runtime.ExitError", f"The sandbox {how}."))
+
+
+def _ours(kind: str, message: str, delay: float = 0) -> Outcome:
+    return Outcome("INTERRUPTED", error=error_object(kind, message), delay=delay)

@@ -1,0 +1,57 @@
+"""The production web server."""
+
+from typing import Any
+
+from django.conf import settings
+from django.core.wsgi import get_wsgi_application
+from django.db import connection, connections
+from django.urls import get_resolver
+from gunicorn.app.base import BaseApplication
+
+from executions import conf
+from executions.runtime import processes
+
+# Threads start as needed. A caller who waits for a result holds one, but no database connection.
+THREADS = 600
+
+
+class _Server(BaseApplication):
+    def __init__(self, options: dict[str, Any]) -> None:
+        self._options = options
+        super().__init__()
+
+    def load_config(self) -> None:
+        for name, value in self._options.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Any:
+        get_resolver().url_patterns  # noqa: B018  (imports every door now, not in the first request)
+        return get_wsgi_application()
+
+
+def address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def serve(host: str, port: int) -> None:
+    settings.ALLOWED_HOSTS = [*settings.ALLOWED_HOSTS, address(host, port).rpartition(":")[0]]
+    connections.close_all()
+    if connection.vendor == "postgresql":
+        size = conf.number("DURABLE_WEB_CONNECTIONS", 12)
+        connection.settings_dict.update(CONN_MAX_AGE=0, CONN_HEALTH_CHECKS=True)
+        connection.settings_dict["OPTIONS"].setdefault("pool", {"min_size": 1, "max_size": size, "timeout": 10})
+    options = {
+        "bind": address(host, port),
+        "worker_class": "gthread",
+        "threads": THREADS,
+        "worker_connections": 2000,
+        "preload_app": True,
+        "graceful_timeout": 5,
+        "keepalive": 75,
+        "limit_request_line": 8190,
+        "limit_request_field_size": 16380,
+        "loglevel": "warning",
+        "control_socket_disable": True,
+        "post_fork": lambda server, worker: processes.watch_lifeline(),
+    }
+    _Server(options).run()

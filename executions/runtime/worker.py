@@ -1,0 +1,147 @@
+"""The worker: claims executions, has sandboxes run them, and keeps their leases."""
+
+import logging
+import threading
+import time
+from collections import Counter
+
+from executions.engine import hints, invocation, leases, sql
+from executions.engine.leases import Wanted
+from executions.models import Execution, Process
+from executions.models.installation import HEARTBEAT_SECONDS
+from executions.runtime import catalogue, consumer, watch
+from executions.runtime.database import OUTAGE, EngineConnections, surviving
+from executions.runtime.sandboxes import Key, Sandboxes
+from executions.runtime.sources import Deployed
+from executions.runtime.watch import Running
+
+logger = logging.getLogger(__name__)
+_POLL_SECONDS = 0.5
+_CLAIMING_CONNECTIONS = 2
+_DEAF_AFTER_SECONDS = 4 * HEARTBEAT_SECONDS
+
+
+class Worker:
+    def __init__(
+        self, functions: dict[Key, Deployed], sandboxes: Sandboxes, concurrency: int, draining: threading.Event
+    ) -> None:
+        """Once `draining` is set it claims nothing more, lets running steps report, and returns from `run`."""
+        catalogue.publish(function.spec for function in functions.values())
+        self._functions, self._sandboxes, self._concurrency = functions, sandboxes, concurrency
+        self._slots = threading.Semaphore(concurrency)
+        self._database = EngineConnections(_CLAIMING_CONNECTIONS)
+        self._lock = threading.Lock()
+        self._running: set[Running] = set()
+        self._working = 0
+        # Least recently served first.
+        self._turns = {key: Wanted(*key, function.spec.max_concurrency) for key, function in functions.items()}
+        self._heard_at = time.monotonic()
+        self._draining = draining
+        self._presence = catalogue.Presence(
+            Process.Role.WORKER, concurrency=concurrency, functions=[":".join(key) for key in functions]
+        )
+        # A queue of its own, through which it checks that messages still reach it.
+        self._echo = ("worker", self._presence.id.rpartition(":")[2])
+
+    def run(self) -> None:
+        self._presence.beat()
+        catalogue.reconcile()
+        consumer.start([*self._functions, self._echo], self._concurrency, self._on_hint)
+        logger.info("Worker ready: %d functions, concurrency %d", len(self._functions), self._concurrency)
+        beaten_at = time.monotonic()
+        # Leases are kept from here and not from Celery's timers, which stall while it reconnects to Redis.
+        while not self._draining.is_set() or self._working:
+            self._poll()
+            time.sleep(0.05 if self._draining.is_set() else _POLL_SECONDS)
+            with surviving("renew leases"):
+                self._keep_leases()
+            if time.monotonic() - beaten_at >= HEARTBEAT_SECONDS:
+                beaten_at = time.monotonic()
+                with surviving("send a heartbeat"):
+                    self._beat()
+        with surviving("sign off"):
+            self._presence.leave()
+
+    def _on_hint(self, function: str, version: str) -> None:
+        self._heard_at = time.monotonic()
+        if (function, version) != self._echo:
+            with self._slots:
+                self._work(hinted=(function, version))
+
+    def _poll(self) -> None:
+        """Look for work that no hint announced: the broker may be down, or a backoff over."""
+
+        def look() -> None:
+            try:
+                self._work(hinted=None)
+            finally:
+                self._slots.release()
+
+        if not self._draining.is_set() and self._slots.acquire(blocking=False):
+            threading.Thread(target=look, name="durable-poll", daemon=True).start()
+
+    def _work(self, hinted: Key | None) -> None:
+        """Run invocations until there are none to claim."""
+        with self._lock:
+            self._working += 1
+        try:
+            recruit = hinted is None
+            while not self._draining.is_set() and (claimed := self._claim(hinted)):
+                if recruit:
+                    self._poll()
+                hinted, recruit = None, False
+                self._run(claimed)
+        except Exception:
+            logger.exception("A worker thread failed")
+        finally:
+            with self._lock:
+                self._working -= 1
+
+    def _claim(self, hinted: Key | None) -> Execution | None:
+        """The function with the fewest invocations here goes first, so that no backlog holds up another function."""
+        with self._lock:
+            busy = Counter((running.execution.function, running.execution.version) for running in self._running)
+            order = sorted(self._turns, key=lambda key: (key != hinted, busy[key]))
+            wanted = [self._turns[key] for key in order]
+        try:
+            return self._database.call(lambda: leases.claim(self._presence.id, wanted))
+        except OUTAGE:
+            return None  # the heartbeat reports it, and the next poll tries again
+
+    def _run(self, claimed: Execution) -> None:
+        key, running = (claimed.function, claimed.version), Running(claimed)
+        with self._lock:
+            self._running.add(running)
+            self._turns[key] = self._turns.pop(key)
+        try:
+            if outcome := watch.watch(running, self._functions[key], self._sandboxes, self._draining):
+                if outcome.error:
+                    about = {"execution_id": str(claimed.id)}
+                    logger.warning("Execution %s: %s", claimed.id, outcome.error["ErrorMessage"], extra=about)
+                self._database.insist(lambda: invocation.close(claimed, outcome))
+        finally:
+            with self._lock:
+                self._running.remove(running)
+
+    def _keep_leases(self) -> None:
+        with self._lock:
+            older = [running for running in self._running if time.monotonic() - running.since > _POLL_SECONDS]
+        if not older:
+            return
+        try:
+            allowed = leases.renew([running.execution for running in older])
+        except OUTAGE:
+            for running in older:
+                # On SQLite the likely cause is a step's own transaction.
+                running.saw_outage = sql.is_postgres()
+            raise
+        for running in older:
+            running.cancelled = running.execution.token not in allowed
+
+    def _beat(self) -> None:
+        self._sandboxes.retire_idle()
+        hints.send(*self._echo)
+        if self._working >= self._concurrency:
+            self._heard_at = time.monotonic()  # with every thread busy it asks for no messages
+        consuming = time.monotonic() - self._heard_at < _DEAF_AFTER_SECONDS
+        self._presence.beat(busy=len(self._running), consuming=consuming)

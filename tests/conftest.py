@@ -1,0 +1,45 @@
+"""Fixtures for every test. The database is SQLite or, with DATABASE_URL, a scratch one on that PostgreSQL server.
+
+Tests commit for real, because the engine uses several connections; the tables are emptied afterwards.
+"""
+
+import pytest
+from django.test.utils import setup_databases, teardown_databases
+
+from executions.runtime import installation
+from tests.support.database import close_other_connections, empty_tables
+from tests.support.engine import Engine
+from tests.support.product import Launcher
+
+
+@pytest.fixture(scope="session", autouse=True)
+def database(django_test_environment, django_db_blocker):
+    with django_db_blocker.unblock():
+        created = setup_databases(verbosity=0, interactive=False, serialized_aliases=())
+        installation.prepare()
+        yield
+        close_other_connections()
+        teardown_databases(created, verbosity=0)
+
+
+@pytest.fixture
+def engine():
+    """The real engine in this process, with a clock that the test moves."""
+    engine = Engine()
+    yield engine
+    engine.close()
+    empty_tables()
+
+
+@pytest.fixture
+def launch(tmp_path):
+    """Starts real processes on the test database, and stops them after the test."""
+    with Launcher(tmp_path) as launcher:
+        yield launcher
+
+
+@pytest.fixture(scope="module")
+def launch_for_module(tmp_path_factory):
+    """`launch` for a module whose tests share one running product. They must not use `engine` or `launch`."""
+    with Launcher(tmp_path_factory.mktemp("product")) as launcher:
+        yield launcher

@@ -1,0 +1,34 @@
+from urllib.parse import urlsplit
+
+from django.apps import apps
+from django.db import connection, transaction
+
+from executions import conf
+
+_KEPT = ("contenttypes.ContentType", "auth.Permission", "executions.Installation")
+
+
+def empty_tables():
+    with transaction.atomic(), connection.cursor() as cursor:
+        for model in apps.get_models(include_auto_created=True):
+            if model._meta.label not in _KEPT:
+                cursor.execute(f'DELETE FROM "{model._meta.db_table}"')
+        cursor.execute("UPDATE executions_installation SET demo_started = FALSE")
+
+
+def close_other_connections():
+    """Threads that tests started may have left theirs open, which would keep the database from being dropped."""
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute(
+                "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
+                " WHERE datname = current_database() AND pid <> pg_backend_pid() AND backend_type = 'client backend'"
+            )
+
+
+def database_url():
+    """The test database, for another process."""
+    name = connection.settings_dict["NAME"]
+    if connection.vendor == "sqlite":
+        return f"sqlite:///{name}"
+    return urlsplit(conf.environment("DATABASE_URL"))._replace(path=f"/{name}").geturl()
