@@ -1,0 +1,114 @@
+"""What only the history knows: each attempt of a step, and each invocation of the handler."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from uuid import UUID
+
+from executions.engine.errors import ErrorObject
+from executions.models import Event, Execution, Operation
+
+_MOST_EVENTS = 400
+_MOST_INVOCATIONS = 100
+
+
+@dataclass
+class Attempt:
+    started_at: datetime
+    ended_at: datetime | None = None
+    outcome: str = "STARTED"  # or SUCCEEDED, FAILED, or INTERRUPTED if another began before it had reported
+    number: int | None = None
+    error: ErrorObject | None = None
+    delay: int | None = None  # seconds until the next, if its retry strategy asked for one
+    by_hand: bool = False
+
+
+def of_steps(execution: Execution, steps: Collection[Operation], *, errors: bool = False) -> dict[str, list[Attempt]]:
+    """Oldest first, those from before a retry included. Of very many, only the latest."""
+    attempts: dict[str, list[Attempt]] = defaultdict(list)
+    eventful = [step.id for step in steps if errors or execution.retries or _tried_again(step)]
+    events = execution.events.filter(operation_id__in=eventful).defer("payload", *() if errors else ("error",))
+    for event in reversed(events.order_by("-number")[:_MOST_EVENTS]):
+        _follow(attempts[event.operation_id], event, errors)
+    for step in steps:
+        _catch_up(attempts[step.id], step)
+    return attempts
+
+
+def _tried_again(step: Operation) -> bool:
+    return step.attempt > step.finished
+
+
+def _follow(attempts: list[Attempt], event: Event, errors: bool) -> None:
+    details = event.details or {}
+    running = attempts[-1] if attempts and attempts[-1].outcome == "STARTED" else None
+    if running and (event.type == "StepStarted" or details.get("by_hand")):
+        running.outcome, running.ended_at, running = "INTERRUPTED", event.at, None
+    if running is None:
+        attempts.append(running := Attempt(event.at))
+    if event.type != "StepStarted":
+        retry = details.get("RetryDetails", {})
+        running.outcome, running.ended_at = "SUCCEEDED" if event.type == "StepSucceeded" else "FAILED", event.at
+        running.number, running.delay = retry.get("CurrentAttempt"), retry.get("NextAttemptDelaySeconds")
+        running.error, running.by_hand = event.error if errors else None, details.get("by_hand", False)
+
+
+def _catch_up(attempts: list[Attempt], step: Operation) -> None:
+    """The row alone tells of a single attempt, and of a result that came after a stop, which the history lacks."""
+    if not attempts:
+        attempts.append(Attempt(step.started_at))
+    last = attempts[-1]
+    if last.outcome == "STARTED" and step.status != "STARTED":
+        last.outcome = "FAILED" if step.error is not None else "SUCCEEDED"
+        last.ended_at, last.number, last.error = step.ended_at or last.started_at, step.attempt, step.error
+    elif last.outcome == "STARTED":
+        last.number = step.attempt + 1
+
+
+@dataclass(frozen=True)
+class Invocation:
+    number: int
+    started_at: datetime
+    ended_at: datetime | None
+    error: ErrorObject | None = None  # it crashed, or was cut short
+
+
+@dataclass(frozen=True)
+class Lane:
+    invocations: list[Invocation]
+    retries: list[datetime]  # when an operator retried the execution
+    pauses: list[tuple[datetime, datetime | None]]
+
+
+def lane(execution: Execution, until: datetime | None = None) -> Lane:
+    """The latest invocations, or with `until` the latest that had ended by then."""
+    kinds = ("InvocationCompleted", "ExecutionPaused", "ExecutionResumed")
+    events = execution.events.filter(operation_id="", type__in=kinds).defer("payload")
+    if until:
+        events = events.filter(at__lte=until)
+    found = _lane(execution, reversed(events.order_by("-number")[:_MOST_INVOCATIONS]))
+    if execution.token and execution.invoked_at:
+        found.invocations.append(Invocation(execution.invocations, execution.invoked_at, None))
+    elif execution.invoked_at and not until and all(row.number != execution.invocations for row in found.invocations):
+        # One that the execution's end cut across leaves no event.
+        found.invocations.append(Invocation(execution.invocations, execution.invoked_at, execution.ended_at))
+    return found
+
+
+def _lane(execution: Execution, events: Iterable[Event]) -> Lane:
+    found = Lane([], [], [])
+    for event in events:
+        details = event.details or {}
+        if event.type == "InvocationCompleted":
+            number = (UUID(details["RequestId"]).int ^ execution.id.int) >> 32  # undoes engine.ending.request_id
+            started_at = datetime.fromtimestamp(details["StartTimestamp"], UTC)
+            found.invocations.append(Invocation(number, started_at, event.at, event.error))
+        elif event.type == "ExecutionPaused":
+            found.pauses.append((event.at, None))
+        else:
+            if found.pauses and found.pauses[-1][1] is None:
+                found.pauses[-1] = (found.pauses[-1][0], event.at)
+            if "retry" in details:
+                found.retries.append(event.at)
+    return found
