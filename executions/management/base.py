@@ -11,7 +11,7 @@ from django.core.management import BaseCommand, CommandError
 
 from executions import conf
 from executions.engine.errors import Refused
-from executions.runtime import demo, installation, processes, sources
+from executions.runtime import demo, installation, processes, sam, sources
 from executions.runtime.registry import FunctionError
 from executions.runtime.sources import Source
 
@@ -38,12 +38,37 @@ def add_source_arguments(parser: ArgumentParser) -> None:
         metavar="MODULE_OR_FILE",
         help="code that registers functions; may be repeated (default: DURABLE_FUNCTIONS)",
     )
+    parser.add_argument(
+        "--template",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a SAM template whose Python functions to load; may be repeated (default: DURABLE_TEMPLATES)",
+    )
+    parser.add_argument(
+        "--parameter",
+        action="append",
+        default=[],
+        type=_assignment,
+        metavar="NAME=VALUE",
+        help="a template parameter's value, in place of its default; may be repeated",
+    )
     parser.add_argument("--demo", action="store_true", help="load the example functions")
 
 
 def sources_of(options: dict[str, Any]) -> list[Source]:
     targets = options["functions"] or conf.items("DURABLE_FUNCTIONS")
-    return [sources.code(target) for target in dict.fromkeys([*targets, *([demo.MODULE] if options["demo"] else [])])]
+    found: list[Source] = [*map(sources.code, dict.fromkeys(targets + [demo.MODULE] * options["demo"]))]
+    parameters = dict(assignment.split("=", 1) for assignment in options["parameter"])
+    for template in dict.fromkeys(options["template"] or conf.items("DURABLE_TEMPLATES")):
+        found += sam.sources(template, parameters)
+    return found
+
+
+def _assignment(text: str) -> str:
+    if "=" not in text:
+        raise ArgumentTypeError(f"must be written NAME=VALUE, not {text!r}")
+    return text.lstrip()
 
 
 def _between(lowest: int, highest: int) -> Any:
@@ -77,7 +102,7 @@ class RoleCommand(ProductCommand):
 def role_arguments(options: dict[str, Any]) -> list[str]:
     """The options again, as a command line for a child process."""
     arguments = [f"--{name}={options[name]}" for name in ("host", "port", "concurrency")]
-    arguments += [f"--functions={target}" for target in options["functions"]]
+    arguments += [f"--{name}={value}" for name in ("functions", "template", "parameter") for value in options[name]]
     return arguments + ["--demo"] * options["demo"]
 
 
