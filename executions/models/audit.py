@@ -19,5 +19,6 @@ class AuditEntry(models.Model):
         indexes = [
             models.Index(
                 fields=["execution_id", "id"], name="durable_audit_execution", condition=Q(execution_id__isnull=False)
-            )
+            ),
+            models.Index(fields=["function", "id"], name="durable_audit_function"),
         ]

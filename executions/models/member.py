@@ -26,6 +26,8 @@ class Member(Grant):
     """A user's grant. A superuser without one is an admin; any other user without one has no access."""
 
     user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE, related_name="durable_member")
+    # The account was made here and not by a host project, so our admins may set its password or deactivate it.
+    managed = models.BooleanField(default=False)
 
 
 class ApiKey(Grant):

@@ -1,2 +1,0 @@
-def work() -> bool:
-    return False

@@ -1,0 +1,46 @@
+"""A job's items, and the counts of them that it keeps. The caller holds the job's lock and saves it."""
+
+from contextlib import suppress
+
+from django.core.exceptions import EmptyResultSet
+from django.db import connection
+from django.db.models import QuerySet
+
+from executions.models import Execution
+from executions.models.job import Job, JobItem, Outcome
+
+
+def add(job: Job, selection: QuerySet[Execution]) -> int:
+    """One statement, so the selection is of one moment and never passes through this process's memory."""
+    with suppress(EmptyResultSet), connection.cursor() as cursor:
+        query, parameters = selection.order_by().values("id", "retries").query.sql_with_params()
+        cursor.execute(
+            # Without a WHERE, SQLite reads ON CONFLICT as the start of a join condition.
+            f"""INSERT INTO {JobItem._meta.db_table} (job_id, execution_id, retries, outcome, detail)
+                SELECT %s, s.id, s.retries, 'PENDING', '' FROM ({query}) s WHERE TRUE ON CONFLICT DO NOTHING""",
+            [job.id.hex, *parameters],
+        )
+        job.total += cursor.rowcount
+        _tally(job, Outcome.PENDING, cursor.rowcount)
+        return cursor.rowcount
+    return 0
+
+
+def settle(job: Job, item: JobItem, outcome: str, detail: str = "") -> None:
+    _tally(job, item.outcome, -1)
+    _tally(job, outcome, 1)
+    item.outcome, item.detail = outcome, detail
+    item.save(update_fields=["outcome", "detail"])
+    if job.halt_after and outcome in (Outcome.SUCCEEDED, Outcome.FAILED):
+        job.latest = [*job.latest, outcome == Outcome.FAILED][-2 * job.halt_after :]
+
+
+def cancel_pending(job: Job) -> None:
+    cancelled = job.items.filter(outcome=Outcome.PENDING).update(outcome=Outcome.CANCELLED)
+    _tally(job, Outcome.PENDING, -cancelled)
+    _tally(job, Outcome.CANCELLED, cancelled)
+
+
+def _tally(job: Job, outcome: str, change: int) -> None:
+    counts = job.counts | {str(outcome): job.count(outcome) + change}
+    job.counts = {name: count for name, count in counts.items() if count}

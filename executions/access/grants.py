@@ -1,0 +1,44 @@
+"""Checks on what an admin types for a user or a key."""
+
+import re
+from collections.abc import Iterable
+
+from executions.engine.errors import Invalid
+from executions.models import Role
+
+_FUNCTION = re.compile(r"[a-zA-Z0-9_.-]{1,140}")
+GROUP_CHARS = 150
+
+
+def role(text: str) -> str:
+    if (cleaned := text.strip().lower()) not in Role.values:
+        raise Invalid(f"The role must be one of {', '.join(Role.values)}, not {text[:40]!r}.")
+    return cleaned
+
+
+def functions(names: Iterable[str] | None) -> list[str] | None:
+    """None is every function. A name need not be registered yet."""
+    if names is None:
+        return None
+    cleaned = _distinct(names)
+    if not cleaned:
+        raise Invalid("Name at least one function, or give access to all of them.")
+    for name in cleaned:
+        if not _FUNCTION.fullmatch(name):
+            raise Invalid(f"{name[:80]!r} is not a function name.")
+    return cleaned
+
+
+def groups(names: Iterable[str]) -> list[str]:
+    return [label(name, "A group's name", GROUP_CHARS) for name in _distinct(names)]
+
+
+def label(text: str, what: str, longest: int) -> str:
+    text = text.strip()
+    if not 1 <= len(text) <= longest or not text.isprintable():
+        raise Invalid(f"{what} must be 1 to {longest} printable characters.")
+    return text
+
+
+def _distinct(names: Iterable[str]) -> list[str]:
+    return sorted({name.strip() for name in names} - {""})

@@ -1,0 +1,65 @@
+"""Keyset paging. A cursor holds the last row's sort key, so rows that come or go cause no skip and no repeat."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from django.core import signing
+from django.db.models import Q, QuerySet
+
+from executions.engine import clock
+from executions.engine.errors import Invalid
+
+Row = TypeVar("Row")
+DEFAULT_SIZE, LARGEST_SIZE = 100, 1000
+CURSOR_SECONDS = 24 * 3600
+
+
+class BadCursor(Invalid):
+    pass
+
+
+@dataclass(frozen=True)
+class Page(Generic[Row]):
+    items: list[Row]
+    next: str | None
+
+
+def page(
+    rows: QuerySet[Any, Row], order: str | tuple[str, ...], cursor: str | None = None, limit: int = DEFAULT_SIZE
+) -> Page[Row]:
+    """`order` is as for `order_by`: columns that are never null and that together are unique among the rows."""
+    if not 1 <= limit <= LARGEST_SIZE:
+        raise Invalid(f"The limit must be from 1 to {LARGEST_SIZE:,}.")
+    order = (order,) if isinstance(order, str) else order
+    purpose = f"{rows.model._meta.label}:{','.join(order)}"
+    if cursor and cursor.strip():
+        rows = rows.filter(_after(order, read_cursor(cursor, purpose)))
+    found = list(rows.order_by(*order)[: limit + 1])
+    if len(found) <= limit:
+        return Page(found, None)
+    last = found[limit - 1] if isinstance(found[0], dict) else vars(found[limit - 1])
+    key = [last[name.removeprefix("-")] for name in order]  # type: ignore[index]
+    return Page(found[:limit], write_cursor([part if isinstance(part, int) else str(part) for part in key], purpose))
+
+
+def write_cursor(position: Any, purpose: str) -> str:
+    return signing.Signer(salt=purpose, sep=".").sign_object([int(clock.now().timestamp()), position])
+
+
+def read_cursor(cursor: str, purpose: str) -> Any:
+    try:
+        made_at, position = signing.Signer(salt=purpose, sep=".").unsign_object(cursor.strip())
+    except (signing.BadSignature, UnicodeError):
+        raise BadCursor("The cursor is garbled or belongs to another list. Start again without it.") from None
+    if clock.now().timestamp() - made_at > CURSOR_SECONDS:
+        raise BadCursor("The cursor is stale: it is over 24 hours old. Start again without it.")
+    return position
+
+
+def _after(order: tuple[str, ...], key: list[Any]) -> Q:
+    name, beyond = order[0].removeprefix("-"), "lt" if order[0].startswith("-") else "gt"
+    strictly = Q(**{f"{name}__{beyond}": key[0]})
+    if len(order) == 1:
+        return strictly
+    # The outer bound says nothing new, but lets an index start at the right place.
+    return Q(**{f"{name}__{beyond}e": key[0]}) & (strictly | _after(order[1:], key[1:]))
