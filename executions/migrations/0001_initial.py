@@ -81,7 +81,7 @@ class Migration(migrations.Migration):
                 ('details', executions.models.fields.JsonTextField(null=True)),
             ],
             options={
-                'indexes': [models.Index(condition=models.Q(('execution_id__isnull', False)), fields=['execution_id', 'id'], name='durable_audit_execution')],
+                'indexes': [models.Index(condition=models.Q(('execution_id__isnull', False)), fields=['execution_id', 'id'], name='durable_audit_execution'), models.Index(fields=['function', 'id'], name='durable_audit_function')],
             },
         ),
         migrations.CreateModel(
@@ -219,6 +219,51 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='Job',
+            fields=[
+                ('id', models.UUIDField(primary_key=True, serialize=False)),
+                ('action', models.CharField(max_length=16)),
+                ('options', executions.models.fields.JsonTextField(default=dict)),
+                ('reason', executions.models.fields.ExactTextField(default='')),
+                ('function', models.CharField(default='', max_length=140)),
+                ('releases_function', models.BooleanField(default=False)),
+                ('dry_run', models.BooleanField(default=False)),
+                ('parameters', executions.models.fields.JsonTextField(null=True)),
+                ('created_by', models.CharField(max_length=200)),
+                ('acts_as', models.CharField(max_length=200)),
+                ('reach', executions.models.fields.JsonTextField(null=True)),
+                ('created_at', models.DateTimeField()),
+                ('started_at', models.DateTimeField(null=True)),
+                ('ended_at', models.DateTimeField(null=True)),
+                ('status', models.CharField(choices=[('DRAFT', 'Draft'), ('RUNNING', 'Running'), ('TRIED', 'Tried'), ('HALTED', 'Halted'), ('COMPLETED', 'Completed'), ('CANCELLED', 'Cancelled')], default='DRAFT', max_length=9)),
+                ('halt_reason', executions.models.fields.ExactTextField(default='')),
+                ('total', models.IntegerField(default=0)),
+                ('left_out', models.IntegerField(default=0)),
+                ('counts', executions.models.fields.JsonTextField(default=dict)),
+                ('rate', models.FloatField(null=True)),
+                ('trial', models.IntegerField(null=True)),
+                ('at_once', models.IntegerField(null=True)),
+                ('halt_after', models.IntegerField(null=True)),
+                ('latest', executions.models.fields.JsonTextField(default=list)),
+                ('next_item_at', models.DateTimeField(null=True)),
+                ('due_at', models.DateTimeField(null=True)),
+            ],
+            options={
+                'indexes': [models.Index(condition=models.Q(('due_at__isnull', False)), fields=['due_at'], name='durable_job_due'), models.Index(fields=['function', 'id'], name='durable_job_function')],
+            },
+        ),
+        migrations.CreateModel(
+            name='JobItem',
+            fields=[
+                ('pk', models.CompositePrimaryKey('job_id', 'execution_id', blank=True, editable=False, primary_key=True, serialize=False)),
+                ('execution_id', models.UUIDField()),
+                ('retries', models.IntegerField()),
+                ('outcome', models.CharField(choices=[('PENDING', 'Pending'), ('RUNNING', 'Running'), ('WAITING', 'Waiting'), ('SUCCEEDED', 'Succeeded'), ('FAILED', 'Failed'), ('SKIPPED', 'Skipped'), ('SET_ASIDE', 'Set Aside'), ('CANCELLED', 'Cancelled')], max_length=9)),
+                ('detail', executions.models.fields.ExactTextField(default='')),
+                ('job', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='items', to='executions.job')),
+            ],
+        ),
+        migrations.CreateModel(
             name='LogLine',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -238,6 +283,7 @@ class Migration(migrations.Migration):
                 ('role', models.CharField(choices=[('viewer', 'Viewer'), ('approver', 'Approver'), ('operator', 'Operator'), ('admin', 'Admin')], max_length=8)),
                 ('functions', executions.models.fields.JsonTextField(null=True)),
                 ('sees_data', models.BooleanField(default=True)),
+                ('managed', models.BooleanField(default=False)),
                 ('user', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='durable_member', to=settings.AUTH_USER_MODEL)),
             ],
             options={
@@ -284,6 +330,18 @@ class Migration(migrations.Migration):
                 ('value', executions.models.fields.ExactTextField()),
                 ('execution', models.ForeignKey(db_constraint=False, db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='search_fields', to='executions.execution')),
             ],
+        ),
+        migrations.CreateModel(
+            name='SignInAttempt',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('account', models.CharField(max_length=64)),
+                ('address', models.CharField(max_length=64)),
+                ('at', models.DateTimeField()),
+            ],
+            options={
+                'indexes': [models.Index(fields=['account', 'at'], name='durable_sign_in_account'), models.Index(fields=['address', 'at'], name='durable_sign_in_address'), models.Index(fields=['at'], name='durable_sign_in_age')],
+            },
         ),
         migrations.AddIndex(
             model_name='execution',
@@ -356,6 +414,10 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name='idempotencykey',
             constraint=models.UniqueConstraint(fields=('digest', 'scope', 'kind'), name='durable_key'),
+        ),
+        migrations.AddIndex(
+            model_name='jobitem',
+            index=models.Index(fields=['job', 'outcome', 'execution_id'], name='durable_job_item_outcome'),
         ),
         migrations.AddIndex(
             model_name='logline',
