@@ -1,0 +1,122 @@
+"""Small pieces that every page draws the same way."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+from urllib.parse import urlencode
+
+from django import template
+from django.urls import reverse
+from django.utils.html import format_html
+
+from executions.engine import clock
+from executions.templatetags.icons import PATHS
+
+register = template.Library()
+
+# status: (tone, icon)
+_STATUSES = {
+    "RUNNING": ("info", "running"),
+    "STARTED": ("info", "running"),
+    "READY": ("info", "running"),
+    "WAITING": ("wait", "hourglass"),
+    "PENDING": ("warn", "retry"),
+    "RETRYING": ("warn", "retry"),
+    "PAUSING": ("warn", "paused"),
+    "PAUSED": ("warn", "paused"),
+    "SUCCEEDED": ("good", "succeeded"),
+    "FAILED": ("bad", "failed"),
+    "TIMED_OUT": ("bad", "clock"),
+    "STOPPED": ("plain", "stopped"),
+    "CANCELLED": ("plain", "stopped"),
+}
+_UNITS = [("d", 86400), ("h", 3600), ("min", 60), ("s", 1)]
+
+
+@register.simple_tag
+def icon(name: str) -> str:
+    return format_html('<svg class="icon" viewBox="0 0 16 16" aria-hidden="true"><path d="{}"/></svg>', PATHS[name])
+
+
+@register.simple_tag
+def badge(label: str, tone: str = "plain", icon_name: str = "") -> str:
+    return format_html('<span class="badge {}">{}{}</span>', tone, icon(icon_name) if icon_name else "", label)
+
+
+@register.simple_tag
+def status_badge(status: str, label: str = "") -> str:
+    """Of an execution, operation or callback."""
+    return badge(label or words(status), *_STATUSES.get(status, ("plain", "circle")))
+
+
+@register.filter
+def words(constant: str) -> str:
+    return constant.replace("_", " ").capitalize()
+
+
+@register.simple_tag
+def when(moment: datetime | None) -> str:
+    """As in "3 min ago" or "in 40 s". The browser keeps it current, and shows the exact time on hover."""
+    if moment is None:
+        return "–"
+    seconds = (moment - clock.now()).total_seconds()
+    return _time(moment, "relative", f"in {_roughly(seconds)}" if seconds > 0 else f"{_roughly(seconds)} ago")
+
+
+@register.simple_tag
+def span(moment: datetime | None) -> str:
+    """The time since or until it, as in "3 h"."""
+    return _time(moment, "span", _roughly((moment - clock.now()).total_seconds())) if moment else "–"
+
+
+@register.simple_tag
+def local_time(moment: datetime | None, style: str = "full") -> str:
+    """In the viewer's zone. The styles are full, date, minute and precise (the time of day with milliseconds)."""
+    return _time(moment, style, f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC") if moment else "–"
+
+
+def _time(moment: datetime, style: str, text: str) -> str:
+    stamp = moment.isoformat(timespec="milliseconds")
+    return format_html('<time datetime="{}" data-style="{}">{}</time>', stamp, style, text)
+
+
+def _roughly(seconds: float) -> str:
+    seconds = abs(seconds)
+    unit, size = next((pair for pair in _UNITS if seconds >= pair[1] * (2 if pair[0] == "d" else 1)), _UNITS[-1])
+    return f"{int(seconds // size)} {unit}"
+
+
+@register.filter
+def duration(length: timedelta | float | None) -> str:
+    """A timedelta or seconds, as in "48 ms", "2.4 s" or "3 h 5 min"."""
+    if not isinstance(length, timedelta | int | float):
+        return "–"
+    seconds = max(0, length.total_seconds() if isinstance(length, timedelta) else length)
+    if 0 < seconds < 0.9995:
+        return f"{seconds * 1000:.0f} ms" if seconds >= 0.001 else "<1 ms"
+    if seconds < 59.5:
+        return f"{seconds:.2g} s"
+    rest, parts = round(seconds), []
+    for unit, size in _UNITS:
+        count, rest = divmod(rest, size)
+        if count or parts:
+            parts.append(f"{count} {unit}" if count else "")
+    return " ".join(parts[:2]).strip()
+
+
+@register.filter
+def number(count: Any) -> str:
+    return f"{count:,}" if isinstance(count, int) else str(count)
+
+
+@register.simple_tag
+def copy_button(text: str, label: str = "Copy") -> str:
+    attributes = format_html('data-copy="{0}" aria-label="{1}" title="{1}"', text, label)
+    html = '<button type="button" class="button quiet icon-only small" {}>{}</button>'
+    return format_html(html, attributes, icon("copy"))
+
+
+@register.simple_tag
+def executions_url(**filters: Any) -> str:
+    """The list, with the filters of `queries.search`."""
+    query = urlencode({name: value for name, value in filters.items() if value}, errors="replace")
+    return reverse("durable:executions") + (f"?{query}" if query else "")

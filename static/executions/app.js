@@ -1,0 +1,98 @@
+// What every page does: dialogs, refusals, toasts, copy buttons, menus and the theme.
+
+import { showConnection } from "./live.js";
+import { showTimes } from "./times.js";
+
+const TOAST_MS = 6000;
+const dialog = document.getElementById("dialog");
+
+export function on(type, selector, act) {
+  document.addEventListener(type, (event) => {
+    const element = event.target.closest?.(selector);
+    if (element) act(element, event);
+  });
+}
+
+export function toast(text, tone = "good") {
+  const element = Object.assign(document.createElement("p"), { className: `toast ${tone}`, textContent: text });
+  document.getElementById("toasts").append(element);
+  fade(element);
+}
+
+function fade(element) {
+  setTimeout(() => element.remove(), element.matches(".bad") ? 3 * TOAST_MS : TOAST_MS);
+}
+
+/** In the form that was sent if it has a place for it, so that the message is beside what was typed. */
+function showRefusal(source, text) {
+  const place = source.closest("form, dialog[open]")?.querySelector("[data-refusal]");
+  if (!place) return toast(text, "bad");
+  Object.assign(place, { textContent: text, hidden: false }).scrollIntoView({ block: "nearest" });
+}
+
+async function copy(text) {
+  if (navigator.clipboard) return navigator.clipboard.writeText(text);
+  // Pages served over plain HTTP have no clipboard API.
+  document.addEventListener("copy", (event) => {
+    event.clipboardData.setData("text/plain", text);
+    event.preventDefault();
+  }, { once: true });
+  document.execCommand("copy");
+}
+
+function closeMenus(except) {
+  for (const menu of document.querySelectorAll(".menu[open]")) menu.open = menu === except;
+}
+
+document.addEventListener("htmx:configRequest", ({ detail }) => {
+  detail.headers["X-CSRFToken"] = document.querySelector("meta[name=csrf-token]").content;
+  detail.formData.delete("csrfmiddlewaretoken");
+});
+
+document.addEventListener("htmx:beforeOnLoad", (event) => {
+  const { xhr, elt } = event.detail;
+  showConnection(xhr.status === 401 ? "expired" : null);
+  if (xhr.getResponseHeader("X-Refused") || xhr.status === 401) showRefusal(elt, xhr.responseText);
+  else if (xhr.status >= 400) showRefusal(elt, `The server answered with error ${xhr.status}. Reload the page and try again.`);
+  else return;
+  event.preventDefault();
+});
+
+document.addEventListener("htmx:sendError", ({ detail }) => showRefusal(detail.elt, "The server is unreachable."));
+
+document.addEventListener("htmx:afterSwap", ({ detail }) => {
+  showTimes(document);
+  if (detail.target === dialog && !dialog.open) dialog.showModal();
+});
+
+on("click", "a[data-dialog]", (link, event) => {
+  if (event.metaKey || event.ctrlKey || event.shiftKey) return;
+  event.preventDefault();
+  htmx.ajax("GET", link.href, { target: dialog, swap: "innerHTML" });
+});
+dialog?.addEventListener("close", () => dialog.open || dialog.replaceChildren());
+on("click", "[data-close]", () => (dialog.open ? dialog.close() : history.back()));
+on("click", ".toast", (element) => element.remove());
+
+on("click", "[data-copy], [data-copy-from]", ({ dataset }) => {
+  copy(dataset.copy ?? document.getElementById(dataset.copyFrom).textContent).then(
+    () => toast("Copied."),
+    () => toast("The browser did not allow copying.", "bad"),
+  );
+});
+
+document.addEventListener("click", ({ target }) => closeMenus(target.closest(".menu > summary")?.parentNode));
+document.addEventListener("keydown", ({ key }) => key === "Escape" && closeMenus());
+on("click", ".menu > summary", (summary) => {
+  summary.parentNode.classList.toggle("from-left", summary.getBoundingClientRect().right < 240);
+});
+
+on("click", "[data-toggle-menu]", (button) => (button.ariaExpanded = button.ariaExpanded !== "true"));
+on("click", "[data-toggle-theme]", () => {
+  const { dataset } = document.documentElement;
+  const dark = dataset.theme ? dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  localStorage.setItem("durable-theme", (dataset.theme = dark ? "light" : "dark"));
+});
+
+showTimes(document);
+document.querySelectorAll(".toast").forEach(fade);
