@@ -1,16 +1,14 @@
 """When an execution is gone, and removing its rows."""
 
 from collections.abc import Collection
-from contextlib import suppress
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import CASCADE, DateTimeField, Value
+from django.db.models import CASCADE, Case, DateTimeField, Value, When
 from django.db.models.functions import Greatest
 
-from executions.engine import sql, store
-from executions.engine.errors import NotFound
-from executions.models import Execution
+from executions.engine import keys, sql
+from executions.models import Execution, IdempotencyKey
 
 
 def refresh(execution_id: UUID) -> None:
@@ -19,14 +17,17 @@ def refresh(execution_id: UUID) -> None:
     It is the execution's own expiry or, if later, its parent's `purge_at`: a child stays while its parent can run or
     be retried. A running or held execution has none, and so neither have its descendants.
     """
-    with suppress(NotFound), sql.atomic():
-        execution = store.execution(execution_id, lock=True)
-        purge_at = None if execution.on_hold else execution.expires_at
-        for parents in Execution.objects.filter(id__in=[execution.parent_id]).values_list("purge_at", flat=True):
-            purge_at = max(purge_at, parents) if purge_at and parents else None
-        Execution.objects.filter(id=execution.id).update(purge_at=purge_at)
-        if execution.has_children:
-            _pass_down(execution.id, purge_at)
+    with sql.atomic():
+        # Even one that is past its retention: its children may still be waiting to hear of its end.
+        for execution in Execution.objects.select_for_update().filter(id=execution_id):
+            purge_at = None if execution.on_hold else execution.expires_at
+            for parents in Execution.objects.filter(id__in=[execution.parent_id]).values_list("purge_at", flat=True):
+                purge_at = max(purge_at, parents) if purge_at and parents else None
+            Execution.objects.filter(id=execution.id).update(purge_at=purge_at)
+            if execution.keyed:
+                keys.follow_locked([execution.id])
+            if execution.has_children:
+                _pass_down(execution.id, purge_at)
 
 
 def _pass_down(root_id: UUID, root_purge_at: datetime | None) -> None:
@@ -34,15 +35,39 @@ def _pass_down(root_id: UUID, root_purge_at: datetime | None) -> None:
     while pending:
         parent_id, floor = pending.pop()
         children = Execution.objects.filter(parent_id=parent_id)
-        expiring = children.filter(expires_at__isnull=False, on_hold=False)
-        expiring.update(purge_at=Greatest("expires_at", Value(floor, DateTimeField())) if floor else None)
+        later = Greatest("expires_at", Value(floor, DateTimeField()))
+        # Running children are written too: their locks keep one that ends just now from reading the old floor.
+        children.update(purge_at=Case(When(expires_at__isnull=False, on_hold=False, then=later)) if floor else None)
         pending += children.filter(has_children=True).values_list("id", "purge_at")
 
 
+def holds(execution_ids: Collection[UUID]) -> dict[UUID, UUID]:
+    """For each of these executions that a hold keeps, the one that is on hold: itself or an ancestor."""
+    found, reached = {}, {execution_id: execution_id for execution_id in execution_ids}
+    while reached:
+        level = Execution.objects.filter(id__in=set(reached.values())).values_list("id", "on_hold", "parent_id")
+        held = {row_id for row_id, on_hold, _ in level if on_hold}
+        parents = {row_id: parent_id for row_id, on_hold, parent_id in level if parent_id and not on_hold}
+        found |= {start: at for start, at in reached.items() if at in held}
+        reached = {start: parents[at] for start, at in reached.items() if at in parents}
+    return found
+
+
 def remove(execution_ids: Collection[UUID]) -> None:
-    """Delete executions with every row that belongs to them. The caller holds their locks."""
+    """Delete ended executions with every row that belongs to them. The caller holds their locks."""
+    if not execution_ids:
+        return
+    # Their aftermath may not have run, and afterwards nothing would start their keys' and children's expiry.
+    keys.follow_locked(execution_ids, only_unfinished=True)
+    waiting = Execution.objects.filter(parent_id__in=execution_ids, purge_at=None).exclude(id__in=execution_ids)
+    orphans = list(waiting.order_by("id").values_list("id", flat=True))
+
+    # A key that outlives its execution needs only its digest; the readable form came from the input.
+    IdempotencyKey.objects.filter(kind=keys.FUNCTION, execution_id__in=execution_ids).update(key="")
     for relation in Execution._meta.related_objects:
         if relation.on_delete is CASCADE and isinstance(relation.related_model, type):
             relation.related_model._base_manager.filter(execution_id__in=execution_ids).delete()
     marks = ", ".join(["%s"] * len(execution_ids))
-    sql.run(f"DELETE FROM {Execution._meta.db_table} WHERE id IN ({marks or 'NULL'})", list(execution_ids))
+    sql.run(f"DELETE FROM {Execution._meta.db_table} WHERE id IN ({marks})", list(execution_ids))
+    for orphan in orphans:
+        refresh(orphan)

@@ -1,52 +1,19 @@
-"""Idempotency keys: taking one from an event, and the keys that guard a function's starts."""
+"""The idempotency keys that guard a function's starts, and what becomes of any key when its data must go."""
 
-import hashlib
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Collection
 from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
-import jmespath
-from django.db.models import F
-from jmespath.exceptions import JMESPathError
+from django.db.models import F, QuerySet
 
-from executions.engine import payloads, sql, store
-from executions.engine.errors import Invalid, NotFound
+from executions.engine import clock, sql
+from executions.engine.key_expressions import Key, extract
 from executions.models import Execution, FunctionVersion, IdempotencyKey
 
-_READABLE_CHARS = 500
+__all__ = ["FUNCTION", "erase", "extract", "follow", "follow_locked", "take"]
+
 FUNCTION = IdempotencyKey.Kind.FUNCTION
-
-
-class MissingKey(Invalid, ValueError):
-    """The event has no usable key. It must neither run unguarded nor count as a duplicate of another such event."""
-
-
-@dataclass(frozen=True)
-class Key:
-    readable: str
-    digest: str
-
-
-def extract(expression: str, event: Any) -> Key:
-    try:
-        value = jmespath.search(expression, event)
-        if _lacks_a_part(value):
-            raise MissingKey(f"The idempotency key {expression!r}, or a part of it, is missing, null or empty.")
-        text = payloads.dump(value, canonical=True)
-    except MissingKey:
-        raise
-    except (JMESPathError, TypeError, ValueError) as error:
-        raise MissingKey(f"The idempotency key {expression!r} cannot be taken from this event: {error}") from None
-    digest = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
-    return Key((value if isinstance(value, str) else text)[:_READABLE_CHARS], digest)
-
-
-def _lacks_a_part(value: Any) -> bool:
-    if isinstance(value, dict | list | tuple):
-        return not value or any(map(_lacks_a_part, value.values() if isinstance(value, dict) else value))
-    return value is None or (isinstance(value, str) and not value.strip())
 
 
 def take(version: FunctionVersion, key: Key, execution: Execution, now: datetime) -> IdempotencyKey | None:
@@ -69,6 +36,9 @@ def take(version: FunctionVersion, key: Key, execution: Execution, now: datetime
             continue
         if row.execution_id == execution.id:
             return None
+        if row.finished_at is None:  # or the aftermath of its execution's end is still to come
+            for first in Execution.objects.filter(id__in=[row.execution_id], ended_at__isnull=False):
+                _copy_state(row, first)
         if row.expires_at is None or row.expires_at > now:
             IdempotencyKey.objects.filter(id=row.id).update(duplicates=F("duplicates") + 1)
             return row
@@ -76,15 +46,36 @@ def take(version: FunctionVersion, key: Key, execution: Execution, now: datetime
 
 
 def follow(execution_id: UUID) -> None:
-    """Start the key's expiry when its execution ends, and call it off when that is retried."""
-    with suppress(NotFound), sql.atomic():
-        execution = store.execution(execution_id, lock=True)
-        for row in IdempotencyKey.objects.filter(kind=FUNCTION, execution_id=execution_id):
-            expires_at = execution.expires_at
-            if execution.ended_at and row.expires_after:
-                expires_at = execution.ended_at + timedelta(seconds=row.expires_after)
-            IdempotencyKey.objects.filter(id=row.id).update(
-                finished_at=execution.ended_at,
-                expires_at=expires_at,
-                outcome={"version": execution.version, "status": execution.status},
-            )
+    """Start the key's expiry when its execution ends, and call it off when that is retried or put on hold."""
+    with sql.atomic():
+        follow_locked(list(Execution.objects.select_for_update().filter(id=execution_id).values_list("id", flat=True)))
+
+
+def follow_locked(execution_ids: Collection[UUID], *, only_unfinished: bool = False) -> None:
+    """`follow`, for executions that the caller has locked."""
+    rows = IdempotencyKey.objects.filter(kind=FUNCTION, execution_id__in=execution_ids).select_related("execution")
+    for row in rows.filter(expires_at=None) if only_unfinished else rows:
+        assert row.execution is not None
+        _copy_state(row, row.execution)
+        IdempotencyKey.objects.filter(id=row.id).update(
+            finished_at=row.finished_at, expires_at=row.expires_at, outcome=row.outcome
+        )
+
+
+def _copy_state(row: IdempotencyKey, execution: Execution) -> None:
+    row.finished_at = execution.ended_at
+    row.outcome = {"version": execution.version, "status": execution.status}
+    if execution.ended_at and row.expires_after:
+        row.expires_at = execution.ended_at + timedelta(seconds=row.expires_after)
+    else:
+        row.expires_at = None if execution.on_hold else execution.expires_at
+
+
+def erase(rows: "QuerySet[IdempotencyKey]") -> None:
+    """Leave only the hashes. Work in progress counts as done, or a redelivery would bring its data back."""
+    now = clock.now()
+    unfinished = rows.exclude(kind=FUNCTION).filter(finished_at=None)
+    for seconds in set(unfinished.values_list("expires_after", flat=True)):
+        expires_at = now + timedelta(seconds=seconds) if seconds else F("expires_at")
+        unfinished.filter(expires_after=seconds).update(finished_at=now, expires_at=expires_at)
+    rows.update(key="", result=None, unstored="", holder=None, held_until=None, erased=True)

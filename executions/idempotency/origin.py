@@ -1,0 +1,20 @@
+"""The execution that this process is invoking, so that erasing it finds the keys that it took.
+
+A sandbox runs one invocation at a time. A context variable would not reach the threads that a handler starts.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from uuid import UUID
+
+execution_id: UUID | None = None
+
+
+@contextmanager
+def invoking(invoked: UUID) -> Iterator[None]:
+    global execution_id
+    execution_id = invoked
+    try:
+        yield
+    finally:
+        execution_id = None

@@ -1,0 +1,130 @@
+"""One database connection for all of a process's keys.
+
+A thread that does slow work, or waits for a duplicate, then holds no connection of its own. This one is closed when it
+has been idle for a second, and reopened, with its advisory locks, if the server drops it.
+"""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from django.db import Error, InterfaceError, OperationalError, connections
+from psycopg.errors import LockNotAvailable
+
+from executions.engine import sql
+
+T = TypeVar("T")
+_TICK_SECONDS = 1
+# It waits only briefly for a lock, because other threads wait for it. And PostgreSQL must notice a vanished machine.
+_POSTGRES_SESSION = {
+    "lock_timeout": "50ms",
+    "tcp_keepalives_idle": "5",
+    "tcp_keepalives_interval": "2",
+    "tcp_keepalives_count": "3",
+    "tcp_user_timeout": "11s",
+}
+
+
+def is_busy(error: Exception) -> bool:
+    """Whether the database only gave up waiting for another transaction."""
+    cause = error.__cause__
+    return isinstance(cause, LockNotAvailable) or getattr(cause, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+
+
+class _SideConnection:
+    def __init__(self) -> None:
+        self.advisory_locks: set[int] = set()
+        self._turn = threading.RLock()
+        self._wrapper: Any = None
+        self._kept = False
+        self._used_at = 0.0
+
+    def call(self, action: Callable[[], T]) -> T:
+        """Run an action that is safe to repeat, with this as the thread's default connection."""
+        with self._turn:
+            own = connections["default"]
+            try:
+                return self._run(action)
+            except (OperationalError, InterfaceError):
+                if self._wrapper is None or self._wrapper.is_usable():
+                    raise
+                self._close()
+                return self._run(action)
+            finally:
+                connections["default"] = own
+                self._used_at = time.monotonic()
+
+    def _run(self, action: Callable[[], T]) -> T:
+        if self._wrapper is None:
+            self._open()
+        connections["default"] = self._wrapper
+        return action()
+
+    def _open(self) -> None:
+        wrapper = connections["default"] = connections.create_connection("default")
+        wrapper.inc_thread_sharing()
+        options = {name: value for name, value in wrapper.settings_dict["OPTIONS"].items() if name != "pool"}
+        wrapper.settings_dict = wrapper.settings_dict | {"OPTIONS": options, "CONN_HEALTH_CHECKS": False}
+        if sql.is_postgres():
+            sql.run("SELECT " + ", ".join(f"set_config('{n}', '{v}', false)" for n, v in _POSTGRES_SESSION.items()))
+            sql.run("SELECT pg_advisory_lock_shared(unnest(%s::bigint[]))", [list(self.advisory_locks)])
+        else:
+            options["timeout"] = 1
+            wrapper.ensure_connection()
+        self._wrapper = wrapper
+        if not self._kept:
+            self._kept = True
+            threading.Thread(target=self._keep, name="idempotency-keys", daemon=True).start()
+
+    def _close(self) -> None:
+        if self._wrapper is not None:
+            with suppress(Error):
+                self._wrapper.close()
+            self._wrapper = None
+
+    def _keep(self) -> None:
+        while True:
+            time.sleep(_TICK_SECONDS)
+            with self._turn, suppress(Error):
+                if self.advisory_locks:
+                    self.call(lambda: sql.run("SELECT 1"))
+                elif time.monotonic() - self._used_at > _TICK_SECONDS:
+                    self._close()
+                    self._kept = False
+                    return
+
+    def before_fork(self) -> None:
+        """SQLite loses track of its file locks in a child that inherits an open connection."""
+        self._turn.acquire()
+        if not self.advisory_locks:
+            self._close()
+
+    def after_fork_in_parent(self) -> None:
+        self._turn.release()
+
+    def after_fork_in_child(self) -> None:
+        if self._wrapper is not None:
+            os.close(self._wrapper.connection.fileno())  # or the parent's locks would outlive the parent
+        self.advisory_locks.clear()
+        self._turn, self._wrapper, self._kept = threading.RLock(), None, False
+
+
+_side = _SideConnection()
+call, advisory_locks = _side.call, _side.advisory_locks
+os.register_at_fork(
+    before=_side.before_fork, after_in_parent=_side.after_fork_in_parent, after_in_child=_side.after_fork_in_child
+)
+
+
+def insist(action: Callable[[], T], *, through_outages: bool) -> T:
+    """`call`, repeated for as long as the database is busy or, with `through_outages`, away."""
+    while True:
+        try:
+            return call(action)
+        except (OperationalError, InterfaceError) as error:
+            if not (through_outages or is_busy(error)):
+                raise
+            time.sleep(0.02 if is_busy(error) else 0.5)
