@@ -205,7 +205,7 @@ class Migration(migrations.Migration):
             name='IdempotencyKey',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('kind', models.CharField(choices=[('function', 'Function'), ('decorator', 'Decorator'), ('powertools', 'Powertools')], max_length=10)),
+                ('kind', models.CharField(choices=[('function', 'Durable function'), ('decorator', '@idempotent'), ('powertools', 'Powertools')], max_length=10)),
                 ('scope', models.CharField(max_length=300)),
                 ('digest', models.CharField(max_length=64)),
                 ('key', executions.models.fields.ExactTextField(default='')),
@@ -215,6 +215,12 @@ class Migration(migrations.Migration):
                 ('expires_at', models.DateTimeField(null=True)),
                 ('duplicates', models.IntegerField(default=0)),
                 ('outcome', executions.models.fields.JsonTextField(null=True)),
+                ('holder', models.BigIntegerField(null=True)),
+                ('held_until', models.DateTimeField(null=True)),
+                ('fingerprints', executions.models.fields.JsonTextField(null=True)),
+                ('result', executions.models.fields.ExactTextField(null=True)),
+                ('unstored', executions.models.fields.ExactTextField(default='')),
+                ('erased', models.BooleanField(default=False)),
                 ('execution', models.ForeignKey(db_constraint=False, db_index=False, null=True, on_delete=django.db.models.deletion.DO_NOTHING, related_name='keys', to='executions.execution')),
             ],
         ),
@@ -323,6 +329,29 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='Purge',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('requested_by', models.CharField(max_length=200)),
+                ('requested_at', models.DateTimeField()),
+                ('functions', executions.models.fields.JsonTextField(null=True)),
+                ('executions', models.IntegerField()),
+                ('keys', models.IntegerField()),
+                ('finished_at', models.DateTimeField(null=True)),
+            ],
+            options={
+                'indexes': [models.Index(condition=models.Q(('finished_at', None)), fields=['id'], name='durable_purge_open')],
+            },
+        ),
+        migrations.CreateModel(
+            name='ResultCopy',
+            fields=[
+                ('pk', models.CompositePrimaryKey('execution_id', 'key_id', blank=True, editable=False, primary_key=True, serialize=False)),
+                ('execution', models.ForeignKey(db_constraint=False, db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='result_copies', to='executions.execution')),
+                ('key', models.ForeignKey(db_constraint=False, db_index=False, on_delete=django.db.models.deletion.DO_NOTHING, to='executions.idempotencykey')),
+            ],
+        ),
+        migrations.CreateModel(
             name='SearchField',
             fields=[
                 ('pk', models.CompositePrimaryKey('execution_id', 'field', 'value', blank=True, editable=False, primary_key=True, serialize=False)),
@@ -411,6 +440,10 @@ class Migration(migrations.Migration):
             model_name='idempotencykey',
             index=models.Index(condition=models.Q(('expires_at__isnull', False)), fields=['expires_at'], name='durable_key_expiry'),
         ),
+        migrations.AddIndex(
+            model_name='idempotencykey',
+            index=models.Index(condition=models.Q(('holder__isnull', False)), fields=['created_at'], name='durable_key_held'),
+        ),
         migrations.AddConstraint(
             model_name='idempotencykey',
             constraint=models.UniqueConstraint(fields=('digest', 'scope', 'kind'), name='durable_key'),
@@ -430,6 +463,10 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name='operation',
             index=models.Index(condition=models.Q(('child__isnull', False)), fields=['child'], name='durable_operation_child'),
+        ),
+        migrations.AddIndex(
+            model_name='resultcopy',
+            index=models.Index(fields=['key'], name='durable_copy_key'),
         ),
         migrations.AddIndex(
             model_name='searchfield',
