@@ -15,8 +15,9 @@ logger = logging.getLogger(__name__)
 def start(keys: Iterable[tuple[str, str]], concurrency: int, on_hint: Callable[[str, str], None]) -> None:
     """It runs on a thread of its own, and is not stopped: hints that it holds at exit are lost without harm."""
     app = celery()
+    app.set_default()  # where the pool's threads look tasks up; no other app's tasks run in this process
     names = [queue_name(*key) for key in keys]
-    app.conf.task_queues = [Queue(name, Exchange(""), routing_key=name) for name in names]
+    app.conf.task_queues = [Queue(name, Exchange(""), routing_key=name, no_declare=True) for name in names]
     app.conf.task_default_queue = names[-1]
 
     @app.task(name=WAKE, shared=False)

@@ -19,7 +19,7 @@ from executions.models import Installation
 _MIGRATION_LOCK = 0x64757261  # any number that other users of advisory locks are unlikely to pick
 
 
-def prepare(*, migrate: bool = False) -> None:
+def prepare(*, migrate: bool = False, check_key: bool = True) -> None:
     """An empty database is always set up. One with older tables is migrated only if `migrate`."""
     try:
         connection.ensure_connection()
@@ -34,7 +34,8 @@ def prepare(*, migrate: bool = False) -> None:
             if not migrate and executor.loader.applied_migrations:
                 raise ImproperlyConfigured("The database needs migrating: run the `migrate` command.")
             call_command("migrate", interactive=False, verbosity=0)
-        _check_key()
+        if check_key:
+            _check_key()
 
 
 @contextmanager
