@@ -15,6 +15,7 @@ from executions.engine.errors import Invalid
 from executions.queries import paging
 
 Item = TypeVar("Item")
+AnyBody = TypeVar("AnyBody", bound="Body")
 
 
 class Request(HttpRequest):
@@ -77,14 +78,26 @@ class Reasoned(Body):
         return self.reason or ""
 
 
+def optional(kind: type[AnyBody]) -> AnyBody:
+    """The default of a body that may be left out."""
+    return kind.model_validate({})
+
+
+NO_REASON = optional(Reasoned)
+
+
 class Paging(Schema):
     cursor: str | None = Field(None, description="The `next` of the page before.")
     limit: int = Field(paging.DEFAULT_SIZE, ge=1, le=paging.LARGEST_SIZE)
 
     def of(
-        self, rows: QuerySet[Any, Any], order: str | tuple[str, ...], show: Callable[[Any], Any] = lambda row: row
+        self,
+        rows: QuerySet[Any, Any],
+        order: str | tuple[str, ...],
+        show: Callable[[Any], Any] = lambda row: row,
+        weigh: Callable[[Any], int] | None = None,
     ) -> paging.Page[Any]:
-        found = paging.page(rows, order, self.cursor, self.limit)
+        found = paging.page(rows, order, self.cursor, self.limit, weigh=weigh)
         return paging.Page([show(row) for row in found.items], found.next)
 
 

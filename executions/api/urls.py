@@ -1,5 +1,44 @@
-from django.urls import path
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
 
-from executions.api import health, v1
+from django.contrib.auth.decorators import login_not_required
+from django.db.transaction import non_atomic_requests
+from django.http import HttpRequest, HttpResponse
+from django.urls import path, re_path
+from django.views.decorators.cache import never_cache
+from django.views.decorators.csrf import csrf_exempt
+from django.views.generic import RedirectView
 
-urlpatterns = [path("healthz", health.healthz, name="healthz"), path("api/v1/", v1.api.urls)]
+from executions.api import health, problems, v1
+
+
+def _on_our_terms(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+    """Keeps a host project's sign-in, cache and request transaction off the view, and gives a 405 our shape."""
+
+    @wraps(view)
+    def answer(request: HttpRequest, **arguments: Any) -> HttpResponse:
+        response = view(request, **arguments)
+        if response.status_code == 405:
+            allowed = ", ".join(sorted(response["Allow"].split(", ")))
+            response = problems.problem(405, "MethodNotAllowed", f"This route takes {allowed}.")
+            response["Allow"] = allowed
+        return response
+
+    return login_not_required(non_atomic_requests(csrf_exempt(never_cache(answer))))
+
+
+def _no_such_route(request: HttpRequest) -> HttpResponse:
+    return problems.problem(404, "NotFound", f"There is no route {request.path[:200]!r}. See openapi.json.")
+
+
+_routes, _app, _namespace = v1.api.urls
+_own: list[Any] = [
+    path("healthz", health.healthz, name="healthz"),
+    path("api/v1/", RedirectView.as_view(pattern_name="durable:api:openapi-view"), name="api-docs"),
+]
+_unknown = re_path(r"^api/v1/", _no_such_route, name="api-unknown")
+for _route in (*_own, *_routes, _unknown):
+    _route.callback = _on_our_terms(_route.callback)
+
+urlpatterns = [*_own, path("api/v1/", (_routes, _app, _namespace)), _unknown]

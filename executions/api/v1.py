@@ -9,7 +9,7 @@ from ninja.operation import Operation
 
 from executions.api import base, problems, wire
 
-ROUTERS: list[str] = []
+ROUTERS = ["executions", "control", "records", "callbacks", "jobs", "access"]
 
 
 class AdminApi(NinjaAPI):

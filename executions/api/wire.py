@@ -3,38 +3,20 @@
 import json
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any
-from uuid import UUID
 
 from django.http import HttpRequest
 from ninja.parser import Parser
 from ninja.renderers import BaseRenderer
-from pydantic_core import core_schema
 
 from executions.engine import payloads
 from executions.engine.errors import InvalidPayload
+from executions.queries.exact_json import Json, encode
 
-_PAYLOAD_MEMBERS = ("input", "result")
+_PAYLOAD_MEMBERS = ("input", "result")  # these reach a view as Json
 _PUNCTUATION = re.compile(r"[ \t\n\r]*([{}:,]?)[ \t\n\r]*")
 # It only finds where values end, so it leaves numbers as they are.
 _SCANNER = json.JSONDecoder(parse_int=len, parse_float=len)
-
-
-class Json:
-    """Any JSON value, as its text. Request members named `input` and `result` arrive as this."""
-
-    def __init__(self, text: str) -> None:
-        self.text = text
-
-    @classmethod
-    def of(cls, value: Any) -> "Json":
-        """For a value from `queries.values`."""
-        return cls(payloads.dump(value))
-
-    @classmethod
-    def __get_pydantic_core_schema__(cls, *_: Any) -> core_schema.CoreSchema:
-        return core_schema.any_schema()
 
 
 @dataclass
@@ -90,20 +72,3 @@ class ExactRenderer(BaseRenderer):
 
     def render(self, request: HttpRequest, data: Any, *, response_status: int) -> bytes:
         return encode(data)
-
-
-def encode(data: Any) -> bytes:
-    # A lone surrogate becomes its JSON escape.
-    return _text(data).encode(errors="backslashreplace")
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, Json):
-        return value.text
-    if isinstance(value, dict):
-        return "{" + ", ".join([f"{_text(str(name))}: {_text(item)}" for name, item in value.items()]) + "}"
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join([_text(item) for item in value]) + "]"
-    if isinstance(value, datetime):
-        value = value.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
-    return payloads.dump(str(value) if isinstance(value, UUID) else value)

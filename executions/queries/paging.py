@@ -1,5 +1,6 @@
 """Keyset paging. A cursor holds the last row's sort key, so rows that come or go cause no skip and no repeat."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -12,6 +13,8 @@ from executions.engine.errors import Invalid
 Row = TypeVar("Row")
 DEFAULT_SIZE, LARGEST_SIZE = 100, 1000
 CURSOR_SECONDS = 24 * 3600
+PAGE_CHARS = 8 * 1024 * 1024
+_HEAVY_ROWS_AT_ONCE = 25
 
 
 class BadCursor(Invalid):
@@ -25,21 +28,38 @@ class Page(Generic[Row]):
 
 
 def page(
-    rows: QuerySet[Any, Row], order: str | tuple[str, ...], cursor: str | None = None, limit: int = DEFAULT_SIZE
+    rows: QuerySet[Any, Row],
+    order: str | tuple[str, ...],
+    cursor: str | None = None,
+    limit: int = DEFAULT_SIZE,
+    *,
+    weigh: Callable[[Row], int] | None = None,
 ) -> Page[Row]:
-    """`order` is as for `order_by`: columns that are never null and that together are unique among the rows."""
+    """`order` is as for `order_by`: columns that are never null and that together are unique among the rows.
+
+    For rows that hold payloads, `weigh` gives their size, and a page ends early once it is heavy.
+    """
     if not 1 <= limit <= LARGEST_SIZE:
         raise Invalid(f"The limit must be from 1 to {LARGEST_SIZE:,}.")
     order = (order,) if isinstance(order, str) else order
     purpose = f"{rows.model._meta.label}:{','.join(order)}"
     if cursor and cursor.strip():
         rows = rows.filter(_after(order, read_cursor(cursor, purpose)))
-    found = list(rows.order_by(*order)[: limit + 1])
-    if len(found) <= limit:
-        return Page(found, None)
-    last = found[limit - 1] if isinstance(found[0], dict) else vars(found[limit - 1])
-    key = [last[name.removeprefix("-")] for name in order]  # type: ignore[index]
-    return Page(found[:limit], write_cursor([part if isinstance(part, int) else str(part) for part in key], purpose))
+    rows = rows.order_by(*order)[: limit + 1]
+    found: list[Row] = []
+    weight = 0
+    for row in rows.iterator(_HEAVY_ROWS_AT_ONCE) if weigh else rows:
+        if len(found) == limit or weight > PAGE_CHARS:
+            return Page(found, write_cursor(_key(found[-1], order), purpose))
+        found.append(row)
+        weight += weigh(row) if weigh else 0
+    return Page(found, None)
+
+
+def _key(row: Any, order: tuple[str, ...]) -> list[int | str]:
+    columns = row if isinstance(row, dict) else vars(row)
+    parts = [columns[name.removeprefix("-")] for name in order]
+    return [part if isinstance(part, int) else str(part) for part in parts]
 
 
 def write_cursor(position: Any, purpose: str) -> str:

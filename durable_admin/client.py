@@ -1,0 +1,178 @@
+"""A client for the admin API. It needs no Django settings and no database: only the address and a key's token."""
+
+import json
+import os
+import time
+import urllib.request
+from collections.abc import Iterator, Mapping
+from http.client import HTTPException
+from typing import Any
+from urllib.error import HTTPError
+from urllib.parse import quote, urlencode, urlsplit
+
+from executions.engine import payloads
+
+Record = dict[str, Any]
+Reference = Mapping[str, Any] | str  # a record, or its id
+_LONG_POLL_SECONDS = 25  # within what proxies usually allow
+_OUTAGE_SECONDS = 60
+
+
+class ApiError(Exception):
+    """A refusal. `code` is its kind, such as NameTaken or CallbackClosed. `status` is None if there was no reply."""
+
+    def __init__(self, detail: str, status: int | None = None, code: str = "Unreachable") -> None:
+        super().__init__(detail)
+        self.status, self.code = status, code
+
+
+class ExecutionFailed(Exception):
+    """It ended as FAILED, TIMED_OUT or STOPPED. `execution` is its record."""
+
+    def __init__(self, execution: Record) -> None:
+        super().__init__(execution)
+        self.execution = execution
+
+    def __str__(self) -> str:
+        return f"{self.execution['function']} ended as {self.execution['status']}: {self.execution['explanation']}"
+
+
+class Client:
+    """Methods return the API's JSON as dictionaries. Their keyword options are the fields of the route's body."""
+
+    ApiError, ExecutionFailed = ApiError, ExecutionFailed
+
+    def __init__(self, url: str | None = None, token: str | None = None, *, timeout: float = 30) -> None:
+        """The defaults are DURABLE_URL and DURABLE_TOKEN. `timeout` is how long a request may take."""
+        url = (url or os.environ.get("DURABLE_URL") or "http://127.0.0.1:8000").strip()
+        self._token = (token or os.environ.get("DURABLE_TOKEN", "")).strip()
+        if urlsplit(url).scheme not in ("http", "https"):
+            raise ValueError(f"The address must start with http:// or https://, not {url!r}.")
+        if not self._token:
+            raise ValueError("Give a token, or set DURABLE_TOKEN. `durable-admin create_key` makes one.")
+        self.url, self.timeout = url.rstrip("/").removesuffix("/api/v1"), timeout
+
+    def start(self, function: str, input: Any = payloads.ABSENT, **options: Any) -> Record:
+        """With `name=`, calling again starts nothing new, so it is safe to repeat after an error."""
+        return self.request("POST", f"/functions/{_part(function)}/executions", {"input": input, **options})
+
+    def run(self, function: str, input: Any = payloads.ABSENT, *, timeout: float | None = None, **options: Any) -> Any:
+        """`start`, then `result`."""
+        return self.result(self.start(function, input, **options), timeout)
+
+    def get(self, execution: Reference) -> Record:
+        return self.request("GET", f"/executions/{_part(execution)}")
+
+    def wait(self, execution: Reference, timeout: float | None = None) -> Record:
+        """The execution once it has ended. It rides out a restart of the server, and raises TimeoutError."""
+        if isinstance(execution, Mapping) and execution.get("gone"):
+            return dict(execution)
+        began = answered = time.monotonic()
+        while True:
+            left = _LONG_POLL_SECONDS if timeout is None else began + timeout - time.monotonic()
+            poll = round(min(max(left, 0), _LONG_POLL_SECONDS), 3)
+            try:
+                record = self.request("GET", f"/executions/{_part(execution)}", wait=poll)
+            except ApiError as error:
+                passing = error.status in (None, 502, 503, 504)
+                if not passing or left <= 0 or time.monotonic() - answered > _OUTAGE_SECONDS:
+                    raise
+                time.sleep(min(0.5, left))
+                continue
+            answered = time.monotonic()
+            if record["ended_at"]:
+                return record
+            if timeout is not None and answered >= began + timeout:
+                raise TimeoutError(f"Execution {record['id']} is still {record['status']}. {record['explanation']}")
+
+    def result(self, execution: Reference, timeout: float | None = None) -> Any:
+        """What the handler returned; None for a duplicate whose result has passed retention."""
+        record = self.wait(execution, timeout)
+        if record["gone"]:
+            return None
+        if record["status"] != "SUCCEEDED":
+            raise ExecutionFailed(record)
+        if record["redacted"]:
+            raise ApiError("The execution succeeded, but this key may not see its result.", 403, "Forbidden")
+        return record["result"]
+
+    def executions(self, **filters: Any) -> Iterator[Record]:
+        return self.items("/executions", **filters)
+
+    def operations(self, execution: Reference) -> Iterator[Record]:
+        return self.items(f"/executions/{_part(execution)}/operations")
+
+    def stop(self, execution: Reference, reason: str = "", **options: Any) -> Record:
+        return self._act(execution, "stop", reason, options)
+
+    def retry(self, execution: Reference, reason: str = "", **options: Any) -> Record:
+        return self._act(execution, "retry", reason, options)
+
+    def pause(self, execution: Reference, reason: str = "", **options: Any) -> Record:
+        return self._act(execution, "pause", reason, options)
+
+    def resume(self, execution: Reference, reason: str = "") -> Record:
+        return self._act(execution, "resume", reason, {})
+
+    def wake(self, execution: Reference, reason: str = "", **options: Any) -> Record:
+        return self._act(execution, "wake", reason, options)
+
+    def delete(self, execution: Reference, reason: str = "") -> None:
+        self.request("DELETE", f"/executions/{_part(execution)}", reason=reason)
+
+    def callbacks(self, execution: Reference | None = None) -> Iterator[Record]:
+        """The waiting ones, most urgent first."""
+        return self.items("/callbacks", execution=execution and _part(execution))
+
+    def succeed(self, callback: Reference, result: Any = payloads.ABSENT, comment: str = "") -> Record:
+        """The handler gets the result's JSON text. For an approval, it is the form's values."""
+        return self.request("POST", f"/callbacks/{_part(callback)}/succeed", {"result": result, "comment": comment})
+
+    def fail(self, callback: Reference, message: str = "", type: str = "Rejected") -> Record:
+        error = {"type": type, "message": message}
+        return self.request("POST", f"/callbacks/{_part(callback)}/fail", {"error": error})
+
+    def heartbeat(self, callback: Reference) -> Record:
+        return self.request("POST", f"/callbacks/{_part(callback)}/heartbeat")
+
+    def items(self, path: str, **query: Any) -> Iterator[Record]:
+        """Every item of a list, fetching pages as they are needed."""
+        while True:
+            page = self.request("GET", path, **query)
+            yield from page["items"]
+            if not page["next"]:
+                return
+            query["cursor"] = page["next"]
+
+    def request(self, method: str, path: str, body: Mapping[str, Any] | None = None, **query: Any) -> Any:
+        """Any route, by its path under /api/v1."""
+        given = urlencode({name: value for name, value in query.items() if value is not None}, doseq=True)
+        members = {name: value for name, value in (body or {}).items() if value is not payloads.ABSENT}
+        data = None if method == "GET" else payloads.dump(members).encode(errors="backslashreplace")
+        request = urllib.request.Request(f"{self.url}/api/v1{path}?{given}".removesuffix("?"), data, method=method)
+        request.add_header("Content-Type", "application/json")
+        # A redirect must not take the token elsewhere.
+        request.add_unredirected_header("Authorization", f"Bearer {self._token}")
+        try:
+            with urllib.request.urlopen(request, timeout=self.timeout + query.get("wait", 0)) as reply:
+                content = reply.read()
+        except HTTPError as error:
+            raise _refusal(error) from None
+        except (OSError, HTTPException) as error:
+            raise ApiError(f"No answer from {self.url}: {getattr(error, 'reason', error)}") from error
+        return json.loads(content) if content else None
+
+    def _act(self, execution: Reference, act: str, reason: str, options: Record) -> Record:
+        return self.request("POST", f"/executions/{_part(execution)}/{act}", {"reason": reason, **options})
+
+
+def _part(reference: Reference) -> str:
+    return quote(str(reference["id"] if isinstance(reference, Mapping) else reference), safe="")
+
+
+def _refusal(error: HTTPError) -> ApiError:
+    with error:
+        if error.headers.get_content_type() != "application/problem+json":
+            return ApiError(f"{error.url} answered {error.code} {error.reason}.", error.code, "UnexpectedReply")
+        problem = json.load(error)
+    return ApiError(problem["detail"], error.code, problem["code"])

@@ -1,0 +1,148 @@
+"""What an operator can do to one execution. Each replies with the execution, or 409 if its status forbids the act."""
+
+from typing import Any
+
+from ninja import Field, Router, Schema
+
+from executions import models
+from executions.access import acts, lookup
+from executions.access.principal import Permission
+from executions.api import base, schemas
+from executions.engine import retry
+from executions.engine.errors import Invalid
+from executions.engine.retry_plan import Plan
+from executions.queries import records, values
+
+router = Router(tags=["Control"])
+_OPERATION = "An operation's id or, if no other has it, its name."
+
+
+class Stop(base.Reasoned):
+    kill: bool = Field(False, description="Kill a step that is running, instead of letting it finish.")
+    children: bool = Field(False, description="Also stop the executions that it invoked.")
+
+
+class Pause(base.Reasoned):
+    pause_deadline: bool = Field(False, description="The time spent paused does not count against its deadline.")
+
+
+class Wake(base.Reasoned):
+    operation: str | None = Field(None, description=f"{_OPERATION} Left out, every wait and backoff ends.")
+    only_retries: bool = Field(False, description="End backoffs, and leave waits alone.")
+
+
+class Extend(base.Reasoned):
+    seconds: int = Field(strict=True)
+
+
+class Retry(base.Reasoned):
+    dry_run: bool = Field(False, description="Reply with the plan, and change nothing.")
+    from_operation: str | None = Field(None, description=f"Re-run from here, discarding all after it. {_OPERATION}")
+    repeat_interrupted: bool = Field(False, description="At-most-once steps that were interrupted may run again.")
+    results: dict[str, Any] = Field({}, description="For an admin: results to record by hand, by step id or name.")
+    version: str | None = Field(None, description="Carry on under this version or alias, if it passes a replay check.")
+    revision: int | None = Field(None, description="A plan's `revision`: refuse if the execution has changed since.")
+
+
+class RetryPlan(Schema):
+    execution: str
+    revision: int
+    kept: list[schemas.OperationOutline] = Field(description="Replayed as recorded.")
+    again: list[schemas.OperationOutline] = Field(description="Run again, with their attempts reset.")
+    discarded: list[schemas.OperationOutline] = Field(description="Forgotten; run again if the handler gets there.")
+    reopened: list[schemas.OperationOutline] = Field(description="Contexts that are entered again.")
+    continued: list[schemas.OperationOutline] = Field(description="Carry on where they were.")
+    undecided: list[schemas.OperationOutline] = Field(description="Need `repeat_interrupted`, or one of `results`.")
+    repeats_nothing: bool
+    children: list["RetryPlan"] = Field(description="Failed children that are retried with it.")
+
+
+def _plan(plan: Plan) -> records.Record:
+    lists = ("kept", "again", "discarded", "reopened", "continued", "undecided")
+    return {name: [records.operation_outline(row) for row in getattr(plan, name)] for name in lists} | {
+        "execution": str(plan.execution.id),
+        "revision": plan.execution.revision,
+        "repeats_nothing": plan.repeats_nothing,
+        "children": [_plan(child) for child in plan.children],
+    }
+
+
+def _operation_id(execution: models.Execution, reference: str) -> str:
+    current = execution.operations.filter(discarded=False).values_list("id", flat=True)
+    if reference.isprintable() and current.filter(id=reference).exists():
+        return reference
+    named = list(current.filter(name=reference)[:2])
+    if len(named) != 1:
+        problem = "several operations named" if named else "no operation"
+        raise Invalid(f"This execution has {problem} {reference[:80]!r}. Give an id from its list of operations.")
+    return named[0]
+
+
+def _shown(request: base.Request, execution: models.Execution) -> records.Record:
+    return records.execution(execution, request.auth.sees_data)
+
+
+def _act(path: str, auth: base.Token = base.OPERATE) -> Any:
+    return router.post(f"/executions/{{id}}/{path}", auth=auth, response=schemas.Execution)
+
+
+@_act("stop")
+def stop_execution(request: base.Request, id: str, body: Stop = base.optional(Stop)) -> Any:
+    return _shown(request, acts.stop(request.auth, id, body.why, kill=body.kill, children=body.children))
+
+
+@_act("pause")
+def pause_execution(request: base.Request, id: str, body: Pause = base.optional(Pause)) -> Any:
+    return _shown(request, acts.pause(request.auth, id, body.why, pause_deadline=body.pause_deadline))
+
+
+@_act("resume")
+def resume_execution(request: base.Request, id: str, body: base.Reasoned = base.NO_REASON) -> Any:
+    return _shown(request, acts.resume(request.auth, id, body.why))
+
+
+@router.post("/executions/{id}/retry", auth=base.OPERATE, response=schemas.Execution | RetryPlan)
+def retry_execution(request: base.Request, id: str, body: Retry = base.optional(Retry)) -> Any:
+    """Retry in place. With `dry_run`, the reply is the plan."""
+    who = request.auth
+    execution = lookup.execution(who, id, Permission.ADMINISTER if body.results else Permission.OPERATE)
+    asked = retry.Request(
+        from_operation=None if body.from_operation is None else _operation_id(execution, body.from_operation),
+        repeat_interrupted=body.repeat_interrupted,
+        results={_operation_id(execution, step): values.as_step_result(value) for step, value in body.results.items()},
+        version=(body.version or "").strip() or None,
+        revision=body.revision,
+    )
+    if body.dry_run:
+        return _plan(acts.preview_retry(who, id, asked))
+    return _shown(request, acts.retry(who, id, body.why, asked))
+
+
+@_act("wake")
+def wake_execution(request: base.Request, id: str, body: Wake = base.optional(Wake)) -> Any:
+    """End a wait or a backoff early."""
+    who = request.auth
+    one = None if body.operation is None else _operation_id(lookup.execution(who, id), body.operation)
+    return _shown(request, acts.wake(who, id, body.why, operation_id=one, only_retries=body.only_retries))
+
+
+@_act("extend")
+def extend_deadline(request: base.Request, id: str, body: Extend) -> Any:
+    return _shown(request, acts.extend_deadline(request.auth, id, body.seconds, body.why))
+
+
+@_act("mark-handled")
+def mark_handled(request: base.Request, id: str, body: base.Reasoned = base.NO_REASON) -> Any:
+    """Take a failure off the overview."""
+    return _shown(request, acts.mark_handled(request.auth, id, body.why))
+
+
+@_act("hold", base.ADMINISTER)
+def hold_execution(request: base.Request, id: str, body: base.Reasoned = base.NO_REASON) -> Any:
+    """Keep it, and its children, past retention."""
+    return _shown(request, acts.set_hold(request.auth, id, True, body.why))
+
+
+@_act("release-hold", base.ADMINISTER)
+def release_hold(request: base.Request, id: str, body: base.Reasoned = base.NO_REASON) -> Any:
+    return _shown(request, acts.set_hold(request.auth, id, False, body.why))

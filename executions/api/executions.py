@@ -1,0 +1,58 @@
+"""Starting, finding and deleting executions."""
+
+from typing import Annotated, Any
+
+from ninja import Field, Query, Router, Status
+
+from executions.access import acts, lookup
+from executions.api import base, schemas
+from executions.engine import waiting
+from executions.queries import records
+from executions.queries.exact_json import Json
+
+router = Router(tags=["Executions"])
+LONGEST_WAIT = 300
+Wait = Annotated[float, Field(ge=0, le=LONGEST_WAIT, description="Hold the reply this many seconds, or until it ends.")]
+
+
+class Start(base.Reasoned):
+    name: str | None = Field(None, description="Unique within the function. Left out, it is the execution's id.")
+    input: Json | None = Field(None, description="Any JSON value. Left out, it is `{}`.")
+    tenant_id: str | None = None
+
+
+@router.post(
+    "/functions/{name}/executions", auth=base.OPERATE, response={201: schemas.Execution, 200: schemas.Execution}
+)
+def start_execution(request: base.Request, name: str, body: Start = base.optional(Start), wait: Wait = 0) -> Any:
+    """`name` may be `name:version`, `name:alias` or an ARN.
+
+    A duplicate, by name and input or by idempotency key, gets 200 and the first execution.
+    """
+    who, text = request.auth, body.input and body.input.text
+    started = acts.start(who, name, text, reason=body.why, name=body.name, tenant_id=body.tenant_id)
+    execution = started.execution
+    if wait and not execution.ended and not started.gone:
+        execution = waiting.until_ended(execution.id, wait)
+    return Status(201 if started.created else 200, records.execution(execution, who.sees_data, gone=started.gone))
+
+
+@router.get("/executions", auth=base.VIEW, response=base.Page[schemas.ExecutionSummary])
+def list_executions(request: base.Request, filters: Query[schemas.Filters], paging: Query[base.Paging]) -> Any:
+    """Newest first."""
+    who = request.auth
+    return paging.of(filters.executions(who), "-id", lambda row: records.summary(row, who.sees_data))
+
+
+@router.get("/executions/{id}", auth=base.VIEW, response=schemas.Execution)
+def get_execution(request: base.Request, id: str, wait: Wait = 0) -> Any:
+    execution = lookup.execution(request.auth, id)
+    if wait and not execution.ended:
+        execution = waiting.until_ended(execution.id, wait)
+    return records.execution(execution, request.auth.sees_data)
+
+
+@router.delete("/executions/{id}", auth=base.ADMINISTER, response={204: None})
+def delete_execution(request: base.Request, id: str, reason: str = "") -> None:
+    """409 unless it has ended."""
+    acts.delete(request.auth, id, reason)

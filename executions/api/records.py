@@ -1,0 +1,148 @@
+"""What is recorded of an execution: operations, history, logs and the audit trail."""
+
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from ninja import Field, Query, Router, Schema
+
+from executions import models
+from executions.access import lookup, trail
+from executions.access.principal import Principal
+from executions.api import base, schemas
+from executions.engine.errors import NotFound
+from executions.queries import attempts, records
+from executions.queries.exact_json import Json
+
+router = Router(tags=["Records"])
+
+
+class Attempt(Schema):
+    number: int | None
+    outcome: str = Field(description="STARTED, SUCCEEDED, FAILED or INTERRUPTED.")
+    started_at: datetime
+    ended_at: datetime | None
+    error: schemas.Error | None
+    by_hand: bool
+
+
+class OperationWithAttempts(schemas.Operation):
+    attempts: list[Attempt] = Field(description="A step's, oldest first.")
+
+
+class Event(Schema):
+    number: int
+    type: str = Field(description="Lambda's event type, such as StepSucceeded.")
+    at: datetime
+    operation: str | None
+    parent: str | None
+    name: str | None
+    sub_type: str | None
+    payload: Json
+    error: schemas.Error | None
+    details: Json
+
+
+class LogLine(Schema):
+    at: datetime
+    level: str
+    message: str
+    operation: str | None
+    attempt: int | None
+
+
+class AuditEntry(Schema):
+    id: int
+    at: datetime
+    actor: str = Field(description="A username, `key:NAME` or `system:…`.")
+    action: str
+    function: str | None
+    execution: UUID | None
+    reason: str | None
+    details: Json
+
+
+def _size(payload: str | None, error: object) -> int:
+    return len(payload or "") + len(str(error))
+
+
+@router.get("/executions/{id}/operations", auth=base.VIEW, response=base.Page[schemas.Operation])
+def list_operations(
+    request: base.Request,
+    id: str,
+    paging: Query[base.Paging],
+    status: models.OperationStatus | None = None,
+    parent: str | None = None,
+) -> Any:
+    """In the order of their first checkpoints. `parent` gives one context's operations."""
+    wanted = {name: value for name, value in (("status", status), ("parent_id", parent)) if value}
+    rows = lookup.execution(request.auth, id).operations.filter(discarded=False, **wanted)
+    return paging.of(
+        rows,
+        ("sequence", "id"),
+        lambda row: records.operation(row, request.auth.sees_data),
+        lambda row: _size(row.result, row.error),
+    )
+
+
+@router.get("/executions/{id}/operations/{operation_id}", auth=base.VIEW, response=OperationWithAttempts)
+def get_operation(request: base.Request, id: str, operation_id: str) -> Any:
+    execution, sees_data = lookup.execution(request.auth, id), request.auth.sees_data
+    row = execution.operations.filter(id=operation_id, discarded=False).first()
+    if row is None:
+        raise NotFound(f"This execution has no operation {operation_id[:80]!r}.")
+    tries = attempts.of_steps(execution, [row], errors=True)[row.id] if row.type == "STEP" else []
+    shown = [vars(each) | {"error": records.error(each.error) if sees_data else None} for each in tries]
+    return records.operation(row, sees_data) | {"attempts": shown}
+
+
+@router.get("/executions/{id}/history", auth=base.VIEW, response=base.Page[Event])
+def list_history(request: base.Request, id: str, paging: Query[base.Paging], newest_first: bool = False) -> Any:
+    return paging.of(
+        lookup.execution(request.auth, id).events.all(),
+        "-number" if newest_first else "number",
+        lambda row: records.event(row, request.auth.sees_data),
+        lambda row: _size(row.payload, row.error),
+    )
+
+
+@router.get("/executions/{id}/logs", auth=base.VIEW, response=base.Page[LogLine])
+def list_logs(request: base.Request, id: str, paging: Query[base.Paging], operation: str | None = None) -> Any:
+    """Oldest first. `operation` gives one step's lines."""
+    request.auth.require_data()
+    rows = lookup.execution(request.auth, id).logs.all()
+    return paging.of(
+        rows.filter(operation_id=operation) if operation else rows,
+        "id",
+        lambda row: vars(row) | {"operation": row.operation_id or None},
+        lambda row: len(row.message),
+    )
+
+
+def _entry(who: Principal, row: models.AuditEntry) -> records.Record:
+    return vars(row) | {
+        "function": row.function or None,
+        "execution": row.execution_id,
+        "reason": trail.reason(who, row) or None,
+        "details": Json.of(row.details or {}),
+    }
+
+
+@router.get("/executions/{id}/audit", auth=base.VIEW, response=base.Page[AuditEntry])
+def list_execution_audit(request: base.Request, id: str, paging: Query[base.Paging]) -> Any:
+    who = request.auth
+    return paging.of(trail.entries(who, execution_id=lookup.execution(who, id).id), "-id", lambda row: _entry(who, row))
+
+
+@router.get("/audit", auth=base.ADMINISTER, response=base.Page[AuditEntry])
+def list_audit(
+    request: base.Request,
+    paging: Query[base.Paging],
+    function: str = "",
+    actor: str = "",
+    action: str = "",
+    execution: UUID | None = None,
+) -> Any:
+    """Newest first. Entries outlive their executions."""
+    rows = trail.entries(request.auth, function=function, actor=actor, action=action, execution_id=execution)
+    return paging.of(rows, "-id", lambda row: _entry(request.auth, row))

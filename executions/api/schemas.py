@@ -1,0 +1,98 @@
+"""The shapes of executions and their parts, as `queries.records` gives them, and of the filters that select them."""
+
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from ninja import Field, Schema
+
+from executions.access import lookup
+from executions.access.principal import Principal
+from executions.models import OperationStatus, OperationType, Status, WaitingFor
+from executions.models.execution import ExecutionQuerySet
+from executions.queries import search
+from executions.queries.exact_json import Json
+
+
+class Error(Schema):
+    type: str | None
+    message: str | None
+    data: str | None
+    stack_trace: list[str] | None
+
+
+class ExecutionSummary(Schema):
+    id: UUID
+    arn: str
+    name: str
+    function: str
+    version: str
+    status: Status
+    started_at: datetime
+    ended_at: datetime | None
+    deadline: datetime | None = Field(description="Null while it is paused with the execution.")
+    parent: UUID | None
+    retries: int = Field(description="How often an operator has retried it.")
+    waiting_for: WaitingFor | None
+    waiting_since: datetime | None
+    step: str | None = Field(description="The operation where it waits or failed.")
+    error_type: str | None
+    handled: bool
+    on_hold: bool
+    purge_at: datetime | None
+
+
+class Execution(ExecutionSummary):
+    input: Json
+    result: Json
+    error: Error | None
+    state: str = Field(description="A stable word for why it is where it is, such as `retrying` or `no_worker`.")
+    explanation: str = Field(description="The same, as a sentence.")
+    search: dict[str, list[str]] = Field(description="The values of the function's search fields.")
+    timeout: int | None
+    execution_timeout: int | None
+    retention_days: int | None
+    redacted: bool = Field(description="This key may not see data, so input, result and error are null.")
+    gone: bool = Field(description="A duplicate of an execution that has passed retention: there is no result.")
+
+
+class OperationOutline(Schema):
+    id: str
+    parent: str | None
+    name: str | None
+    type: OperationType
+    status: OperationStatus
+
+
+class Operation(OperationOutline):
+    sub_type: str | None
+    started_at: datetime
+    ended_at: datetime | None
+    due_at: datetime | None = Field(description="A wait's end, a step's next attempt or a callback's timeout.")
+    attempt: int = Field(description="Attempts that have ended.")
+    at_most_once: bool
+    abandoned: bool = Field(description="Its map or parallel ended without waiting for it.")
+    callback: str | None
+    child: UUID | None
+    result: Json
+    error: Error | None
+
+
+class Filters(Schema):
+    function: str | None = None
+    version: str | None = None
+    status: list[str] | None = Field(None, description=f"Any of {', '.join(Status.values)}.")
+    q: str | None = Field(None, description="A name, id, ARN, error text, or a search field as `customer.id=42`.")
+    waiting_for: str | None = Field(None, description=f"{', '.join(WaitingFor.values)}, anything or nothing.")
+    since: str | None = Field(None, description="Started at or after: a date, a time or an age such as `24h`.")
+    until: str | None = Field(None, description="Started before.")
+    step: str | None = Field(None, description="The name of the operation where it waits or failed.")
+    error_type: str | None = None
+    handled: bool | None = None
+    overdue: bool | None = None
+    on_hold: bool | None = None
+    parent: str | None = Field(None, description="The id of the execution that invoked it.")
+
+    def executions(self, who: Principal) -> ExecutionQuerySet:
+        given: dict[str, Any] = self.model_dump()
+        return search.Filters.parse(given).apply(lookup.executions(who), sees_data=who.sees_data)
