@@ -2,10 +2,12 @@ from aws_durable_execution_sdk_python.config import StepConfig, StepSemantics
 from aws_durable_execution_sdk_python.retries import RetryPresets
 
 from durable_admin import durable_function, register
+from executions.access import acts
 from executions.engine import payloads
+from executions.engine.retry import Request
 from executions.runtime import registry
 from executions.runtime.inline import Inline
-from tests.support.runs import Run
+from tests.support.runs import ADMIN, Run
 
 NO_RETRY = StepConfig(retry_strategy=RetryPresets.none())
 AT_MOST_ONCE = StepConfig(retry_strategy=RetryPresets.none(), step_semantics=StepSemantics.AT_MOST_ONCE_PER_RETRY)
@@ -36,3 +38,13 @@ class Engine(Inline):
         run = Run.start(function, input, **options)
         self.run(run.id)
         return run
+
+    def retry(self, run, **request):
+        acts.retry(ADMIN, run.id, request=Request(**request))
+        self.run(run.id)
+
+    def answer(self, run, result=None):
+        """Approves its one waiting callback."""
+        (callback,) = run.callbacks
+        acts.succeed_callback(ADMIN, callback, result)
+        self.settle()

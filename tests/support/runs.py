@@ -73,3 +73,8 @@ class Run:
         """Waits for real processes to end it."""
         eventually(lambda: self.row.ended, seconds, f"execution {self.id} to end")
         return self
+
+
+def this_execution(context):
+    """The id of the execution that a handler's context belongs to."""
+    return context.execution_context.durable_execution_arn.rpartition("/")[2]

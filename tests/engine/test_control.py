@@ -1,0 +1,142 @@
+import time
+
+import pytest
+
+from executions.access import acts
+from executions.engine.errors import CallbackClosed, Conflict
+from tests.support.engine import AT_MOST_ONCE
+from tests.support.runs import ADMIN, Run, this_execution
+
+
+@pytest.fixture
+def calls():
+    return []
+
+
+@pytest.fixture(params=[None, AT_MOST_ONCE], ids=["at least once", "at most once"])
+def act_in_a_step(request, engine, calls):
+    """Starts an execution whose first step, while it runs, does something to that execution."""
+
+    def start(act):
+        @engine.function
+        def two_steps(event, context):
+            def first():
+                calls.append("first")
+                act(this_execution(context))
+                return "paid"
+
+            paid = context.run_in_child_context(lambda child: child.step(first, name="first", config=request.param))
+            context.step(lambda: calls.append("second"), name="second", config=request.param)
+            return paid
+
+        return engine.start("two_steps")
+
+    return start
+
+
+def test_a_stop_lets_the_running_step_finish_and_starts_no_other(engine, act_in_a_step, calls):
+    run = act_in_a_step(lambda execution: acts.stop(ADMIN, execution, "wrong order"))
+    assert (run.status, run.error["ErrorMessage"], calls) == ("STOPPED", "wrong order", ["first"])
+    assert (run.history[-1], run.result_of("first"), run.row.token) == ("ExecutionStopped", "paid", None)
+    assert "StepSucceeded" not in run.history
+
+    engine.retry(run)
+    assert (run.result, calls) == ("paid", ["first", "second"])
+    assert [run.history.count(kind) for kind in ("StepStarted", "StepSucceeded", "ContextStarted")] == [2, 2, 1]
+
+
+def test_a_retry_under_a_running_step_waits_for_it(act_in_a_step, engine, calls):
+    def stop_and_retry(execution):
+        acts.stop(ADMIN, execution)
+        acts.retry(ADMIN, execution)
+        calls.append(engine.claim())
+
+    run = act_in_a_step(stop_and_retry)
+    assert (run.result, calls) == ("paid", ["first", None, "second"])
+
+
+def test_a_pause_loses_no_result(engine, act_in_a_step, calls):
+    run = act_in_a_step(lambda execution: calls.append(acts.pause(ADMIN, execution).status))
+    assert (run.status, calls, run.operation("second")) == ("PAUSED", ["first", "PAUSING"], None)
+    assert run.history[-2:] == ["InvocationCompleted", "ExecutionPaused"]
+    acts.resume(ADMIN, run.id)
+    engine.settle()
+    assert (run.result, calls[2:]) == ("paid", ["second"])
+
+
+def test_a_resume_while_pausing_lets_the_invocation_go_on(act_in_a_step):
+    run = act_in_a_step(lambda execution: acts.pause(ADMIN, execution) and acts.resume(ADMIN, execution))
+    assert (run.result, run.row.invocations) == ("paid", 1)
+
+
+def test_no_step_starts_after_a_stop_that_came_between_steps(engine, calls):
+    @engine.function
+    def dawdles(event, context):
+        acts.stop(ADMIN, this_execution(context))
+        time.sleep(0.02)
+        context.step(lambda: calls.append("ran"))
+
+    run = engine.start("dawdles")
+    assert (run.status, calls, run.operations) == ("STOPPED", [], [])
+
+
+@pytest.fixture
+def sleeping(engine):
+    engine.function(lambda event, context: context.wait(100), name="sleeper", execution_timeout=1000)
+    return engine.start("sleeper")
+
+
+def test_a_wait_completes_during_a_pause_but_the_handler_does_not_run(engine, sleeping):
+    acts.pause(ADMIN, sleeping.id)
+    engine.advance(200)
+    assert (sleeping.status, sleeping.history[-1]) == ("PAUSED", "WaitSucceeded")
+    acts.resume(ADMIN, sleeping.id)
+    engine.settle()
+    assert sleeping.status == "SUCCEEDED"
+
+
+@pytest.mark.parametrize(("pause_deadline", "status"), [(False, "TIMED_OUT"), (True, "PAUSED")])
+def test_a_pause_holds_the_deadline_only_if_asked(engine, sleeping, pause_deadline, status):
+    acts.pause(ADMIN, sleeping.id, pause_deadline=pause_deadline)
+    engine.advance(5000)
+    assert sleeping.status == status
+
+
+def test_wake_ends_a_wait_early(engine, sleeping):
+    acts.wake(ADMIN, sleeping.id)
+    engine.settle()
+    assert sleeping.status == "SUCCEEDED"
+
+
+def test_an_extended_deadline_moves_its_callbacks_too(engine):
+    engine.function(lambda event, context: context.create_callback().result(), name="ask", execution_timeout=100)
+    run = engine.start("ask")
+    acts.extend_deadline(ADMIN, run.id, 100)
+    engine.advance(150)
+    assert (run.status, run.row.callbacks.get().closes_at) == ("RUNNING", run.row.deadline)
+    (callback,) = run.callbacks
+    engine.advance(60)
+    assert (run.status, run.callbacks) == ("TIMED_OUT", [])
+    with pytest.raises(CallbackClosed):
+        acts.succeed_callback(ADMIN, callback)
+
+
+@pytest.mark.parametrize(("children", "status"), [(False, "RUNNING"), (True, "STOPPED")])
+def test_stopping_a_parent_stops_its_descendants_only_if_asked(engine, sleeping, children, status):
+    engine.function(lambda depth, context: context.invoke("nest" if depth else "sleeper", depth - 1), name="nest")
+    run = engine.start("nest", 1)
+    acts.stop(ADMIN, run.id, children=children)
+    assert (run.children[0].status, run.children[0].children[0].status) == (status, status)
+
+
+@pytest.mark.parametrize("act", [acts.stop, acts.pause, acts.resume, acts.retry, acts.wake])
+def test_a_succeeded_execution_refuses(engine, act):
+    engine.function(lambda event, context: 1, name="one")
+    run = engine.start("one")
+    with pytest.raises(Conflict, match="SUCCEEDED"):
+        act(ADMIN, run.id)
+
+
+def test_a_stopped_execution_that_never_ran_is_not_claimed(engine, sleeping):
+    acts.stop(ADMIN, Run.start("sleeper").id)
+    assert engine.claim() is None

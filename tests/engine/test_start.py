@@ -1,0 +1,72 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from django.db import connection
+
+from executions import limits
+from executions.access import acts
+from executions.engine.errors import Invalid, NameTaken, NotFound
+from executions.models import AuditEntry, Event, Execution
+from tests.support.runs import ADMIN
+
+
+@pytest.fixture(autouse=True)
+def functions(engine):
+    for name in ("echo", "other"):
+        engine.function(lambda event, context: event, name=name)
+
+
+def test_the_same_name_and_input_give_the_same_execution():
+    first = acts.start(ADMIN, "echo", '{"a": 1, "b": [2.50]}', name="one")
+    again = acts.start(ADMIN, "echo", '\ufeff{ "b":[2.5],\r\n"a":1 }', name=" one ")
+    assert (first.created, again.created, again.execution.id) == (True, False, first.execution.id)
+    assert acts.start(ADMIN, "other", "{}", name="one").created
+
+
+@pytest.mark.parametrize("other", ["2", "true", '"1"'])
+def test_the_same_name_with_other_input_is_a_conflict(other):
+    acts.start(ADMIN, "echo", "1", name="one")
+    with pytest.raises(NameTaken, match="with other input"):
+        acts.start(ADMIN, "echo", other, name="one")
+
+
+def test_concurrent_starts_make_one_execution():
+    def start(number):
+        try:
+            return acts.start(ADMIN, "echo", str(number % 2), name="raced").created
+        except NameTaken:
+            return "conflict"
+        finally:
+            connection.close()
+
+    with ThreadPoolExecutor(12) as pool:
+        outcomes = list(pool.map(start, range(24)))
+    assert (outcomes.count(True), outcomes.count(False), outcomes.count("conflict")) == (1, 11, 12)
+    assert (Execution.objects.count(), Event.objects.count(), AuditEntry.objects.count()) == (1, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("function", "text", "name", "refusal", "cause"),
+    [
+        ("echo", "{'a': 1}", None, Invalid, "not valid JSON.*line 1 column 2"),
+        ("echo", "NaN", None, Invalid, "NaN is not a JSON value"),
+        ("echo", '"\x00"', None, Invalid, "NUL"),
+        ("echo", r'{"\ud800": 1}', None, Invalid, "lone surrogate"),
+        ("echo", "[" * 300 + "]" * 300, None, Invalid, "nested more than"),
+        ("echo", "[" * 100_000, None, Invalid, "nested more than"),
+        ("echo", '"' + "é" * (limits.INPUT_BYTES // 2) + '"', None, Invalid, "the limit is 6,291,456 bytes"),
+        ("echo", "{}", "has space", Invalid, "execution name"),
+        ("absent", "{}", None, NotFound, "no function named 'absent'"),
+        ("echo:7", "{}", None, NotFound, "no version or alias '7'"),
+        ("a b\x00", "{}", None, Invalid, "not a function name"),
+    ],
+    ids=lambda value: ascii(value)[:20],
+)
+def test_bad_input_names_its_cause_and_stores_nothing(function, text, name, refusal, cause):
+    with pytest.raises(refusal, match=cause):
+        acts.start(ADMIN, function, text, name=name)
+    assert not Execution.objects.exists()
+
+
+def test_no_input_is_an_empty_object_and_null_is_null(engine):
+    assert (engine.start("echo").result, engine.start("echo", None).result) == ({}, None)
