@@ -344,6 +344,17 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name='RequestReceipt',
+            fields=[
+                ('pk', models.CompositePrimaryKey('execution_id', 'slot', blank=True, editable=False, primary_key=True, serialize=False)),
+                ('slot', models.CharField(max_length=80)),
+                ('digest', models.CharField(max_length=64)),
+                ('answer', models.TextField(default='')),
+                ('at', models.DateTimeField()),
+                ('execution', models.ForeignKey(db_constraint=False, db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='request_receipts', to='executions.execution')),
+            ],
+        ),
+        migrations.CreateModel(
             name='ResultCopy',
             fields=[
                 ('pk', models.CompositePrimaryKey('execution_id', 'key_id', blank=True, editable=False, primary_key=True, serialize=False)),
