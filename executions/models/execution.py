@@ -7,6 +7,7 @@ from django.db.models import Q
 
 from executions import conf
 from executions.models.fields import ExactTextField
+from executions.models.function import LATEST
 
 
 class Status(models.TextChoices):
@@ -30,6 +31,10 @@ class WaitingFor(models.TextChoices):
     TIMER = "timer"
 
 
+# What the overview groups: a failure, or a step between attempts, that nobody has marked as handled.
+FAILING = Q(handled_at=None) & (Q(status__in=["FAILED", "TIMED_OUT"]) | Q(status="RUNNING", waiting_for="retry"))
+
+
 class ExecutionQuerySet(models.QuerySet["Execution"]):
     def retained(self, now: datetime) -> "ExecutionQuerySet":
         """What any door may show: past its retention an execution is gone, whether or not it has been purged."""
@@ -49,6 +54,7 @@ class Execution(models.Model):
     ended_at = models.DateTimeField(null=True)
     deadline = models.DateTimeField()
     retries = models.IntegerField(default=0)
+    moved_from = models.CharField(max_length=16, default="")  # its version before a retry on another, until it replays
 
     # The function's configuration when this execution started.
     timeout = models.IntegerField()
@@ -111,9 +117,28 @@ class Execution(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["name", "function"], name="durable_execution_name")]
+        # No index may hold a column that an ordinary checkpoint changes. Columns after `id` let a second filter, or a
+        # count, be answered without reading the rows. Migration 0002 adds PostgreSQL's indexes for text search.
         indexes = [
             models.Index(fields=["function", "id"], name="durable_execution_function"),
-            models.Index(fields=["status", "id"], name="durable_execution_status"),
+            models.Index(fields=["status", "id", "function", "version"], name="durable_execution_status"),
+            models.Index(
+                fields=["version", "function", "id"], name="durable_execution_version", condition=~Q(version=LATEST)
+            ),
+            models.Index(
+                fields=["waiting_for", "id", "function"],
+                name="durable_execution_waiting",
+                condition=Q(status="RUNNING", waiting_for__in=WaitingFor.values),
+            ),
+            models.Index(
+                fields=["id", "function", "current_name", "error_type", "status", "purge_at"],
+                name="durable_execution_failing",
+                condition=FAILING,
+            ),
+            models.Index(fields=["id"], name="durable_execution_on_hold", condition=Q(on_hold=True)),
+            models.Index(
+                fields=["function", "id"], name="durable_execution_held", condition=Q(paused_by_function=True)
+            ),
             models.Index(fields=["due_at"], name="durable_execution_due", condition=Q(due_at__isnull=False)),
             models.Index(
                 fields=["function", "version", "ready_at"],

@@ -1,13 +1,31 @@
 """What the text in the search box finds."""
 
 import re
+from typing import Any
 from uuid import UUID
 
-from django.db.models import Q
+from django.db.models import CharField, F, Q, Value
+from django.db.models.functions import Cast, Replace
+from django.db.models.lookups import Exact, IContains
 
 from executions.engine.start import search_text
-from executions.models import Function, SearchField
+from executions.models import Function, FunctionVersion, SearchField
 from executions.models.execution import ExecutionQuerySet
+from executions.models.fields import escape
+
+_ARN = re.compile(r"arn:.*/([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})", re.IGNORECASE)
+# The conditions of the indexes in migration 0002. A generated name is the id, and is found as one.
+_GENERATED_NAME = Exact(Replace("name", Value("-")), Replace(Cast("id", CharField()), Value("-")))
+_HAS_ERROR = ~Q(error_type="") | ~Q(error_message="")
+
+
+class _Holds(IContains):
+    """`icontains` as ILIKE. Django's UPPER(column) LIKE would use neither the column's index nor its statistics."""
+
+    def as_postgresql(self, compiler: Any, connection: Any) -> tuple[str, list[Any]]:
+        column, _ = compiler.compile(self.lhs)
+        pattern, parameters = self.process_rhs(compiler, connection)
+        return f"{column} ILIKE {pattern}", list(parameters)
 
 
 def functions_named(name: str) -> list[str]:
@@ -17,15 +35,32 @@ def functions_named(name: str) -> list[str]:
 
 
 def search(rows: ExecutionQuerySet, text: str, *, sees_data: bool) -> ExecutionQuerySet:
-    if arn := re.fullmatch(r"arn:.*/([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})", text, re.IGNORECASE):
+    if arn := _ARN.fullmatch(text):
         return rows.filter(id=UUID(arn[1]))
-    found = Q(name__icontains=text)
+    field, equals, value = text.partition("=")
+    if sees_data and equals and (fields := _declared(field.strip())):
+        values = {search_text(value), search_text(value.strip().strip("\"'"))}
+        return rows.filter(id__in=SearchField.objects.filter(field__in=fields, value__in=values).values("execution_id"))
+
+    found = Q(_Holds(F("name"), escape(text))) & ~Q(_GENERATED_NAME)
     if re.fullmatch(r"[0-9a-f]{8,32}", digits := text.replace("-", "").lower()):
         found |= Q(id__range=(UUID(digits.ljust(32, "0")), UUID(digits.ljust(32, "f"))))
     if sees_data:
-        found |= Q(error_type__icontains=text) | Q(error_message__icontains=text)
-        field, equals, value = text.partition("=")
-        if equals:
-            having = SearchField.objects.filter(field=field.strip(), value=search_text(value))
-            found |= Q(id__in=having.values("execution_id"))
+        found |= _HAS_ERROR & _error_holds(escape(text))
     return rows.filter(found)
+
+
+def _error_holds(text: str) -> Q:
+    found = Q(_Holds(F("error_type"), text)) | Q(_Holds(F("error_message"), text))
+    # As pages show an error, and so as it gets pasted.
+    if whole := re.fullmatch(r"([\w.]+): (.+)", text):
+        found |= Q(_Holds(F("error_type"), whole[1])) & Q(_Holds(F("error_message"), whole[2]))
+    return found
+
+
+def _declared(field: str) -> list[str]:
+    """The search fields of this name, in any case. One that the code has since dropped is still in older rows."""
+    declared = {name for names in FunctionVersion.objects.values_list("search", flat=True) for name in names}
+    if field in declared or SearchField.objects.filter(field=field).exists():
+        return [field]
+    return [name for name in declared if name.lower() == field.lower()]

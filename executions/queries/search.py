@@ -12,7 +12,7 @@ from django.db.models import Q
 from executions.engine import clock
 from executions.engine.errors import Forbidden, Invalid
 from executions.models import Execution, Status, WaitingFor
-from executions.models.execution import ExecutionQuerySet
+from executions.models.execution import FAILING, ExecutionQuerySet
 from executions.queries import matching, moments
 
 OVERDUE_AFTER = timedelta(seconds=30)
@@ -36,6 +36,7 @@ class Filters:
     until: datetime | None = None  # started before
     step: str = ""  # where it waits or failed
     error_type: str = ""
+    failing: bool | None = None  # failed, timed out or retrying a step, and not marked as handled
     handled: bool | None = None
     overdue: bool | None = None
     on_hold: bool | None = None
@@ -64,6 +65,7 @@ class Filters:
             until=until,
             step=text["step"],
             error_type=text["error_type"],
+            failing=_yes_or_no(text, "failing"),
             handled=_yes_or_no(text, "handled"),
             overdue=_yes_or_no(text, "overdue"),
             on_hold=_yes_or_no(text, "on_hold"),
@@ -91,6 +93,7 @@ class Filters:
             if text:
                 rows = rows.filter(**{column: "" if text == NONE else text})
         for condition, flag in (
+            (FAILING, self.failing),
             (Q(handled_at__isnull=False), self.handled),
             (overdue(clock.now()), self.overdue),
             (Q(on_hold=True), self.on_hold),
@@ -112,8 +115,10 @@ def overdue(now: datetime) -> Q:
 
 
 def waiting(kind: str) -> Q:
-    kinds = {"anything": WaitingFor.values, "nothing": [""]}.get(kind, [kind])
-    return Q(status=Status.RUNNING, waiting_for__in=kinds)
+    if kind == "nothing":
+        # The same rows as an empty `waiting_for`, said in the terms of the engine's own indexes.
+        return Q(status=Status.RUNNING) & (Q(token__isnull=False) | Q(token__isnull=True, ready_at__isnull=False))
+    return Q(status=Status.RUNNING, waiting_for__in=WaitingFor.values if kind == "anything" else [kind])
 
 
 def _text(parameters: Mapping[str, Any], name: str) -> str:

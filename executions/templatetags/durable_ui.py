@@ -9,6 +9,7 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from executions.engine import clock
+from executions.queries import durations
 from executions.templatetags.icons import PATHS
 
 register = template.Library()
@@ -70,7 +71,7 @@ def span(moment: datetime | None) -> str:
 
 @register.simple_tag
 def local_time(moment: datetime | None, style: str = "full") -> str:
-    """In the viewer's zone. The styles are full, date, minute and precise (the time of day with milliseconds)."""
+    """In the viewer's zone. The styles are full, date, minute, date-minute and precise (with milliseconds)."""
     return _time(moment, style, f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC") if moment else "–"
 
 
@@ -88,19 +89,7 @@ def _roughly(seconds: float) -> str:
 @register.filter
 def duration(length: timedelta | float | None) -> str:
     """A timedelta or seconds, as in "48 ms", "2.4 s" or "3 h 5 min"."""
-    if not isinstance(length, timedelta | int | float):
-        return "–"
-    seconds = max(0, length.total_seconds() if isinstance(length, timedelta) else length)
-    if 0 < seconds < 0.9995:
-        return f"{seconds * 1000:.0f} ms" if seconds >= 0.001 else "<1 ms"
-    if seconds < 59.5:
-        return f"{seconds:.2g} s"
-    rest, parts = round(seconds), []
-    for unit, size in _UNITS:
-        count, rest = divmod(rest, size)
-        if count or parts:
-            parts.append(f"{count} {unit}" if count else "")
-    return " ".join(parts[:2]).strip()
+    return durations.spoken(length) if isinstance(length, timedelta | int | float) else "–"
 
 
 @register.filter
