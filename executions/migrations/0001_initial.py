@@ -97,6 +97,7 @@ class Migration(migrations.Migration):
                 ('ended_at', models.DateTimeField(null=True)),
                 ('deadline', models.DateTimeField()),
                 ('retries', models.IntegerField(default=0)),
+                ('moved_from', models.CharField(default='', max_length=16)),
                 ('timeout', models.IntegerField()),
                 ('execution_timeout', models.IntegerField()),
                 ('retention_days', models.IntegerField()),
@@ -383,13 +384,50 @@ class Migration(migrations.Migration):
                 'indexes': [models.Index(fields=['account', 'at'], name='durable_sign_in_account'), models.Index(fields=['address', 'at'], name='durable_sign_in_address'), models.Index(fields=['at'], name='durable_sign_in_age')],
             },
         ),
+        migrations.CreateModel(
+            name='Tally',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('period', models.CharField(max_length=3)),
+                ('starts_at', models.DateTimeField()),
+                ('function', models.CharField(max_length=140)),
+                ('succeeded', models.IntegerField(default=0)),
+                ('failed', models.IntegerField(default=0)),
+                ('timed_out', models.IntegerField(default=0)),
+                ('stopped', models.IntegerField(default=0)),
+                ('durations', executions.models.fields.JsonTextField(default=dict)),
+            ],
+            options={
+                'constraints': [models.UniqueConstraint(fields=('period', 'starts_at', 'function'), name='durable_tally')],
+            },
+        ),
         migrations.AddIndex(
             model_name='execution',
             index=models.Index(fields=['function', 'id'], name='durable_execution_function'),
         ),
         migrations.AddIndex(
             model_name='execution',
-            index=models.Index(fields=['status', 'id'], name='durable_execution_status'),
+            index=models.Index(fields=['status', 'id', 'function', 'version'], name='durable_execution_status'),
+        ),
+        migrations.AddIndex(
+            model_name='execution',
+            index=models.Index(condition=models.Q(('version', '$LATEST'), _negated=True), fields=['version', 'function', 'id'], name='durable_execution_version'),
+        ),
+        migrations.AddIndex(
+            model_name='execution',
+            index=models.Index(condition=models.Q(('status', 'RUNNING'), ('waiting_for__in', ['retry', 'callback', 'invoke', 'timer'])), fields=['waiting_for', 'id', 'function'], name='durable_execution_waiting'),
+        ),
+        migrations.AddIndex(
+            model_name='execution',
+            index=models.Index(condition=models.Q(('handled_at', None), models.Q(('status__in', ['FAILED', 'TIMED_OUT']), models.Q(('status', 'RUNNING'), ('waiting_for', 'retry')), _connector='OR')), fields=['id', 'function', 'current_name', 'error_type', 'status', 'purge_at'], name='durable_execution_failing'),
+        ),
+        migrations.AddIndex(
+            model_name='execution',
+            index=models.Index(condition=models.Q(('on_hold', True)), fields=['id'], name='durable_execution_on_hold'),
+        ),
+        migrations.AddIndex(
+            model_name='execution',
+            index=models.Index(condition=models.Q(('paused_by_function', True)), fields=['function', 'id'], name='durable_execution_held'),
         ),
         migrations.AddIndex(
             model_name='execution',
