@@ -4,7 +4,7 @@ from collections.abc import Collection
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import CASCADE, Case, DateTimeField, Value, When
+from django.db.models import CASCADE, Case, DateTimeField, Model, Value, When
 from django.db.models.functions import Greatest
 
 from executions.engine import keys, sql
@@ -53,6 +53,15 @@ def holds(execution_ids: Collection[UUID]) -> dict[UUID, UUID]:
     return found
 
 
+def parts() -> dict[str, type[Model]]:
+    """The tables whose rows are made with `part_of_execution`, by their related name."""
+    return {
+        relation.name: relation.related_model
+        for relation in Execution._meta.related_objects
+        if relation.on_delete is CASCADE and isinstance(relation.related_model, type)
+    }
+
+
 def remove(execution_ids: Collection[UUID]) -> None:
     """Delete ended executions with every row that belongs to them. The caller holds their locks."""
     if not execution_ids:
@@ -64,9 +73,8 @@ def remove(execution_ids: Collection[UUID]) -> None:
 
     # A key that outlives its execution needs only its digest; the readable form came from the input.
     IdempotencyKey.objects.filter(kind=keys.FUNCTION, execution_id__in=execution_ids).update(key="")
-    for relation in Execution._meta.related_objects:
-        if relation.on_delete is CASCADE and isinstance(relation.related_model, type):
-            relation.related_model._base_manager.filter(execution_id__in=execution_ids).delete()
+    for model in parts().values():
+        model._base_manager.filter(execution_id__in=execution_ids).delete()
     marks = ", ".join(["%s"] * len(execution_ids))
     sql.run(f"DELETE FROM {Execution._meta.db_table} WHERE id IN ({marks})", list(execution_ids))
     for orphan in orphans:

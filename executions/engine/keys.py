@@ -11,7 +11,7 @@ from executions.engine import clock, sql
 from executions.engine.key_expressions import Key, extract
 from executions.models import Execution, FunctionVersion, IdempotencyKey
 
-__all__ = ["FUNCTION", "erase", "extract", "follow", "follow_locked", "take"]
+__all__ = ["FUNCTION", "erase", "extract", "follow", "follow_locked", "release", "take"]
 
 FUNCTION = IdempotencyKey.Kind.FUNCTION
 
@@ -69,6 +69,10 @@ def _copy_state(row: IdempotencyKey, execution: Execution) -> None:
         row.expires_at = execution.ended_at + timedelta(seconds=row.expires_after)
     else:
         row.expires_at = None if execution.on_hold else execution.expires_at
+
+
+def release(key_id: int) -> bool:
+    return IdempotencyKey.objects.filter(id=key_id).delete()[0] > 0
 
 
 def erase(rows: "QuerySet[IdempotencyKey]") -> None:

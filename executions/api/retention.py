@@ -1,0 +1,104 @@
+"""Retention, purge, export and erase."""
+
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from django.http import StreamingHttpResponse
+from django.utils.http import content_disposition_header
+from ninja import Field, Router, Schema
+from pydantic import StrictBool, StrictInt
+
+from executions.access import retention
+from executions.api import base
+from executions.engine import erase
+from executions.queries.retention import ChangePreview, Expired, PurgeProgress, Stored
+
+router = Router(tags=["Retention"])
+_PURGE_SECONDS = 10
+
+
+class Previewable(base.Reasoned):
+    dry_run: StrictBool = Field(False, description="Only say what would happen.")
+
+
+class PurgeReply(Schema):
+    dry_run: bool
+    executions: int
+    keys: int
+    bytes: int = Field(description="Of payloads, errors and logs.")
+    functions: list[Expired]
+    progress: PurgeProgress | None = Field(description="Null for a dry run.")
+
+
+class RetentionChange(Previewable):
+    retention_days: StrictInt | None = Field(None, description="The preview's; 409 if it has changed since.")
+
+
+class EraseRequest(Previewable):
+    search: str = Field(description="A search field and its value.", examples=["customer.id=42"])
+
+
+class ListedExecution(Schema):
+    id: UUID
+    function: str
+    name: str
+    status: str
+
+
+class EraseReceipt(Schema):
+    search: str
+    dry_run: bool
+    at: datetime
+    erased: list[ListedExecution]
+    stopped: int = Field(description="How many of them were still running.")
+    rows: dict[str, int] = Field(description="What went with them, by kind.")
+    kept_by_hold: list[ListedExecution]
+    kept_copies: list[ListedExecution] = Field(description="They invoked an erased one, or got its stored result.")
+    kept_keys: list[int] = Field(description="Keys taken elsewhere, whose stored result an erased execution got.")
+    more: bool = Field(description=f"More than {erase.MOST_EXECUTIONS:,} matched: send the request again.")
+
+
+_NO_OPTIONS, _NO_CHANGE_OPTIONS = Previewable.model_construct(), RetentionChange.model_construct()
+
+
+@router.get("/retention", auth=base.VIEW, response=base.Page[Stored])
+def list_retention(request: base.Request) -> Any:
+    """Each function's retention, and counts of its executions."""
+    return {"items": retention.stored(request.auth), "next": None}
+
+
+@router.post("/purge", auth=base.ADMINISTER, response=PurgeReply)
+def purge(request: base.Request, body: Previewable = _NO_OPTIONS) -> Any:
+    """Delete what is past retention. After 10 seconds it answers, and the scheduler does the rest."""
+    preview = retention.preview_purge(request.auth)
+    progress = None if body.dry_run else retention.purge_for(request.auth, _PURGE_SECONDS, body.why)
+    return vars(preview) | {"dry_run": body.dry_run, "progress": progress}
+
+
+@router.get("/purges/{purge_id}", auth=base.ADMINISTER, response=PurgeProgress)
+def get_purge(request: base.Request, purge_id: str) -> Any:
+    """How far a purge has got."""
+    return retention.purge_progress(request.auth, purge_id)
+
+
+@router.post("/functions/{name}/apply-retention", auth=base.ADMINISTER, response=ChangePreview)
+def apply_retention(request: base.Request, name: str, body: RetentionChange = _NO_CHANGE_OPTIONS) -> Any:
+    """Give the function's existing executions its present retention."""
+    if body.dry_run:
+        return retention.preview_change(request.auth, name)
+    return retention.apply_change(request.auth, name, body.retention_days, body.why)
+
+
+@router.get("/executions/{execution_id}/export", auth=base.VIEW, response=dict[str, Any])
+def export_execution(request: base.Request, execution_id: str) -> StreamingHttpResponse:
+    """The whole execution as one JSON file."""
+    name, chunks = retention.export(request.auth, execution_id)
+    headers = {"Content-Disposition": content_disposition_header(True, name)}
+    return StreamingHttpResponse(chunks, content_type="application/json", headers=headers)
+
+
+@router.post("/erase", auth=base.UNLIMITED_ADMIN, response=EraseReceipt)
+def erase_executions(request: base.Request, body: EraseRequest) -> Any:
+    """Stop and delete every execution with this value in a search field. Keep the receipt: it is not stored."""
+    return retention.erase(request.auth, body.search, body.why, dry_run=body.dry_run)

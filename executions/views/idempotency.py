@@ -1,0 +1,54 @@
+"""The idempotency keys page."""
+
+from dataclasses import fields
+
+from django.http import HttpRequest, HttpResponse
+from django.urls import path, reverse
+
+from executions.access import idempotency
+from executions.access.principal import Permission, Principal
+from executions.queries.keys import STATES, Filters, Kind
+from executions.views.base import done, page, render
+
+_PAGE_SIZE = 50
+
+
+@page()
+def keys(request: HttpRequest, who: Principal) -> HttpResponse:
+    filters = Filters(**{field.name: request.GET.get(field.name, "") for field in fields(Filters)})
+    context = {
+        "filters": filters,
+        "filtered": filters != Filters(),
+        "found": idempotency.search(who, filters, request.GET.get("cursor"), _PAGE_SIZE),
+        "kinds": Kind.choices,
+        "states": STATES,
+    }
+    return render(request, "executions/idempotency/keys.html", context)
+
+
+@page(Permission.ADMINISTER)
+def release(request: HttpRequest, who: Principal, key_id: str) -> HttpResponse:
+    if request.method != "POST":
+        return render(request, "executions/idempotency/release.html", {"key": idempotency.get(who, key_id)})
+    idempotency.release(who, key_id, request.POST.get("reason", ""))
+    return done(request, "Released. The next event with that key does the work again.", _back(request))
+
+
+@page(Permission.ADMINISTER)
+def erase(request: HttpRequest, who: Principal, key_id: str) -> HttpResponse:
+    if request.method != "POST":
+        return render(request, "executions/idempotency/erase.html", {"key": idempotency.get(who, key_id)})
+    idempotency.erase_result(who, key_id, request.POST.get("reason", ""))
+    return done(request, "Erased the key's text and stored result.", _back(request))
+
+
+def _back(request: HttpRequest) -> str:
+    """The dialogs' addresses carry the list's filters."""
+    return f"{reverse('durable:idempotency_keys')}?{request.GET.urlencode()}".removesuffix("?")
+
+
+urlpatterns = [
+    path("idempotency/", keys, name="idempotency_keys"),
+    path("idempotency/<str:key_id>/release/", release, name="release_key"),
+    path("idempotency/<str:key_id>/erase/", erase, name="erase_key"),
+]
