@@ -23,4 +23,4 @@ def entries(
 
 def reason(who: Principal, entry: AuditEntry) -> str:
     """A stop's reason is also the execution's error, and a rejection's comment is also its callback's."""
-    return entry.reason if who.sees_data or entry.actor == who.name else ""
+    return entry.reason if who.sees_data else ""

@@ -184,7 +184,7 @@ def _new_user(username: str, password: str | None) -> Any:
         raise Invalid(f"There is no account named {username!r} yet, so it needs a password.")
     model: Any = get_user_model()
     user = model(**{model.USERNAME_FIELD: username})
-    _set_password(user, password)
+    set_password(user, password)
     with _as_refusal():
         user.full_clean()
     user.save()
@@ -198,13 +198,13 @@ def _change_account(user: Any, account: Account, password: str, active: bool) ->
             "The `changepassword` command sets its password."
         )
     if password is not UNCHANGED:
-        _set_password(user, password)
+        set_password(user, password)
         throttle.forget(account.username)
     user.is_active = active
     user.save()
 
 
-def _set_password(user: Any, password: str) -> None:
+def set_password(user: Any, password: str) -> None:
     if not 1 <= len(password) <= PASSWORD_CHARS or not password.isprintable():
         raise Invalid(f"A password must be 1 to {PASSWORD_CHARS:,} printable characters.")
     with _as_refusal():

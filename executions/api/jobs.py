@@ -37,6 +37,11 @@ class Job(Schema):
     started_at: datetime | None
     ended_at: datetime | None
 
+    @staticmethod
+    def resolve_reason(job: Any, context: dict[str, Any]) -> str:
+        """A stop's reason becomes each execution's error."""
+        return job.reason if context["request"].auth.sees_data else ""
+
 
 class JobItem(Schema):
     execution: UUID = Field(validation_alias="execution_id")

@@ -88,6 +88,7 @@ class Filters(Schema):
     until: str | None = Field(None, description="Started before.")
     step: str | None = Field(None, description="The name of the operation where it waits or failed.")
     error_type: str | None = None
+    failing: bool | None = Field(None, description="Failed and not marked as handled, or waiting to try a step again.")
     handled: bool | None = None
     overdue: bool | None = None
     on_hold: bool | None = None

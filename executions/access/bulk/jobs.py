@@ -63,7 +63,7 @@ def draft(
     eligible = selected.filter(kind.applies_to)
     matched, names = selected.count(), list(eligible.values_list("function", flat=True).distinct()[:2])
     job = Job(id=Execution.new_id(now), action=action, dry_run=dry_run, parameters=parameters, created_at=now)
-    job.created_by = job.acts_as = who.name
+    job.created_by, job.acts_as, job.reach = who.name, who.name, _reach(who)
     with sql.atomic():
         job.save(force_insert=True)
         if dry_run:
@@ -157,7 +157,11 @@ def set_going(job: Job, who: Principal) -> None:
     now = clock.now()
     job.status, job.acts_as, job.started_at, job.ended_at = JobStatus.RUNNING, who.name, job.started_at or now, None
     job.due_at = job.next_item_at = now
-    job.reach = None if who.functions is None else sorted(who.functions)
+    job.reach = _reach(who)
+
+
+def _reach(who: Principal) -> list[str] | None:
+    return None if who.functions is None else sorted(who.functions)
 
 
 def call_off(job: Job) -> None:
@@ -178,7 +182,7 @@ def _visible(who: Principal) -> QuerySet[Job]:
     who.require(Permission.VIEW)
     if who.functions is None:
         return Job.objects.all()
-    return Job.objects.filter(Q(function__in=who.functions) | Q(function="", created_by=who.name))
+    return Job.objects.filter(Q(function__in=who.functions) | Q(function="", reach=_reach(who)))
 
 
 def _one(jobs: QuerySet[Job], job_id: UUID | str) -> Job:

@@ -7,6 +7,7 @@ from django.db.models import Exists, OuterRef
 from executions.access.bulk import items
 from executions.models import ENDED, Execution, Status, WaitingFor
 from executions.models.job import Job, JobItem, Outcome
+from executions.queries.explain import MISMATCH
 
 _BATCH = 200
 
@@ -37,6 +38,8 @@ def _ending(item: JobItem, execution: Execution | None) -> tuple[str, str] | Non
         return Outcome.FAILED, "It ended, and has been retried again since."
     if execution.status == Status.SUCCEEDED:
         return Outcome.SUCCEEDED, ""
+    if execution.ended and execution.error_type == MISMATCH:
+        return Outcome.FAILED, "Its recorded operations do not replay on that code, so no step ran."
     return (Outcome.FAILED, f"It was retried, and ended as {execution.status}.") if execution.ended else None
 
 
