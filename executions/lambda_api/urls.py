@@ -1,1 +1,6 @@
-urlpatterns: list = []
+from django.urls import re_path
+
+from executions.lambda_api import door
+
+# Every path of Lambda's starts with a date. Which operation it is, the service model says.
+urlpatterns = [re_path(r"^(?P<path>\d{4}-\d\d-\d\d/[\s\S]*)", door.serve, name="lambda")]

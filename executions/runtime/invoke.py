@@ -3,24 +3,30 @@
 import json
 from collections.abc import Callable
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 from executions.engine import store
 from executions.engine.errors import Invalid, NotFound, StaleToken
 from executions.engine.finish import Outcome
 from executions.engine.invocation import Invocation, Report
+from executions.idempotency import origin
 from executions.models import Execution
-from executions.runtime import step_connections
+from executions.runtime import remote_call, step_connections
 from executions.runtime.database import EngineConnections
 from executions.runtime.lambda_context import LambdaContext
 from executions.runtime.registry import Handler
+from executions.runtime.remote import Remote
 from executions.runtime.sdk import convert, driver
 from executions.runtime.sdk.session import Session
 
 
 def run(claimed: Execution, handler: Handler, database: EngineConnections, draining: Callable[[], bool]) -> None:
     # Either error means that the execution is no longer this invocation's to write to.
-    with suppress(StaleToken, NotFound):
+    with origin.invoking(claimed.id), suppress(StaleToken, NotFound):
+        if isinstance(handler, Remote):
+            remote_call.run(claimed, handler, database)
+            return
         invocation, started = database.insist(lambda: (Invocation(claimed), store.first_event(claimed)))
         context = LambdaContext(claimed, started)
         if claimed.durable:
@@ -40,8 +46,15 @@ def run(claimed: Execution, handler: Handler, database: EngineConnections, drain
 
 def _call_plain(handler: Handler, input: str | None, context: Any) -> Outcome:
     try:
-        return Outcome("SUCCEEDED", json.dumps(handler(json.loads(input or "{}"), context)))
+        return Outcome("SUCCEEDED", json.dumps(handler(json.loads(input or "{}"), context), default=_marshal))
     except (Exception, SystemExit) as error:
         return Outcome("FAILED", error=convert.error_object(error))
     finally:
         step_connections.release()
+
+
+def _marshal(value: Any) -> float:
+    """Lambda's runtime takes a Decimal, which DynamoDB's client returns for every number."""
+    if isinstance(value, Decimal):
+        return float(value)
+    raise TypeError(f"The result cannot be written as JSON: it holds a {type(value).__name__}.")

@@ -44,5 +44,7 @@ def _client_context(encoded: str | None) -> Any:
     sent = json.loads(base64.b64decode(encoded))
     client = sent.get("client")
     return SimpleNamespace(
-        custom=sent.get("custom"), env=sent.get("env"), client=SimpleNamespace(**client) if client else None
+        custom=sent.get("custom"),
+        env=sent.get("env"),
+        client=SimpleNamespace(**client) if isinstance(client, dict) else None,
     )

@@ -132,16 +132,20 @@ def register(handler: Handler, name: str | None = None, **options: Any) -> Handl
     """Register an unmodified `@durable_execution` handler or, with `durable=False`, a plain `(event, context)` one."""
     function = inspect.unwrap(handler)
     name = name or str(getattr(function, "__name__", ""))
-    if unknown := options.keys() - inspect.signature(declare).parameters.keys():
-        raise FunctionError(f"Function {name!r}: there is no option {min(unknown)!r}.")
     if inspect.iscoroutinefunction(function):
         raise FunctionError(f"Function {name!r}: a handler cannot be `async def`.")
     options.setdefault("description", (inspect.getdoc(function) or "").partition("\n\n")[0])
     options.setdefault("handler", f"{function.__module__}.{getattr(function, '__qualname__', name)}")
     code = getattr(function, "__code__", None)
     origin = f"{os.path.realpath(code.co_filename)}:{code.co_firstlineno}" if code else options["handler"]
-    registered.append(Registered(declare(name, **options), handler, origin))
+    add(handler, name, origin, options)
     return handler
+
+
+def add(handler: Handler, name: str, origin: str, options: dict[str, Any]) -> None:
+    if unknown := options.keys() - inspect.signature(declare).parameters.keys():
+        raise FunctionError(f"Function {name!r}: there is no option {min(unknown)!r}.")
+    registered.append(Registered(declare(name, **options), handler, origin))
 
 
 @overload

@@ -1,0 +1,25 @@
+"""The operations that a remote handler replays, a page at a time."""
+
+from typing import Any
+
+from executions.engine import sql, store, wire
+from executions.models import Execution, Operation
+from executions.queries import large_pages, paging
+
+_REPLAYED = f"NOT t.discarded AND {store.REPLAYED}"
+_SIZES = f"""SELECT t.sequence, COALESCE(LENGTH(t.result), 0) + COALESCE(LENGTH(t.error), 0)
+    FROM {Operation._meta.db_table} t WHERE t.execution_id = %s AND t.sequence > %s AND {_REPLAYED}
+    ORDER BY t.sequence LIMIT %s"""
+
+
+def page(execution: Execution, marker: str | None, most: int) -> tuple[list[dict[str, Any]], str | None]:
+    """In Lambda's shape and in order of their start. The execution's own operation comes first, as number 0."""
+    purpose = f"state:{execution.id}"
+    after = paging.read_cursor(marker, purpose) if marker else 0
+    input = None if marker else store.first_event(execution).payload or ""
+    sizes: list[Any] = [] if input is None else [(0, len(input))]
+    sequences, more = large_pages.cut(sizes + sql.run(_SIZES, [execution.id, after, most + 1]), most)
+    last = max(sequences, default=after)
+    rows = store.operations(execution, f"t.sequence > %s AND t.sequence <= %s AND {_REPLAYED}", after, last)
+    own = [] if input is None else [wire.execution_operation(execution, input)]
+    return own + [wire.operation(row) for row in rows], paging.write_cursor(last, purpose) if more else None
