@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
 from executions.engine.errors import ErrorObject
@@ -22,6 +22,11 @@ class Attempt:
     error: ErrorObject | None = None
     delay: int | None = None  # seconds until the next, if its retry strategy asked for one
     by_hand: bool = False
+
+    @property
+    def took(self) -> timedelta | None:
+        reported = self.outcome in ("SUCCEEDED", "FAILED") and not self.by_hand
+        return self.ended_at - self.started_at if reported and self.ended_at else None
 
 
 def of_steps(execution: Execution, steps: Collection[Operation], *, errors: bool = False) -> dict[str, list[Attempt]]:

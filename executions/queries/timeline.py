@@ -4,6 +4,7 @@ However many there are, it reads a bounded number: a long list shows its ends an
 """
 
 import re
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -22,11 +23,15 @@ _MOST_LEVELS = 40
 _NUMBERED = re.compile(r"(?:map-item|parallel-branch)-([0-9]{1,9})")
 
 
+def key(operation_id: str) -> str:
+    """Short enough for an address to hold many. The handler's own level has the id ""."""
+    return f"{zlib.crc32(operation_id.encode()):x}"
+
+
 @dataclass(frozen=True)
 class Folding:
-    """What the viewer has chosen, all by operation id. The handler's own level has the id ""."""
+    """What the viewer has chosen. Contexts go by their `key`."""
 
-    selected: str = ""
     opened: frozenset[str] = frozenset()
     closed: frozenset[str] = frozenset()
     pages: Mapping[str, int] = field(default_factory=dict)  # the offset from which a long list is shown
@@ -69,9 +74,9 @@ class Node:
         return self.operation.is_batch and self.total > _WHOLE_BATCH
 
 
-def rows(execution: Execution, folding: Folding) -> list[Node | Gap]:
-    """Top to bottom."""
-    return list(_flatten(_Reader(execution, folding).read()))
+def rows(execution: Execution, folding: Folding, selected: list[Operation]) -> list[Node | Gap]:
+    """Top to bottom. `selected` is the lineage of the operation that must be among them, if any."""
+    return list(_flatten(_Reader(execution, folding, selected).read()))
 
 
 def _flatten(node: Node) -> Iterator[Node | Gap]:
@@ -84,7 +89,7 @@ def _flatten(node: Node) -> Iterator[Node | Gap]:
 def lineage(execution: Execution, operation_id: str) -> list[Operation]:
     """An operation and its ancestors, outermost first."""
     found: list[Operation] = []
-    while operation_id and (operation := execution.operations.defer("result").filter(id=operation_id).first()):
+    while operation_id and (operation := execution.operations.filter(id=operation_id).first()):
         found.insert(0, operation)
         operation_id = operation.parent_id
     return found
@@ -93,12 +98,11 @@ def lineage(execution: Execution, operation_id: str) -> list[Operation]:
 class _Reader:
     """Reads level by level, so the number of queries grows with the depth of nesting and not with its width."""
 
-    def __init__(self, execution: Execution, folding: Folding) -> None:
+    def __init__(self, execution: Execution, folding: Folding, selected: list[Operation]) -> None:
         self.folding = folding
         self.operations: QuerySet[Operation] = execution.operations.filter(discarded=False).defer("result")
         self.budget = _ROW_BUDGET
         # The selected operation and the one where the execution is stay in sight, whatever is folded.
-        selected = lineage(execution, folding.selected)
         current = lineage(execution, execution.current_id) if execution.operation_count > _WHOLE_BATCH else []
         self.pinned = {row.id: row for row in selected + current if not row.discarded}
         self.around_selected = {row.parent_id for row in selected}
@@ -123,14 +127,14 @@ class _Reader:
 
     def _opens(self, node: Node) -> bool:
         operation, folding = node.operation, self.folding
-        if not node.total or (operation.id and operation.id in folding.closed):
+        if not node.total or (operation.id and key(operation.id) in folding.closed):
             return False
         troubled = operation.status in BROKEN or node.broken > 0
         if operation.is_wait_for_callback:
             by_default = troubled
         else:
             by_default = troubled or not node.in_summary or operation.id in self.around_current
-        chosen = not operation.id or operation.id in folding.opened or operation.id in self.around_selected
+        chosen = not operation.id or key(operation.id) in folding.opened or operation.id in self.around_selected
         if chosen or (by_default and (self.budget > 0 or operation.id in self.around_current)):
             self.budget -= node.total if self._fits(node) else _HEAD + _TAIL
             return True
@@ -147,8 +151,8 @@ class _Reader:
         for node in opened:
             if self._fits(node):
                 node.children = [*self._nodes(node, sorted(children[node.operation.id], key=_place))]
-            elif node.operation.id in self.folding.pages:
-                node.children = self._page(node, self.folding.pages[node.operation.id])
+            elif (offset := self.folding.pages.get(key(node.operation.id))) is not None:
+                node.children = self._page(node, offset)
             else:
                 node.children = self._summary(node)
 

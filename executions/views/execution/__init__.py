@@ -1,0 +1,1 @@
+"""The page of one execution, and what can be done from it."""
