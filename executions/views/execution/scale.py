@@ -58,7 +58,7 @@ def _joined(pieces: list[Stretch]) -> list[Stretch]:
 
 
 def _placed(stretches: list[Stretch]) -> list[Stretch]:
-    """Compressed stretches share their part of the width by the logarithm of their length: longer still looks longer."""
+    """Compressed stretches share their part of the width by the logarithm of their length: longer looks longer."""
     weights = [1 + math.log10(1 + piece.seconds) if piece.compressed else piece.seconds for piece in stretches]
     totals = {True: 0.0, False: 0.0}
     for piece, weight in zip(stretches, weights, strict=True):

@@ -7,10 +7,10 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 
-from executions.access import lookup
+from executions.access import lookup, trail
 from executions.access.principal import Principal
 from executions.engine import clock
-from executions.models import AuditEntry, Execution, Status
+from executions.models import Execution, Status
 from executions.queries import paging
 from executions.queries.timeline import lineage
 from executions.views.base import page, render
@@ -103,5 +103,7 @@ def children(request: HttpRequest, who: Principal, execution_id: str) -> HttpRes
 @page()
 def audit(request: HttpRequest, who: Principal, execution_id: str) -> HttpResponse:
     execution = lookup.execution(who, execution_id)
-    listed = _page(request, AuditEntry.objects.filter(execution_id=execution.id), "id")
+    listed = _page(request, trail.entries(who, execution_id=execution.id), "id")
+    for entry in listed.items:
+        entry.why = trail.reason(who, entry)
     return _tab(request, who, execution, "audit", listed=listed)
