@@ -11,7 +11,6 @@ from executions.api import base
 from executions.queries.keys import Filters
 
 router = Router(tags=["Idempotency keys"])
-_NO_REASON = base.Reasoned.model_construct()
 
 
 class KeyFilters(Schema):
@@ -52,13 +51,13 @@ def get_idempotency_key(request: base.Request, key_id: str) -> Any:
 
 
 @router.post("/idempotency-keys/{key_id}/release", auth=base.ADMINISTER, response={204: None})
-def release_idempotency_key(request: base.Request, key_id: str, body: base.Reasoned = _NO_REASON) -> Any:
+def release_idempotency_key(request: base.Request, key_id: str, body: base.Reasoned = base.NO_REASON) -> Any:
     """Forget the key, so that the next event with it does the work again."""
     idempotency.release(request.auth, key_id, body.why)
     return Status(204, None)
 
 
 @router.post("/idempotency-keys/{key_id}/erase", auth=base.ADMINISTER, response=IdempotencyKey)
-def erase_idempotency_key(request: base.Request, key_id: str, body: base.Reasoned = _NO_REASON) -> Any:
+def erase_idempotency_key(request: base.Request, key_id: str, body: base.Reasoned = base.NO_REASON) -> Any:
     """Delete the key's text and stored result. Its hash stays, and still ends duplicates."""
     return idempotency.erase_result(request.auth, key_id, body.why)

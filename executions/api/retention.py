@@ -59,7 +59,7 @@ class EraseReceipt(Schema):
     more: bool = Field(description=f"More than {erase.MOST_EXECUTIONS:,} matched: send the request again.")
 
 
-_NO_OPTIONS, _NO_CHANGE_OPTIONS = Previewable.model_construct(), RetentionChange.model_construct()
+_NO_OPTIONS, _NO_CHANGE_OPTIONS = base.optional(Previewable), base.optional(RetentionChange)
 
 
 @router.get("/retention", auth=base.VIEW, response=base.Page[Stored])

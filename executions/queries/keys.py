@@ -8,7 +8,7 @@ from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
-from executions.engine import clock, key_expressions, payloads
+from executions.engine import clock, key_expressions, payloads, purge
 from executions.engine.errors import Forbidden, Invalid
 from executions.idempotency import holders
 from executions.models import Execution, IdempotencyKey
@@ -50,7 +50,8 @@ class Filters:
         if not sees_data:
             raise Forbidden("Searching keys needs sight of payloads: keys are taken from them.")
         q = text["q"]
-        return rows.filter(Q(key__icontains=q) | Q(scope__icontains=q) | Q(digest__in=_digests(q)))
+        unreadable = Q(kind=Kind.FUNCTION, execution_id__in=purge.expired_executions(clock.now()).values("id"))
+        return rows.filter((Q(key__icontains=q) & ~unreadable) | Q(scope__icontains=q) | Q(digest__in=_digests(q)))
 
 
 def _one_of(word: str, choices: Sequence[str], name: str) -> str:
