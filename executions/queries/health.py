@@ -7,6 +7,7 @@ from django.db.models import Count, Min, QuerySet
 
 from executions.engine import clock
 from executions.models import Execution, Process, Status
+from executions.queries.search import OVERDUE_AFTER
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,10 @@ class Health:
     queues: list[Queue]
     scheduler_lag: timedelta  # how long the oldest due timer has waited
     queue_lag: timedelta  # how long the oldest ready execution has waited
+
+    @property
+    def scheduler_is_behind(self) -> bool:
+        return self.scheduler_lag > OVERDUE_AFTER
 
     @property
     def queued(self) -> int:

@@ -46,13 +46,13 @@ def _batches(rows: QuerySet[Execution], sees_data: bool) -> Iterator[list[dict[s
 
 
 def _record(execution: Execution, columns: list[str]) -> dict[str, Any]:
-    ended_at = execution.ended_at
+    ended_at, duration = execution.ended_at, execution.duration
     derived = {
         "id": str(execution.id),
         "step": execution.current_name,
         "started_at": execution.started_at.isoformat(),
         "ended_at": ended_at and ended_at.isoformat(),
-        "seconds": ended_at and round((ended_at - execution.started_at).total_seconds(), 3),
+        "seconds": None if duration is None else round(duration.total_seconds(), 3),
         "parent": execution.parent_id and str(execution.parent_id),
     }
     return {name: derived[name] if name in derived else getattr(execution, name) for name in columns}

@@ -1,5 +1,6 @@
 """What needs attention. `rows` are the executions that the caller may see."""
 
+import hashlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +34,10 @@ class FailureGroup:
     failed: int
     retrying: int
     newest: Execution | None
+
+    @property
+    def key(self) -> str:
+        return hashlib.sha256(ascii(self.filters).encode()).hexdigest()[:12]
 
     @property
     def filters(self) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Small pieces that every page draws the same way."""
 
+import math
 from datetime import UTC, datetime, timedelta
 from typing import Any
 from urllib.parse import urlencode
@@ -10,6 +11,7 @@ from django.utils.html import format_html
 
 from executions.engine import clock
 from executions.queries import durations
+from executions.queries.overview import COUNT_CAP
 from executions.templatetags.icons import PATHS
 
 register = template.Library()
@@ -97,6 +99,36 @@ def number(count: Any) -> str:
     return f"{count:,}" if isinstance(count, int) else str(count)
 
 
+@register.filter
+def plainly(value: Any) -> str:
+    """A small JSON value without its punctuation."""
+    if isinstance(value, dict):
+        return ", ".join(f"{words(name).lower()} {plainly(item)}" for name, item in value.items())
+    if isinstance(value, list):
+        return ", ".join(map(plainly, value)) or "none"
+    return "none" if value is None else ("yes" if value else "no") if isinstance(value, bool) else str(value)
+
+
+@register.filter
+def capped(count: int) -> str:
+    """A count from `queries.overview`."""
+    return f"{COUNT_CAP:,}+" if count > COUNT_CAP else f"{count:,}"
+
+
+@register.filter
+def percent(share: float | None) -> str:
+    """Rounded down, so that it is 100% only if nothing failed."""
+    return "–" if share is None else f"{math.floor(round(share * 1000, 6)) / 10:g}%"
+
+
+@register.simple_tag(takes_context=True)
+def here(context: template.Context, *changes: Any, **named: Any) -> str:
+    """The query string of this page's first page, with some parameters set. An empty value takes one away."""
+    pairs = dict(zip(changes[::2], changes[1::2], strict=True))
+    kept = {name: values for name, values in context["request"].GET.lists() if name != "cursor"}
+    return "?" + urlencode({name: value for name, value in (kept | pairs | named).items() if value}, doseq=True)
+
+
 @register.simple_tag
 def copy_button(text: str, label: str = "Copy") -> str:
     attributes = format_html('data-copy="{0}" aria-label="{1}" title="{1}"', text, label)
@@ -105,7 +137,7 @@ def copy_button(text: str, label: str = "Copy") -> str:
 
 
 @register.simple_tag
-def executions_url(**filters: Any) -> str:
-    """The list, with the filters of `queries.search`."""
-    query = urlencode({name: value for name, value in filters.items() if value}, errors="replace")
-    return reverse("durable:executions") + (f"?{query}" if query else "")
+def executions_url(base: dict[str, str] | None = None, route: str = "executions", **filters: Any) -> str:
+    """The list, or another route that takes the filters of `queries.search`."""
+    query = urlencode({name: value for name, value in ((base or {}) | filters).items() if value}, errors="replace")
+    return reverse(f"durable:{route}") + (f"?{query}" if query else "")

@@ -1,26 +1,34 @@
 """Signing in and out, and the link that creates the first admin."""
 
 from django.contrib import auth
-from django.contrib.auth.forms import AuthenticationForm
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 
+from executions.access import first_admin, passwords
+from executions.access.throttle import Throttled
+from executions.engine.errors import Invalid
+from executions.views import typed
 from executions.views.base import public_page, render
 
 
 @public_page
 def sign_in(request: HttpRequest) -> HttpResponse:
     target = request.POST.get("next") or request.GET.get("next", "")
-    if not url_has_allowed_host_and_scheme(target, {request.get_host()}, request.is_secure()):
+    if not url_has_allowed_host_and_scheme(target, {request.get_host()}, request.is_secure()) or target[0] != "/":
         target = reverse("durable:overview")
-    form = AuthenticationForm(request, request.POST or None)
-    if form.is_valid():
-        auth.login(request, form.get_user())
-        return redirect(target)
-    problem = "Wrong username or password." if form.is_bound else ""
-    return render(request, "executions/accounts/sign_in.html", {"next": target, "problem": problem})
+    problem, status = "", 200
+    if request.method == "POST":
+        try:
+            if user := passwords.verified(request, request.POST.get("username", ""), request.POST.get("password", "")):
+                auth.login(request, user)
+                return redirect(target)
+            problem = "Wrong username or password."
+        except Throttled as refusal:
+            problem, status = str(refusal), refusal.http_status
+    context = {"next": target, "problem": problem, "no_users": first_admin.is_needed()}
+    return render(request, "executions/accounts/sign_in.html", context, status=status)
 
 
 @public_page
@@ -28,3 +36,20 @@ def sign_out(request: HttpRequest) -> HttpResponse:
     if request.method == "POST":
         auth.logout(request)
     return redirect("durable:login")
+
+
+@public_page
+def create_first_admin(request: HttpRequest, token: str) -> HttpResponse:
+    first_admin.check(token)
+    problem = ""
+    if request.method == "POST":
+        username = request.POST.get("username", "").strip()
+        try:
+            password = typed.new_password(request.POST)
+            first_admin.create(token, username, password)
+        except Invalid as refusal:
+            problem = str(refusal)
+        else:
+            auth.login(request, passwords.verified(request, username, password))
+            return redirect("durable:overview")
+    return render(request, "executions/accounts/first_admin.html", {"problem": problem})

@@ -10,7 +10,7 @@ from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent
-from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
 from django.template.loader import render_to_string
 from django.urls import reverse
 from django.views.decorators.cache import never_cache
@@ -24,7 +24,7 @@ from executions.engine import clock
 from executions.engine.errors import Forbidden, Invalid, Refused, TooLarge
 from executions.views import navigation
 
-View = Callable[..., HttpResponse]
+View = Callable[..., HttpResponseBase]
 _UNPRINTABLE = re.compile("[\x00\ud800-\udfff]")
 _HEADINGS = {403: "You don't have access to this", 404: "Not found"}
 
@@ -34,7 +34,7 @@ def public_page(view: View) -> View:
     protected = csrf_protect(view)
 
     @wraps(view)
-    def secured(request: HttpRequest, **arguments: Any) -> HttpResponse:
+    def secured(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
         try:
             _check_text(request)
             response = protected(request, **arguments)
@@ -53,7 +53,7 @@ def page(permission: Permission = Permission.VIEW) -> Callable[[View], View]:
 
     def decorate(view: View) -> View:
         @wraps(view)
-        def signed_in(request: HttpRequest, **arguments: Any) -> HttpResponse:
+        def signed_in(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
             if not request.user.is_authenticated:
                 if is_htmx(request):
                     return HttpResponse("Your sign-in has expired.", content_type="text/plain", status=401)

@@ -36,5 +36,6 @@ def links(request: HttpRequest, who: Principal) -> list[Link]:
                 url = reverse(f"durable:{route}")
             except NoReverseMatch:
                 continue
-            found.append(Link(label, icon, url, request.path == url if route == "overview" else url in request.path))
+            current = request.path == url if route == "overview" else request.path.startswith(url)
+            found.append(Link(label, icon, url, current))
     return found

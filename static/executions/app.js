@@ -81,10 +81,17 @@ on("click", "[data-copy], [data-copy-from]", ({ dataset }) => {
   );
 });
 
-document.addEventListener("click", ({ target }) => closeMenus(target.closest(".menu > summary")?.parentNode));
+document.addEventListener("click", ({ target }) => closeMenus(target.closest(".menu > summary, .menu fieldset")?.closest(".menu")));
 document.addEventListener("keydown", ({ key }) => key === "Escape" && closeMenus());
 on("click", ".menu > summary", (summary) => {
   summary.parentNode.classList.toggle("from-left", summary.getBoundingClientRect().right < 240);
+});
+
+// A choice brings its example along, unless that would overwrite what someone typed.
+on("change", "select[data-fills]", (select) => {
+  const field = select.form.elements[select.dataset.fills];
+  const untouched = !field.value.trim() || [...select.options].some(({ dataset }) => dataset.example === field.value);
+  if (untouched) field.value = select.selectedOptions[0].dataset.example;
 });
 
 on("click", "[data-toggle-menu]", (button) => (button.ariaExpanded = button.ariaExpanded !== "true"));

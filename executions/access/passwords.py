@@ -1,0 +1,37 @@
+"""Checking a user's own password, and changing it."""
+
+from typing import Any
+
+from django.contrib import auth
+from django.http import HttpRequest
+
+from executions.access import audit, throttle, users
+from executions.access.principal import Principal
+from executions.engine import sql
+from executions.engine.errors import Invalid
+
+
+def verified(request: HttpRequest, username: str, password: str) -> Any:
+    """The user, or None. Raises Throttled after too many failures."""
+    model: Any = auth.get_user_model()
+    username, field = model.normalize_username(username.strip()), model.USERNAME_FIELD
+    address = request.META.get("REMOTE_ADDR", "")
+    throttle.attempt(username, address)
+    # Phones capitalise the first letter.
+    alike = list(model._default_manager.filter(**{f"{field}__iexact": username}).values_list(field, flat=True)[:2])
+    user = auth.authenticate(request, username=alike[0] if len(alike) == 1 else username, password=password)
+    if user:
+        throttle.succeeded(username, address)
+    return user
+
+
+def change(request: HttpRequest, who: Principal, current: str, new: str) -> None:
+    """It signs the user out everywhere but here."""
+    user = verified(request, who.name, current)
+    if user is None:
+        raise Invalid("The current password is wrong.")
+    users.set_password(user, new)
+    with sql.atomic():
+        user.save(update_fields=["password"])
+        audit.record(who, "change_password")
+    auth.update_session_auth_hash(request, user)

@@ -1,0 +1,120 @@
+"""The functions, and what an operator can set on one."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.http import HttpRequest, HttpResponse
+from django.urls import reverse
+
+from executions import conf, limits
+from executions.access import acts, bulk, lookup
+from executions.access.principal import Permission, Principal
+from executions.engine.errors import NotFound
+from executions.models import RETRYABLE, FunctionVersion
+from executions.queries import functions as queries
+from executions.queries import statistics
+from executions.views import chart, typed
+from executions.views.base import done, page, render
+
+# option: (label, unit, what it bounds)
+_OPTIONS = {
+    "timeout": ("Timeout", "second", "One invocation."),
+    "execution_timeout": ("Execution timeout", "second", "The whole execution, waits included."),
+    "retention_days": ("Retention", "day", "How long an ended execution is kept."),
+}
+
+
+@dataclass(frozen=True)
+class Setting:
+    option: str
+    label: str
+    unit: str
+    meaning: str
+    in_code: int
+    override: int | None
+    bounds: tuple[int, int]
+
+    @property
+    def length(self) -> timedelta:
+        return timedelta(**{f"{self.unit}s": self.override or self.in_code})
+
+    @property
+    def length_in_code(self) -> timedelta:
+        return timedelta(**{f"{self.unit}s": self.in_code})
+
+
+def _settings(row: FunctionVersion) -> list[Setting]:
+    return [
+        Setting(option, *words, getattr(row, option), getattr(row.function, option), limits.CONFIGURATION[option])
+        for option, words in _OPTIONS.items()
+    ]
+
+
+def _newest(who: Principal, name: str) -> FunctionVersion:
+    found = queries.catalogue([name] if who.covers(name) else [])
+    if not found:
+        raise NotFound(f"There is no function named {name[:140]!r}.")
+    return found[name][0]
+
+
+def _url(name: str) -> str:
+    return reverse("durable:function", args=[name])
+
+
+@page()
+def functions(request: HttpRequest, who: Principal) -> HttpResponse:
+    found = queries.in_use(who.functions, statistics.DEFAULT_PERIOD)
+    return render(request, "executions/functions/functions.html", {"functions": found})
+
+
+@page()
+def function(request: HttpRequest, who: Principal, name: str) -> HttpResponse:
+    newest, period = _newest(who, name), statistics.period_named(request.GET.get("period"))
+    (use,) = queries.in_use([name], period)
+    retryable = queries.count_by_version(lookup.executions(who).filter(function=name, status__in=RETRYABLE))
+    context = {
+        "name": name,
+        "use": use,
+        "arn": conf.function_arn(name),
+        "versions": [(version, retryable.get((name, version.row.version), 0)) for version in use.versions],
+        "retryable_statuses": ",".join(sorted(RETRYABLE)),
+        "live_statuses": ",".join(queries.LIVE),
+        "settings": _settings(newest),
+        "chart": chart.outcomes([name], period),
+        "held": bulk.held(name).count(),
+    }
+    return render(request, "executions/functions/function.html", context)
+
+
+@page(Permission.ADMINISTER)
+def configure(request: HttpRequest, who: Principal, name: str) -> HttpResponse:
+    settings = _settings(_newest(who, name))
+    if request.method != "POST":
+        return render(request, "executions/functions/configure.html", {"name": name, "settings": settings})
+    overrides = {
+        setting.option: typed.length(request.POST.get(setting.option, ""), setting.label, setting.unit)
+        for setting in settings
+        if setting.option in request.POST
+    }
+    acts.configure_function(who, name, overrides, request.POST.get("reason", ""))
+    return done(request, "Saved. It applies to new executions.", _url(name))
+
+
+@page(Permission.OPERATE)
+def pause(request: HttpRequest, who: Principal, name: str) -> HttpResponse:
+    _newest(who, name)
+    if request.method != "POST":
+        return render(request, "executions/functions/pause.html", {"name": name})
+    bulk.pause_function(who, name, request.POST.get("reason", ""))
+    return done(request, f"Paused {name}.", _url(name))
+
+
+@page(Permission.OPERATE)
+def resume(request: HttpRequest, who: Principal, name: str) -> HttpResponse:
+    _newest(who, name)
+    if request.method != "POST":
+        context = {"name": name, "held": bulk.held(name).count(), "rate": bulk.ACTIONS["resume"].rate}
+        return render(request, "executions/functions/resume.html", context)
+    rate = typed.number(request.POST.get("rate", ""), "The rate")
+    job = bulk.resume_function(who, name, request.POST.get("reason", ""), rate=rate)
+    return done(request, f"Resumed {name}.", reverse("durable:job", args=[job.id]) if job.total else _url(name))
