@@ -9,7 +9,10 @@ from ninja.operation import Operation
 
 from executions.api import base, problems, wire
 
-ROUTERS = ["executions", "control", "records", "callbacks", "jobs", "access"]
+ROUTERS = (
+    *("executions", "control", "records", "callbacks", "functions", "jobs"),
+    *("statistics", "retention", "idempotency", "access"),
+)
 
 
 class AdminApi(NinjaAPI):
