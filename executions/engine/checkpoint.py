@@ -23,7 +23,7 @@ def apply(change: Change, updates: Sequence[Update], start_child: StartChild) ->
         if update.type == "EXECUTION":
             _end_execution(change, update, is_last=update is updates[-1])
             continue
-        operation = _operation(change, update)
+        operation, execution.moved_from = _operation(change, update), ""
         if update.action == "START":
             _start(change, operation, update, start_child)
         else:

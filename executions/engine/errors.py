@@ -4,6 +4,9 @@ from typing import Any
 
 ErrorObject = dict[str, Any]  # Lambda's: ErrorType, ErrorMessage, ErrorData, StackTrace
 
+# The ErrorType of an execution whose code no longer asks for the operations that it recorded.
+MISMATCH = "NonDeterministicExecutionError"
+
 
 def error_object(kind: str, message: str) -> ErrorObject:
     return {"ErrorType": kind, "ErrorMessage": message}

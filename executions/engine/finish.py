@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from executions import limits
 from executions.engine import ending, paths, payloads, timers, whereabouts
-from executions.engine.errors import ErrorObject, TooLarge, error_object
+from executions.engine.errors import MISMATCH, ErrorObject, TooLarge, error_object
 from executions.engine.state import Change
 from executions.models import Status
 
@@ -48,6 +48,10 @@ def apply(change: Change, outcome: Outcome) -> None:
 
 
 def _end(change: Change, outcome: Outcome) -> None:
+    execution = change.execution
+    if execution.moved_from and (outcome.error or {}).get("ErrorType") == MISMATCH:
+        execution.version = execution.moved_from
+    execution.moved_from = ""
     try:
         payloads.check_size(outcome.result, limits.RESULT_BYTES, "The execution's result")
     except TooLarge as refusal:
@@ -58,7 +62,7 @@ def _end(change: Change, outcome: Outcome) -> None:
 
 def _suspend(change: Change) -> None:
     execution = change.execution
-    execution.replayed_revision = execution.claim_revision
+    execution.replayed_revision, execution.moved_from = execution.claim_revision, ""
     for operation in sorted(change.open(), key=lambda operation: operation.sequence):
         if operation.option("outcome"):  # an invoke's, held back until now
             timers.fire(change, operation)

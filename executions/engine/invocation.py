@@ -1,12 +1,12 @@
 """One invocation's writes, fenced by its token."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from executions.engine import aftermath, checkpoint, children, clock, finish, sql, store, writer
 from executions.engine.errors import NotFound, StaleToken
 from executions.engine.finish import Outcome
-from executions.engine.state import Change, State
+from executions.engine.state import Change, State, clone
 from executions.engine.updates import Update
 from executions.models import Execution, LogLine, Operation, Status
 
@@ -26,6 +26,8 @@ class Invocation:
     If anyone else has written meanwhile, it takes the lock, reads what changed and decides again. After a database
     error any call may be repeated: one that had in fact committed is not applied twice.
     """
+
+    dry = False
 
     def __init__(self, claimed: Execution) -> None:
         self.token = claimed.token
@@ -90,6 +92,19 @@ class Invocation:
     def _absorb(self, execution: Execution, operations: Collection[Operation]) -> None:
         self.state.absorb(execution, operations)
         self._news |= {operation.id: operation for operation in operations}
+
+
+class DryInvocation(Invocation):
+    """For a replay that may neither begin nor record anything. It does not touch the database."""
+
+    dry = True
+
+    def __init__(self, execution: Execution, operations: Iterable[Operation]) -> None:
+        self.state = State(clone(execution), operations)
+        self.execution.outlived = True
+
+    def _write(self, report: Report, then: Callable[[Change], None]) -> None:
+        self._news = {}
 
 
 def _starts_child(updates: Sequence[Update]) -> bool:

@@ -32,7 +32,8 @@ class Request:
     repeat_interrupted: bool = False  # the operator's word that interrupted at-most-once steps may run again
     # Results to record by hand instead of running these steps, by operation id, as the step's serializer writes them.
     results: Mapping[str, str] = field(default_factory=dict)
-    version: str | None = None  # carry on under this version or alias; the caller has checked that it replays
+    # Carry on under this version or alias. The worker checks the replay first, and moves it back if that fails.
+    version: str | None = None
     # The plan's `execution.revision`, to refuse the retry if the execution has changed since that preview.
     revision: int | None = None
 
@@ -63,6 +64,8 @@ def _plan(execution: Execution, request: Request, *, lock: bool) -> Plan:
         raise Conflict(f"Cannot retry this execution: it is {execution.status}.")
     if execution.token and (request.from_operation or request.results):
         raise Conflict("A step of this execution is still running. Wait for it to finish, or kill it.")
+    if request.version:
+        functions.resolve(f"{execution.function}:{request.version}")
     plan = retry_plan.plan(execution, store.operations(execution, store.ALL), request.from_operation)
     steps = {operation.id for operation in plan.again if operation.type == "STEP"}
     for operation_id, result in request.results.items():
@@ -106,7 +109,9 @@ def _carry_out(plan: Plan, request: Request, reason: str) -> None:
 def _revive(change: Change, request: Request, reason: str) -> None:
     execution = change.execution
     if request.version:
-        execution.version = functions.resolve(f"{execution.function}:{request.version}").version
+        version = functions.resolve(f"{execution.function}:{request.version}").version
+        if version != execution.version:
+            execution.moved_from, execution.version = execution.moved_from or execution.version, version
     execution.status, execution.retries, execution.crashes = Status.RUNNING, execution.retries + 1, 0
     execution.ended_at = execution.expires_at = execution.purge_at = execution.handled_at = None
     execution.current_id = execution.current_name = execution.error_type = execution.error_message = ""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from executions.engine import paths
-from executions.engine.errors import NotFound
+from executions.engine.errors import MISMATCH, NotFound
 from executions.models import Execution, Operation
 
 # Errors of a step that mean its body may have done its work.
@@ -54,11 +54,14 @@ def plan(execution: Execution, operations: list[Operation], from_operation: str 
         reset(origin)
         discarded.update(row.id for row in tree.rows if paths.after(row.path, origin.path))
 
+    # After a mismatch the code was at fault and no operation was: the handler has yet to see what is recorded.
+    blameless = execution.error_type == MISMATCH
+
     def take_up(operation: Operation) -> None:
         unit = tree.unit(operation)
-        if unit.is_wait_for_callback and tree.went_wrong(unit):
+        if not blameless and unit.is_wait_for_callback and tree.went_wrong(unit):
             reset(unit)
-        elif _starts_afresh(execution, operation):
+        elif not blameless and _starts_afresh(execution, operation):
             reset(operation)
         else:
             (reopened if operation.type == "CONTEXT" else continued).add(operation.id)
@@ -66,7 +69,7 @@ def plan(execution: Execution, operations: list[Operation], from_operation: str 
 
     gone = again | discarded
     for operation in tree.rows:
-        if operation.id not in gone and tree.is_cause(operation):
+        if operation.id not in gone and not blameless and tree.is_cause(operation):
             take_up(operation)
     # A reopened map or parallel runs the branches again that it had abandoned. Parents come before their children.
     for operation in tree.rows:

@@ -58,6 +58,7 @@ def note(change: Change, operation: Operation | None, error: ErrorObject | None)
     execution.current_id = operation.id if operation else ""
     parent = change.get(operation.parent_id) if operation else None
     named = parent if parent and parent.is_wait_for_callback else operation
-    execution.current_name = named.label if named else ""
+    # Cut short because both are indexed, and an index row is limited in size.
+    execution.current_name = named.label[:120] if named else ""
     execution.error_type = str((error or {}).get("ErrorType") or "")[:200]
     execution.error_message = str((error or {}).get("ErrorMessage") or "")[:500]

@@ -1,15 +1,18 @@
 """Running a durable handler for one invocation."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Iterable
 from typing import Any
 
 from aws_durable_execution_sdk_python import execution as sdk_execution
 from aws_durable_execution_sdk_python import lambda_service as sdk
 
 from executions.engine import wire
-from executions.engine.errors import StaleToken, error_object
+from executions.engine.errors import MISMATCH, StaleToken, error_object
 from executions.engine.finish import Outcome
+from executions.engine.invocation import DryInvocation
+from executions.models import Execution, Operation
+from executions.runtime.registry import Handler
 from executions.runtime.sdk import convert
 from executions.runtime.sdk.context import TrackedContext
 from executions.runtime.sdk.session import Session
@@ -36,8 +39,30 @@ sdk_execution.logger.setLevel(logging.ERROR)
 sdk_execution.logger.propagate = False
 
 
-def drive(handler: Callable[[Any, Any], Any], session: Session, input: str | None, lambda_context: Any) -> Outcome:
+def drive(handler: Handler, session: Session, input: str | None, lambda_context: Any) -> Outcome:
     """One invocation at a time in a process. Raises StaleToken if this one has lost the execution."""
+    state = session.invocation.state
+    if state.execution.moved_from:
+        # A live replay would let one branch run its steps before another has met a mismatch.
+        trial = replay(handler, state.execution, state.operations.values(), input, lambda_context)
+        if is_mismatch(trial):
+            return trial
+    return _invoke(handler, session, input, lambda_context)
+
+
+def replay(
+    handler: Handler, execution: Execution, operations: Iterable[Operation], input: str | None, lambda_context: Any
+) -> Outcome:
+    """Run the handler as far as its record goes. No step's body runs and nothing is written."""
+    session = Session(DryInvocation(execution, operations), lambda action: action(), draining=lambda: True)
+    return _invoke(handler, session, input, lambda_context)
+
+
+def is_mismatch(outcome: Outcome) -> bool:
+    return (outcome.error or {}).get("ErrorType") == MISMATCH
+
+
+def _invoke(handler: Handler, session: Session, input: str | None, lambda_context: Any) -> Outcome:
     execution = session.invocation.execution
     rows = [row for row in session.invocation.state.operations.values() if not row.discarded]
     operations = [sdk.Operation.from_dict(wire.execution_operation(execution, input)), *map(convert.operation, rows)]
@@ -56,7 +81,9 @@ def drive(handler: Callable[[Any, Any], Any], session: Session, input: str | Non
     if session.fenced:
         raise StaleToken
     if outcome.status == "SUCCEEDED":
-        session.check_nothing_left("")
+        session.note_context_end("")
+    elif outcome.error:
+        session.note_context_end("", f"{outcome.error.get('ErrorType')}: {outcome.error.get('ErrorMessage')}")
     session.contexts.clear()
     return session.outcome or (Outcome("INTERRUPTED") if session.interrupted else outcome)
 

@@ -4,22 +4,17 @@ import json
 
 from aws_durable_execution_sdk_python.identifier import OperationIdentifier
 
-from executions.engine.errors import ErrorObject, error_object
+from executions.engine.errors import MISMATCH, ErrorObject, error_object
 from executions.models import Operation
 
-ERROR_TYPE = "NonDeterministicExecutionError"
 
-
-def error(recorded: Operation | None, asked: OperationIdentifier | None, sdk_message: str) -> ErrorObject:
+def error(recorded: Operation | None, asked: OperationIdentifier | str) -> ErrorObject:
     """Its ErrorData is JSON: the operation's id, what was `recorded`, and what the code now `asked` for."""
     was = _describe(recorded.sub_type or recorded.type, recorded.name) if recorded else "another operation"
-    if asked:
-        now = _describe(asked.sub_type, asked.name)
-    else:
-        now = f"something else ({sdk_message})" if sdk_message else "nothing more"
+    now = asked if isinstance(asked, str) else _describe(asked.sub_type, asked.name)
     message = f"The code no longer matches this execution: it recorded {was}, and the code now asks for {now} there."
     data = {"operation": recorded.id if recorded else None, "recorded": was, "asked": now}
-    return error_object(ERROR_TYPE, message) | {"ErrorData": json.dumps(data)}
+    return error_object(MISMATCH, message) | {"ErrorData": json.dumps(data)}
 
 
 def _describe(kind: str, name: str | None) -> str:

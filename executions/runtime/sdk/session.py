@@ -158,10 +158,16 @@ class Session:
             step_scope.current.reset(reset)
 
     def run_context(self, identifier: OperationIdentifier, body: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+        is_sequence = identifier.sub_type not in ("Map", "Parallel")
         try:
             result = self._run(identifier.operation_id, body, arguments)
-            if identifier.sub_type not in ("Map", "Parallel"):
-                self.check_nothing_left(identifier.operation_id)
+        except Exception as error:
+            if is_sequence:
+                self.note_context_end(identifier.operation_id, repr(error))
+            raise
+        else:
+            if is_sequence:
+                self.note_context_end(identifier.operation_id)
             return result
         finally:
             self.contexts.pop(identifier.operation_id, None)
@@ -179,14 +185,18 @@ class Session:
     def note_mismatch(self, error: NonDeterministicExecutionError, asked: OperationIdentifier | None) -> None:
         """Noted as it is raised, because a handler's `except Exception` would swallow it and carry on."""
         recorded = self.invocation.state.operations.get(error.step_id or "")
-        self.fail(
-            mismatch.error(recorded, asked if asked and asked.operation_id == error.step_id else None, str(error))
-        )
+        if asked is None or asked.operation_id != error.step_id:
+            self.fail(mismatch.error(recorded, f"something else ({error})"))
+        else:
+            self.fail(mismatch.error(recorded, asked))
 
-    def check_nothing_left(self, context_id: str) -> None:
-        """Replay compares only what the code asks for, so a removed last operation would pass unnoticed."""
+    def note_context_end(self, context_id: str, raised: str | None = None) -> None:
+        """Replay compares only what the code asks for, so a removed last operation would pass unnoticed.
+
+        Live, an exception fails the execution in its own name; in a dry replay it is a finding.
+        """
         context = self.contexts.get(context_id)
-        if context and not self.interrupted:
+        if context and (raised is None or self.invocation.dry):
             recorded = self.invocation.state.operations.get(context.next_operation_id())
             if recorded and not recorded.discarded:
-                self.fail(mismatch.error(recorded, None, ""))
+                self.fail(mismatch.error(recorded, "nothing more" + (f" (it raises {raised})" if raised else "")))

@@ -1,0 +1,85 @@
+"""The SDK's non-public names that executions/runtime/sdk relies on. An upgrade that moves one fails here."""
+
+import inspect
+
+import pytest
+from aws_durable_execution_sdk_python import DurableContext, durable_execution, execution, state
+from aws_durable_execution_sdk_python.plugin import DurableInstrumentationPlugin, PluginExecutor
+
+SIGNATURES = {
+    state.ExecutionState: {
+        "create_checkpoint": "self operation_update is_sync",
+        "checkpoint_batches_forever": "self",
+        "_collect_checkpoint_batch": "self",
+        "_add_due_refreshes": "self batch now",
+        "_consume_refresh_wake": "self",
+        "_seconds_until_next_refresh": "self now",
+        "_drain_unsent_operations": "self",
+        "stop_checkpointing": "self",
+        "close": "self",
+        "wrap_user_function": "self user_function operation_identifier is_replay_children attempt",
+    },
+    DurableContext: {
+        "from_lambda_context": "state lambda_context replay_status",
+        "create_child_context": "self operation_id is_virtual",
+        "_create_step_id": "self",
+        "_create_step_id_for_logical_step": "self step",
+        "_peek_next_operation_id": "self",
+        "_replay_aware": "self operation_identifier is_virtual",
+        "_resolve_step_name": "name func",
+    },
+    PluginExecutor: {"claim_end_hook": "self operation_id waiter"},
+}
+STATE_ATTRIBUTES = """_checkpoint_queue _checkpointing_failed _checkpointing_stopped _completion_lock
+    _pending_refreshes _plugin_executor"""
+
+
+@pytest.mark.parametrize(("owner", "name"), [(owner, name) for owner, names in SIGNATURES.items() for name in names])
+def test_method(owner, name):
+    assert list(inspect.signature(getattr(owner, name)).parameters) == SIGNATURES[owner][name].split()
+
+
+@pytest.mark.parametrize("name", STATE_ATTRIBUTES.split())
+def test_state_attribute(name):
+    assert name in vars(state.ExecutionState("arn", "token", {}, None, PluginExecutor([])))
+
+
+def test_context_attribute():
+    context = DurableContext.from_lambda_context(state.ExecutionState("arn", "t", {}, None, PluginExecutor([])), None)
+    assert (context._step_counter.increment(), context._step_counter.get_current()) == (1, 1)
+
+
+@pytest.mark.parametrize("name", ["ExecutionState", "DurableContext", "logger"])
+def test_the_decorator_looks_this_up_at_each_invocation(name):
+    wrapper = durable_execution(lambda event, context: None)
+    nested = [constant for constant in wrapper.__code__.co_consts if inspect.iscode(constant)]
+    assert wrapper.__globals__ is vars(execution)
+    assert any(name in code.co_names for code in (wrapper.__code__, *nested))
+
+
+def test_an_invocation_pays_neither_of_the_sdks_waits(engine, monkeypatch):
+    monkeypatch.setattr(state, "_STOP_SIGNAL_POLL_SECONDS", 3600)
+    monkeypatch.setattr(state, "_BLOCKED_CALLER_WAIT_SECONDS", 3600)
+    monkeypatch.setattr(state.ExecutionState, "_read_timeout", lambda *_: pytest.fail("it waited for a batch"))
+    engine.function(lambda event, context: [context.step(lambda: 1) for _ in range(3)], name="quick")
+    assert engine.start("quick").result == [1, 1, 1]
+
+
+def test_a_handlers_plugins_still_hear_every_operation(engine):
+    heard = []
+
+    class Listener(DurableInstrumentationPlugin):
+        def on_operation_end(self, info):
+            heard.append((info.name, info.status.value))
+
+    class Factory:
+        def create_plugin(self, info):
+            return Listener()
+
+    @durable_execution(plugins=[Factory()])
+    def observed(event, context):
+        return [context.step(lambda _: 1, name=name) for name in "ab"]
+
+    engine.register(observed)
+    assert engine.start("observed").result == [1, 1]
+    assert heard == [("a", "SUCCEEDED"), ("b", "SUCCEEDED")]
