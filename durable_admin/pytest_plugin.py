@@ -19,10 +19,10 @@ def pytest_configure(config: pytest.Config) -> None:
     config.stash[_PYTEST_DJANGO] = config.pluginmanager.hasplugin("django") and "DJANGO_SETTINGS_MODULE" in os.environ
 
 
-def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+def pytest_itemcollected(item: pytest.Item) -> None:
     """In a project that pytest-django manages, that plugin makes and empties the test database."""
-    if "durable" in metafunc.fixturenames and metafunc.config.stash[_PYTEST_DJANGO]:
-        metafunc.fixturenames.insert(0, "transactional_db")
+    if item.config.stash[_PYTEST_DJANGO] and "durable" in getattr(item, "fixturenames", ()):
+        item.add_marker(pytest.mark.django_db(transaction=True), append=False)
 
 
 @pytest.fixture(scope="session")

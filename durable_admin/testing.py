@@ -108,6 +108,7 @@ class Durable:
     def __init__(self) -> None:
         self._engine = Inline()
         self._mine: list[Registered] = []
+        self._chosen: list[Registered] = []  # started by handler, so they win over another module's of the same name
 
     def close(self) -> None:
         self._engine.close()
@@ -127,15 +128,15 @@ class Durable:
         """Run it, skipping waits and backoffs, until it ends or waits for an answer."""
         reference = function if isinstance(function, str) else self._reference(function)
         replaced = {mine.spec.name for mine in self._mine}
-        self._engine.add([known for known in registry.registered if known.spec.name not in replaced] + self._mine)
+        imported = [known for known in registry.registered if known.spec.name not in replaced]
+        self._engine.add([*imported, *self._mine, *self._chosen])
         self._engine.replays_often = replay_after_every_checkpoint
         return self.carry_on(Run(self, start.start(reference, payloads.serialize(input), name=name).execution.id))
 
     def _reference(self, handler: Handler) -> str:
         for known in [*self._mine, *reversed(registry.registered)]:
             if known.handler is handler:
-                # Of two test modules' functions with one name, this is the one that is meant.
-                registry.registered.sort(key=lambda other: other is known)
+                self._chosen.append(known)
                 return ":".join(known.spec.key)
         self.register(handler, name := f"handler-{len(self._mine)}", execution_timeout=limits.YEAR_SECONDS)
         return name

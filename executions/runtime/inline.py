@@ -15,6 +15,7 @@ from executions.runtime.registry import Registered
 class Inline:
     def __init__(self) -> None:
         self.functions: dict[tuple[str, str], Registered] = {}
+        self.replays_often = False  # suspend after every checkpoint, to expose code that is not deterministic
         self.database = EngineConnections(1)
         hints.route_to(lambda function, version: None)
         step_connections.limit()
@@ -35,7 +36,9 @@ class Inline:
 
     def invoke(self, claimed: Execution) -> None:
         handler = self.functions[claimed.function, claimed.version].handler
-        invoke.run(claimed, handler, self.database, draining=lambda: False)
+        written = Operation.objects.filter(execution_id=claimed.id, revision__gt=claimed.claim_revision)
+        progress = written.exclude(type__in=("STEP", "CONTEXT"), status="STARTED").exclude(status="READY")
+        invoke.run(claimed, handler, self.database, lambda: self.replays_often and self.database.call(progress.exists))
 
     def settle(self) -> None:
         """Do all that is due now."""
@@ -53,10 +56,15 @@ class Inline:
             self._skip_to(moment)
         self._skip_to(until)
 
-    def run(self, execution_id: UUID) -> Execution:
-        """Skip through waits and backoffs until the execution has ended, or only an answer or a deadline is left."""
+    def run(self, execution_id: UUID, *, until_asked: bool = False) -> Execution:
+        """Skip through waits and backoffs until the execution has ended, or only an answer or a deadline is left.
+
+        With `until_asked`, time stands still as soon as it or a descendant waits for an answer.
+        """
         self.settle()
         while not (execution := store.execution(execution_id)).ended and (moment := self._next_wake()):
+            if until_asked and _asks(execution):
+                break
             self._skip_to(moment)
         return execution
 
@@ -76,3 +84,8 @@ class Inline:
     def _backoff_ends(self) -> datetime | None:
         backing_off = Execution.objects.filter(status="RUNNING", ready_at__gt=clock.now())
         return backing_off.order_by("ready_at").values_list("ready_at", flat=True).first()
+
+
+def _asks(execution: Execution) -> bool:
+    awaited = (row.option("awaited_after") is not None for row in store.operations(execution, store.OPEN))
+    return any(awaited) or any(map(_asks, execution.children.filter(ended_at=None)))

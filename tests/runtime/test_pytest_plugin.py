@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.product import ROOT
 
-USERS_TESTS = '''
+USERS_TESTS = """
 import random, uuid
 from datetime import timedelta
 
@@ -72,15 +72,18 @@ def test_forced_replay_exposes_a_changing_name(durable):
 def test_forced_replay_exposes_a_changing_result(durable):
     with pytest.raises(AssertionError, match="not deterministic"):
         durable.start(durable_execution(lambda event, context: random.random()), replay_after_every_checkpoint=True)
-'''
+"""
 PROJECT_SETTINGS = """
 SECRET_KEY = "only for this test"
 INSTALLED_APPS = ["django.contrib.auth", "django.contrib.contenttypes", "executions"]
-DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "real.sqlite3", "TEST": {"NAME": "test.sqlite3"}}}
+DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "real.sqlite3"}}
+DATABASES["default"] |= {"OPTIONS": {"transaction_mode": "IMMEDIATE"}, "TEST": {"NAME": "test.sqlite3"}}
 """
 
 
-@pytest.mark.parametrize("options", [["-p", "no:django"], [], ["--ds=project"]], ids=["alone", "unconfigured", "django"])
+@pytest.mark.parametrize(
+    "options", [["-p", "no:django"], [], ["--ds=project"]], ids=["alone", "unconfigured", "django"]
+)
 def test_a_users_tests_pass_and_leave_nothing_behind(tmp_path, options):
     (tmp_path / "test_mine.py").write_text(USERS_TESTS)
     (tmp_path / "project.py").write_text(PROJECT_SETTINGS)
