@@ -4,10 +4,11 @@ Tests commit for real, because the engine uses several connections; the tables a
 """
 
 import pytest
+from django.db import connection
 from django.test.utils import setup_databases, teardown_databases
 
 from executions.runtime import installation
-from tests.support.database import close_other_connections, empty_tables
+from tests.support.database import close_other_connections, database_url, empty_tables
 from tests.support.engine import Engine
 from tests.support.product import Launcher
 
@@ -43,3 +44,15 @@ def launch_for_module(tmp_path_factory):
     """`launch` for a module whose tests share one running product. They must not use `engine` or `launch`."""
     with Launcher(tmp_path_factory.mktemp("product")) as launcher:
         yield launcher
+
+
+@pytest.fixture
+def empty_database():
+    """The URL of a new PostgreSQL database; None on SQLite. Ask for it before `launch`, so that it is dropped last."""
+    if connection.vendor == "sqlite":
+        yield None
+        return
+    name = f"{connection.settings_dict['NAME']}_empty"
+    connection.cursor().execute(f'CREATE DATABASE "{name}"')
+    yield database_url(name)
+    connection.cursor().execute(f'DROP DATABASE "{name}" WITH (FORCE)')

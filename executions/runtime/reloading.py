@@ -20,7 +20,9 @@ def watch(where: Iterable[Source], on_change: Callable[[], None], stop: threadin
     only_code = watchfiles.PythonFilter(extra_extensions=(".yaml", ".yml"))
 
     def look() -> None:
-        for changes in watchfiles.watch(*folders, watch_filter=only_code, stop_event=stop, ignore_permission_denied=True):
+        for changes in watchfiles.watch(
+            *folders, watch_filter=only_code, stop_event=stop, ignore_permission_denied=True
+        ):
             logger.info("%s changed; restarting the worker", min(path for _, path in changes))
             on_change()
 

@@ -26,9 +26,9 @@ def close_other_connections():
             )
 
 
-def database_url():
+def database_url(name=None):
     """The test database, for another process."""
-    name = connection.settings_dict["NAME"]
+    name = name or connection.settings_dict["NAME"]
     if connection.vendor == "sqlite":
         return f"sqlite:///{name}"
     return urlsplit(conf.environment("DATABASE_URL"))._replace(path=f"/{name}").geturl()

@@ -24,7 +24,7 @@ def leaves_a_subprocess(event, context):
             earlier = int(record.read_text())
             return psutil.pid_exists(earlier) and psutil.Process(earlier).status() != psutil.STATUS_ZOMBIE
         record.write_text(str(subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"]).pid))
-        time.sleep(600)
+        return time.sleep(600)
 
     return context.step(step)
 

@@ -21,7 +21,10 @@ def test_a_timed_out_steps_subprocess_is_dead_before_the_next_attempt(tmp_path):
 def test_an_exit_is_a_completed_invocation_and_its_last_log_line_survives():
     run = Run.start("exits").ended()
     assert run.history[1:4] == ["StepStarted", "InvocationCompleted", "StepFailed"]
-    assert run.events[2].error == {"ErrorType": "Runtime.ExitError", "ErrorMessage": "The sandbox exited with status 7."}
+    assert run.events[2].error == {
+        "ErrorType": "Runtime.ExitError",
+        "ErrorMessage": "The sandbox exited with status 7.",
+    }
     assert (run.status, run.logs) == ("FAILED", ["last words"])
 
 

@@ -6,9 +6,7 @@ from contextlib import closing
 
 import psycopg
 import pytest
-from django.db import connection
 
-from tests.support.database import database_url
 from tests.support.product import ROOT, free_port
 from tests.support.runs import Run
 from tests.support.waiting import eventually
@@ -19,7 +17,10 @@ DECLARE = "from durable_admin import durable_function\n"
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        (["@durable_function(timeout=5401)\ndef slow(e, c): ..."], "'slow': timeout must be a whole number from 1 to 5,400"),
+        (
+            ["@durable_function(timeout=5401)\ndef slow(e, c): ..."],
+            "'slow': timeout must be a whole number from 1 to 5,400",
+        ),
         (["@durable_function(retention_days=0)\ndef f(e, c): ..."], "'f': retention_days must be"),
         (["@durable_function(timout=5)\ndef f(e, c): ..."], "there is no option 'timout'"),
         (["@durable_function\ndef f(e, c): ...\n" * 2], "'f' is registered twice"),
@@ -44,27 +45,14 @@ def test_another_secret_key_stops_start_up(launch):
     assert (done.returncode, "not the one that this database was set up with" in done.stderr) == (1, True)
 
 
-@pytest.fixture
-def empty_database(tmp_path):
-    """(DATABASE_URL, a function that connects to it)"""
-    if connection.vendor == "sqlite":
-        yield "", lambda: sqlite3.connect(tmp_path / "data/durable.sqlite3")
-        return
-    name, url = f"{connection.settings_dict['NAME']}_empty", f"{database_url()}_empty"
-    with connection.cursor() as cursor:
-        cursor.execute(f'CREATE DATABASE "{name}"')
-        yield url, lambda: psycopg.connect(url)
-        cursor.execute(f'DROP DATABASE "{name}" WITH (FORCE)')
-
-
 def test_two_ups_at_once_make_one_migration_and_one_secret_key(empty_database, launch):
-    url, connect = empty_database
     folder = launch.folder / "data"
-    environment = {"DURABLE_DATA_DIR": str(folder), "DATABASE_URL": url, "DURABLE_SECRET_KEY": ""}
+    environment = {"DURABLE_DATA_DIR": str(folder), "DATABASE_URL": empty_database or "", "DURABLE_SECRET_KEY": ""}
     both = [launch("up", "--demo", environment=environment, wait=False) for _ in range(2)]
     for product in both:
         product.ready()
-    with closing(connect()) as database:
+    opened = psycopg.connect(empty_database) if empty_database else sqlite3.connect(folder / "durable.sqlite3")
+    with closing(opened) as database:
         applied = database.execute("SELECT app, name FROM django_migrations").fetchall()
         orders = database.execute("SELECT count(*) FROM executions_execution WHERE function = 'order'").fetchone()
     assert (len(applied), orders) == (len(set(applied)), (3,))

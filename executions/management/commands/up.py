@@ -1,19 +1,25 @@
 import socket
+from argparse import ArgumentParser
 from typing import Any
 
 from django.core.management import CommandError
 from django.db import connections
+from django.urls import reverse
 
 from executions.access import first_admin
-from executions.management.base import RoleCommand, role_arguments, stop_signal
+from executions.management.base import RoleCommand, role_arguments, sources_of, stop_signal
 from executions.models import Process
-from executions.runtime import web
+from executions.runtime import reloading, web
 from executions.runtime.supervisor import Supervisor
 
 
 class Command(RoleCommand):
     help = "Migrate, then run the web server, a worker and the scheduler until SIGINT or SIGTERM."
     migrates = True
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument("--reload", action="store_true", help="restart the worker when a handler's files change")
 
     def handle(self, **options: Any) -> None:
         host, port = options["host"], options["port"]
@@ -30,6 +36,8 @@ class Command(RoleCommand):
                 if supervisor.wait_until("web", lambda: _answers(host, port)):
                     self._welcome(f"http://{web.address(host, port)}")
                     connections.close_all()
+                    if options["reload"]:
+                        reloading.watch(sources_of(options), lambda: supervisor.children["worker"].terminate(), stop)
                     supervisor.keep_running()
             if not stop.is_set():
                 raise CommandError("Could not start: see the message above.")
@@ -37,7 +45,7 @@ class Command(RoleCommand):
             supervisor.shut_down()
 
     def _welcome(self, origin: str) -> None:
-        self.stdout.write(f"Durable Admin is running at {origin}/")
+        self.stdout.write(f"Durable Admin is running at {origin}{reverse('durable:overview')}")
         if path := first_admin.link_path():
             self.stdout.write(f"There is no user yet. Create the first admin with this one-time link:\n{origin}{path}")
         self.stdout.flush()
