@@ -1,0 +1,9 @@
+"""A team's own Django project, with its own user model, Celery app, templates and URLs."""
+
+import os
+
+from django.core.management import execute_from_command_line
+
+if __name__ == "__main__":
+    os.environ["DJANGO_SETTINGS_MODULE"] = "shop.settings"
+    execute_from_command_line()
