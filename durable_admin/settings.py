@@ -7,7 +7,7 @@ from typing import Any
 import dj_database_url
 from django.core.exceptions import ImproperlyConfigured
 
-from durable_admin import data_folder
+from durable_admin import data_folder, variables
 from executions.conf import environment
 
 DURABLE_DATA_DIR = Path(environment("DURABLE_DATA_DIR") or ".durable").expanduser().resolve()
@@ -16,7 +16,18 @@ os.environ["DURABLE_DATA_DIR"] = str(DURABLE_DATA_DIR)
 
 SECRET_KEY = environment("DURABLE_SECRET_KEY") or data_folder.secret_key(DURABLE_DATA_DIR)
 DEBUG = False
-ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *environment("DURABLE_ALLOWED_HOSTS").replace(",", " ").split()]
+
+_public = variables.public_url()
+DURABLE_INTERNAL_HOSTS = ["localhost", "127.0.0.1", "[::1]", *variables.hosts("DURABLE_INTERNAL_HOSTS")]
+ALLOWED_HOSTS = [*DURABLE_INTERNAL_HOSTS, *variables.hosts("DURABLE_ALLOWED_HOSTS")]
+if _public:
+    ALLOWED_HOSTS += variables.hosts("DURABLE_PUBLIC_URL")
+    CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc.lower()}"]
+if variables.switch("DURABLE_TLS_PROXY", default=bool(_public and _public.scheme == "https")):
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_HSTS_SECONDS = 365 * 86400
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 
 
 def _database() -> dict[str, Any]:
@@ -30,10 +41,15 @@ def _database() -> dict[str, Any]:
         database = {"ENGINE": "django.db.backends.sqlite3", "NAME": str(data_folder.sqlite_file(DURABLE_DATA_DIR))}
     options: dict[str, Any]
     if database["ENGINE"].endswith("sqlite3"):
+        if database["NAME"] in ("", ":memory:"):
+            raise ImproperlyConfigured("DATABASE_URL must name a file, as in sqlite:////var/lib/durable.sqlite3")
+        database["NAME"] = os.path.abspath(database["NAME"])  # a handler may change the working folder
         pragmas = "PRAGMA synchronous=FULL; PRAGMA secure_delete=ON"
         options = {"transaction_mode": "IMMEDIATE", "timeout": 120, "init_command": pragmas}
     elif database["ENGINE"].endswith("postgresql"):
-        options = {"prepare_threshold": 2, "connect_timeout": 5, "keepalives_idle": 10, "keepalives_interval": 2}
+        # A server that has vanished without closing its connections is noticed in 20 s, not in a quarter of an hour.
+        dead_peer = {"keepalives_idle": 10, "keepalives_interval": 2, "tcp_user_timeout": 20_000}
+        options = {"prepare_threshold": 2, "connect_timeout": 5, **dead_peer}
     else:
         raise ImproperlyConfigured("DATABASE_URL must start with postgres:// or sqlite://")
     return database | {"OPTIONS": options | database.get("OPTIONS", {})}
@@ -52,7 +68,9 @@ INSTALLED_APPS = [
     "executions",
 ]
 MIDDLEWARE = [
+    "durable_admin.internal.before_security",
     "django.middleware.security.SecurityMiddleware",
+    "durable_admin.internal.after_security",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -86,11 +104,21 @@ USE_I18N = False
 # A 6 MB payload triples when a form percent-encodes it.
 DATA_UPLOAD_MAX_MEMORY_SIZE = 20 * 1024 * 1024
 
+_log_format = variables.choice("DURABLE_LOG_FORMAT", "text", "json")
+_log_level = variables.choice("DURABLE_LOG_LEVEL", "INFO", "DEBUG", "WARNING", "ERROR")
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"default": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "default"}},
+    "formatters": {
+        "text": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"},
+        "json": {"class": "executions.runtime.logs.JsonFormatter"},
+    },
+    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": _log_format, "level": _log_level}},
     "root": {"handlers": ["console"], "level": "WARNING"},
-    "loggers": {"executions": {"level": "INFO"}, "django.request": {"level": "ERROR"}},
+    "loggers": {
+        "executions": {"level": _log_level},
+        # A line for every invocation suits a log store, and would flood a terminal.
+        "executions.invocations": {"level": "INFO" if _log_format == "json" or _log_level == "DEBUG" else "WARNING"},
+        "django.request": {"level": "ERROR"},
+    },
 }

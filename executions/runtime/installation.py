@@ -15,12 +15,14 @@ from django.utils.crypto import salted_hmac
 
 from executions.engine import sql
 from executions.models import Installation
+from executions.runtime import options
 
 _MIGRATION_LOCK = 0x64757261  # any number that other users of advisory locks are unlikely to pick
 
 
 def prepare(*, migrate: bool = False, check_key: bool = True) -> None:
     """An empty database is always set up. One with older tables is migrated only if `migrate`."""
+    options.check()
     try:
         connection.ensure_connection()
     except OperationalError as error:
