@@ -19,6 +19,7 @@ from kombu.transport import filesystem, virtual
 
 # With several workers, one may hear the bell for another's message. That one finds it within this time.
 _POLL_SECONDS = 0.2
+_STALE_SECONDS = 600
 
 
 class Channel(filesystem.Channel):
@@ -31,6 +32,11 @@ class Channel(filesystem.Channel):
     def folder(self) -> Path:
         folder = Path(self.transport_options["folder"])
         folder.mkdir(mode=0o700, exist_ok=True)
+        # What killed processes left, and hints for workers that never came, would slow every listing.
+        for path in folder.glob("[!.]*"):
+            with suppress(OSError):
+                if time.time() - path.stat().st_mtime > _STALE_SECONDS:
+                    path.unlink()
         return folder
 
     @cached_property
@@ -88,7 +94,7 @@ class Channel(filesystem.Channel):
         if self._consumers and self.qos.can_consume():
             return self._get_many(self._active_queues)
         if self._consumers:
-            # Every thread is busy. Celery acknowledges finished tasks only between calls.
+            # Every thread is busy, and nothing announces that one has come free.
             time.sleep(0.01)
             raise TimeoutError
         raise Empty

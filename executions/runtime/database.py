@@ -13,6 +13,8 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 OUTAGE = (OperationalError, InterfaceError, InternalError)
+_COMPLAIN_EVERY_SECONDS = 30
+_complained_at: dict[str, float] = {}
 
 
 class EngineConnections:
@@ -68,7 +70,9 @@ def surviving(what: str) -> Iterator[None]:
     try:
         yield
     except OUTAGE as error:
-        logger.warning("Could not %s: %s", what, str(error).strip().partition("\n")[0])
+        if time.monotonic() - _complained_at.get(what, float("-inf")) > _COMPLAIN_EVERY_SECONDS:
+            _complained_at[what] = time.monotonic()
+            logger.warning("Could not %s: %s", what, str(error).strip().partition("\n")[0])
         drop_connection()
     except Exception:
         logger.exception("Could not %s", what)

@@ -9,7 +9,6 @@ import signal
 import socket
 import struct
 import sys
-import tempfile
 import traceback
 from contextlib import suppress
 from importlib import import_module
@@ -23,8 +22,9 @@ NUMBER = struct.Struct("i")
 
 
 def main() -> None:
-    control = socket.socket(fileno=int(sys.argv[1]))
+    control, shared_file = socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2])
     control.set_inheritable(False)
+    os.set_inheritable(shared_file, False)
     for ignored in (signal.SIGINT, signal.SIGTERM):
         signal.signal(ignored, lambda *_: None)
     django.setup()
@@ -33,32 +33,30 @@ def main() -> None:
     gc.freeze()  # so that collections in a sandbox do not copy the shared pages
     sandboxes: set[int] = set()
     try:
-        with tempfile.TemporaryFile() as slot_file, suppress(ConnectionError):
-            _serve(control, sandboxes, slot_file.fileno())
+        with suppress(ConnectionError):
+            _serve(control, sandboxes, shared_file)
     finally:
         for pid in sandboxes:
             kill_group(pid)
 
 
-def _serve(control: socket.socket, sandboxes: set[int], slot_file: int) -> None:
+def _serve(control: socket.socket, sandboxes: set[int], shared_file: int) -> None:
     while True:
         request, descriptors, *_ = socket.recv_fds(control, NUMBER.size, 1)
         if not request:
             return
         (pid,) = NUMBER.unpack(request)
         if pid == 0:
-            sandboxes.add(reply := _fork(control, descriptors[0], slot_file))
-        elif pid in sandboxes:
+            sandboxes.add(reply := _fork(control, descriptors[0], shared_file))
+        else:
             # Not reaped until now, so the pid cannot have passed to another process.
             kill_group(pid)
             sandboxes.remove(pid)
             reply = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        else:
-            reply = -signal.SIGKILL  # it died with an earlier fork server
         control.sendall(NUMBER.pack(reply))
 
 
-def _fork(control: socket.socket, descriptor: int, slot_file: int) -> int:
+def _fork(control: socket.socket, descriptor: int, shared_file: int) -> int:
     if pid := os.fork():
         os.close(descriptor)
         with suppress(OSError):
@@ -67,7 +65,7 @@ def _fork(control: socket.socket, descriptor: int, slot_file: int) -> int:
     try:
         control.close()
         os.set_inheritable(descriptor, False)
-        sys.modules["executions.runtime.sandbox"].main(Connection(descriptor), slot_file)
+        sys.modules["executions.runtime.sandbox"].main(Connection(descriptor), shared_file)
     except (EOFError, ConnectionError):
         pass
     except BaseException:

@@ -1,6 +1,7 @@
 """Starting another Python process of this product, and dying with the one that started us."""
 
 import os
+import resource
 import subprocess
 import sys
 import threading
@@ -9,6 +10,7 @@ from typing import Any
 from django.conf import settings
 
 _LIFELINE = "DURABLE_LIFELINE"
+_OPEN_FILES = 8192
 
 
 def python(*arguments: str, environment: dict[str, str] | None = None, **options: Any) -> subprocess.Popen[bytes]:
@@ -25,6 +27,13 @@ def python(*arguments: str, environment: dict[str, str] | None = None, **options
 def role(*arguments: str) -> subprocess.Popen[bytes]:
     """A management command that exits when this process does, even by SIGKILL. Its standard input is the lifeline."""
     return python("-m", "django", *arguments, environment={_LIFELINE: "1"}, stdin=subprocess.PIPE)
+
+
+def allow_many_files() -> None:
+    """The usual soft limit, 1,024 or on macOS 256, is below what a busy web server or worker holds open."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 < soft < _OPEN_FILES:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(_OPEN_FILES, hard) if hard > 0 else _OPEN_FILES, hard))
 
 
 def supervised() -> bool:

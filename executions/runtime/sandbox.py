@@ -1,6 +1,7 @@
 """Inside a sandbox: a process that holds one function's code and runs its invocations, one at a time."""
 
 import ctypes
+import mmap
 import os
 import signal
 import sys
@@ -14,7 +15,7 @@ from executions import conf
 from executions.engine import hints
 from executions.engine.state import build
 from executions.models import Execution
-from executions.runtime import invoke, sources, step_connections
+from executions.runtime import invoke, logs, sources, step_connections
 from executions.runtime.database import EngineConnections
 from executions.runtime.lambda_context import memory_limit_mb
 from executions.runtime.registry import FunctionError, Registered
@@ -23,13 +24,13 @@ from executions.runtime.sources import Deployed, Source
 _PR_SET_PDEATHSIG = 1
 
 
-def main(pipe: Connection, slot_file: int) -> None:
+def main(pipe: Connection, shared_file: int) -> None:
     """The first message is a source and a function's key, or no key to list the source's functions.
 
     Each later one is a claimed execution, answered by any number of hints and then "done".
     """
-    draining = threading.Event()
-    _isolate(pipe, draining)
+    terminated = threading.Event()
+    _isolate(pipe, terminated)
     source, key = pipe.recv()
     try:
         if key is None:
@@ -46,12 +47,19 @@ def main(pipe: Connection, slot_file: int) -> None:
         with sending:
             pipe.send(message)
 
+    flags = mmap.mmap(shared_file, 1, access=mmap.ACCESS_READ)
+
+    def draining() -> bool:
+        return bool(flags[0]) or terminated.is_set()
+
     hints.route_to(lambda name, version: send("hint", name, version))
-    step_connections.limit(slot_file, conf.number("DURABLE_STEP_CONNECTIONS", 20))
+    step_connections.limit(shared_file, conf.number("DURABLE_STEP_CONNECTIONS", 20))
     database = EngineConnections(1)
     while True:
-        invoke.run(build(Execution, pipe.recv()), function.handler, database, draining.is_set)
-        send("done", draining.is_set())
+        claimed = build(Execution, pipe.recv())
+        logs.JsonFormatter.execution_id = claimed.id
+        invoke.run(claimed, function.handler, database, draining)
+        send("done", terminated.is_set())
 
 
 def _load(source: Source, key: tuple[str, str]) -> Registered:
@@ -68,10 +76,10 @@ def _load(source: Source, key: tuple[str, str]) -> Registered:
     raise FunctionError(f"{source} no longer registers version {version} of {name!r}. Restart the worker.")
 
 
-def _isolate(pipe: Connection, draining: threading.Event) -> None:
+def _isolate(pipe: Connection, terminated: threading.Event) -> None:
     os.setpgid(0, 0)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    signal.signal(signal.SIGTERM, lambda *_: draining.set())
+    signal.signal(signal.SIGTERM, lambda *_: terminated.set())
     if sys.platform == "linux":
         # The fork server kills its sandboxes when the worker dies. This covers the fork server's own death.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

@@ -1,7 +1,9 @@
 """A worker's sandboxes: forked on demand, kept warm, bounded in number, and retired when idle or old."""
 
+import os
 import socket
 import subprocess
+import tempfile
 import threading
 import time
 from collections.abc import Iterable
@@ -25,6 +27,7 @@ class Sandbox:
     pid: int
     pipe: Connection
     key: Key | None
+    server: subprocess.Popen[bytes]
     born_at: float = field(default_factory=time.monotonic)
     used_at: float = field(default_factory=time.monotonic)
 
@@ -35,24 +38,25 @@ class Sandboxes:
         self._idle: list[Sandbox] = []  # least recently used first
         self._count = 0
         self._lock = threading.RLock()
+        # Every sandbox has this file open. Its first byte says to drain, and its locks are the connection slots.
+        self._shared = tempfile.TemporaryFile()  # noqa: SIM115
+        os.pwrite(self._shared.fileno(), b"\0", 0)
         self._start_server()
 
     def _start_server(self) -> None:
         self._control, theirs = socket.socketpair()
         with theirs:
+            descriptors = [theirs.fileno(), self._shared.fileno()]
             self._server = processes.python(
                 "-m",
                 fork_server.__name__,
-                str(theirs.fileno()),
-                pass_fds=[theirs.fileno()],
+                *map(str, descriptors),
+                pass_fds=descriptors,
                 stdin=subprocess.DEVNULL,
                 start_new_session=True,
             )
 
     def _ask(self, pid: int, *descriptors: int) -> int:
-        if self._server.poll() is not None:
-            self._control.close()
-            self._start_server()
         socket.send_fds(self._control, [NUMBER.pack(pid)], descriptors)
         if not (reply := self._control.recv(NUMBER.size)):
             self._server.wait()
@@ -64,7 +68,10 @@ class Sandboxes:
         with self._lock, ours, theirs:
             if self._count >= self._most and self._idle:
                 self.kill(self._idle.pop(0))
-            sandbox = Sandbox(self._ask(0, theirs.fileno()), Connection(ours.detach()), key)
+            if self._server.poll() is not None:
+                self._control.close()
+                self._start_server()
+            sandbox = Sandbox(self._ask(0, theirs.fileno()), Connection(ours.detach()), key, self._server)
             self._count += 1
         with suppress(OSError):  # if it is dead already, whoever reads from it finds out
             sandbox.pipe.send((source, key))
@@ -72,7 +79,7 @@ class Sandboxes:
 
     def take(self, function: Deployed) -> Sandbox:
         with self._lock:
-            for sandbox in reversed(self._idle):
+            for sandbox in self._idle[::-1]:
                 if sandbox.key == function.spec.key:
                     self._idle.remove(sandbox)
                     if not sandbox.pipe.poll():
@@ -93,13 +100,17 @@ class Sandboxes:
         with self._lock:
             self._count -= 1
             try:
-                if self._server.poll() is None:
+                if sandbox.server.poll() is None:
                     with suppress(OSError):
                         return self._ask(sandbox.pid)
                 fork_server.kill_group(sandbox.pid)
                 return None
             finally:
                 sandbox.pipe.close()
+
+    def drain(self) -> None:
+        """Have every invocation suspend at its next step. Not by a signal: a handler may catch SIGTERM itself."""
+        os.pwrite(self._shared.fileno(), b"\1", 0)
 
     def retire_idle(self) -> None:
         with self._lock:
@@ -127,3 +138,4 @@ class Sandboxes:
     def close(self) -> None:
         self._control.close()
         self._server.wait()
+        self._shared.close()

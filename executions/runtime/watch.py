@@ -1,8 +1,6 @@
 """Handing an invocation to a sandbox and watching it until it ends, crashes or must be killed."""
 
-import os
 import signal
-import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,7 +8,7 @@ from dataclasses import dataclass, field
 import psutil
 
 from executions import limits
-from executions.engine import hints
+from executions.engine import hints, leases
 from executions.engine.errors import error_object
 from executions.engine.finish import Outcome
 from executions.models import Execution
@@ -28,16 +26,17 @@ class Running:
     since: float = field(default_factory=time.monotonic)
     cancelled: bool = False  # it was killed by an operator, or has lost its lease
     saw_outage: bool = False
+    moved_at: float = field(default_factory=time.monotonic)  # when its sandbox was last seen not to be stopped
 
 
-def watch(running: Running, function: Deployed, sandboxes: Sandboxes, draining: threading.Event) -> Outcome | None:
+def watch(running: Running, function: Deployed, sandboxes: Sandboxes) -> Outcome | None:
     """None if the sandbox ended the invocation itself. Otherwise it is dead, and this is the outcome to record."""
     try:
         sandbox = sandboxes.take(function)
     except OSError as error:
         return _ours("Runtime.NoSandbox", f"Could not start a sandbox: {error}", delay=1)
     try:
-        outcome = _attend(running, sandbox, draining)
+        outcome = _attend(running, sandbox)
     except (EOFError, OSError):
         return _death(sandboxes.kill(sandbox))
     if outcome is None:
@@ -47,27 +46,24 @@ def watch(running: Running, function: Deployed, sandboxes: Sandboxes, draining: 
     return outcome
 
 
-def _attend(running: Running, sandbox: Sandbox, draining: threading.Event) -> Outcome | None:
+def _attend(running: Running, sandbox: Sandbox) -> Outcome | None:
     with suppress(BrokenPipeError):  # it may have said why it is gone
         sandbox.pipe.send({name: value for name, value in vars(running.execution).items() if name != "_state"})
-    looked_at, told_to_drain = time.monotonic(), False
+    looked_at = time.monotonic()
     while True:
         if sandbox.pipe.poll(_LOOK_SECONDS):
             match sandbox.pipe.recv():
                 case ("hint", function, version):
                     hints.send(function, version)
-                case ("done", drained):
+                case ("done", terminated):
                     # A sandbox that has had SIGTERM would suspend every later invocation too.
-                    return Outcome("INTERRUPTED") if drained else None
+                    return Outcome("INTERRUPTED") if terminated else None
                 case ("unloadable", message):
                     return _ours("Runtime.ImportModuleError", message, delay=_RELOAD_SECONDS)
         if time.monotonic() - looked_at >= _LOOK_SECONDS:
             looked_at = time.monotonic()
             if outcome := _reason_to_kill(running, sandbox):
                 return outcome
-            if draining.is_set() and not told_to_drain:
-                os.kill(sandbox.pid, signal.SIGTERM)
-                told_to_drain = True
 
 
 def _reason_to_kill(running: Running, sandbox: Sandbox) -> Outcome | None:
@@ -78,7 +74,13 @@ def _reason_to_kill(running: Running, sandbox: Sandbox) -> Outcome | None:
         error = error_object("Sandbox.Timedout", f"The invocation timed out after {timeout} s.")
         return Outcome("INTERRUPTED" if running.saw_outage else "CRASHED", error=error)
     with suppress(psutil.Error):
-        if psutil.Process(sandbox.pid).memory_info().rss > memory_limit_mb() * limits.MB:
+        process = psutil.Process(sandbox.pid)
+        if process.status() != psutil.STATUS_STOPPED:
+            running.moved_at = time.monotonic()
+        elif time.monotonic() - running.moved_at > leases.LEASE.total_seconds():
+            # Its worker would renew the lease until the timeout, and on SQLite it may hold the only write lock.
+            return _ours("Runtime.Frozen", "The sandbox was stopped by a signal and did not go on.")
+        if process.memory_info().rss > memory_limit_mb() * limits.MB:
             message = f"The sandbox used more than {memory_limit_mb():,} MB (DURABLE_SANDBOX_MEMORY_MB)."
             return Outcome("CRASHED", error=error_object("Runtime.OutOfMemory", message))
     return None

@@ -1,5 +1,8 @@
 """The production web server."""
 
+import logging
+import threading
+import time
 from typing import Any
 
 from django.conf import settings
@@ -13,6 +16,7 @@ from executions.runtime import processes
 
 # Threads start as needed. A caller who waits for a result holds one, but no database connection.
 THREADS = 600
+_SWEEP_SECONDS = 1
 
 
 class _Server(BaseApplication):
@@ -35,11 +39,16 @@ def address(host: str, port: int) -> str:
 
 def serve(host: str, port: int) -> None:
     settings.ALLOWED_HOSTS = [*settings.ALLOWED_HOSTS, address(host, port).rpartition(":")[0]]
+    processes.allow_many_files()
     connections.close_all()
     if connection.vendor == "postgresql":
         size = conf.number("DURABLE_WEB_CONNECTIONS", 12)
         connection.settings_dict.update(CONN_MAX_AGE=0, CONN_HEALTH_CHECKS=True)
-        connection.settings_dict["OPTIONS"].setdefault("pool", {"min_size": 1, "max_size": size, "timeout": 10})
+        # Left to itself the pool backs off for minutes while reconnecting, and stays empty after the database is back.
+        pool = {"min_size": 1, "max_size": size, "timeout": 10, "reconnect_timeout": 1}
+        connection.settings_dict["OPTIONS"].setdefault("pool", pool)
+    else:
+        connection.settings_dict["CONN_MAX_AGE"] = 600  # a new SQLite connection parses the whole schema
     options = {
         "bind": address(host, port),
         "worker_class": "gthread",
@@ -52,6 +61,25 @@ def serve(host: str, port: int) -> None:
         "limit_request_field_size": 16380,
         "loglevel": "warning",
         "control_socket_disable": True,
-        "post_fork": lambda server, worker: processes.watch_lifeline(),
+        "on_starting": lambda server: _log_like_the_rest(server.log.error_log),
+        "post_fork": lambda server, worker: _in_the_serving_process(),
     }
     _Server(options).run()
+
+
+def _log_like_the_rest(logger: logging.Logger) -> None:
+    logger.handlers, logger.propagate = [], True
+
+
+def _in_the_serving_process() -> None:
+    processes.watch_lifeline()
+    if pool := getattr(connection, "pool", None):
+        threading.Thread(target=_sweep, args=[pool], name="durable-pool", daemon=True).start()
+
+
+def _sweep(pool: Any) -> None:
+    """Replace dead connections all at once. A request that meets them one by one sleeps longer after each."""
+    pool.open()
+    while True:
+        time.sleep(_SWEEP_SECONDS)
+        pool.check()

@@ -5,7 +5,8 @@ import threading
 import time
 from collections import Counter
 
-from executions.engine import hints, invocation, leases, sql
+from executions.engine import hints, invocation, leases
+from executions.engine.errors import ErrorObject
 from executions.engine.leases import Wanted
 from executions.models import Execution, Process
 from executions.models.installation import HEARTBEAT_SECONDS
@@ -16,9 +17,10 @@ from executions.runtime.sources import Deployed
 from executions.runtime.watch import Running
 
 logger = logging.getLogger(__name__)
+invocation_log = logging.getLogger("executions.invocations")
 _POLL_SECONDS = 0.5
 _CLAIMING_CONNECTIONS = 2
-_DEAF_AFTER_SECONDS = 4 * HEARTBEAT_SECONDS
+_DEAF_AFTER_ECHOES = 3
 
 
 class Worker:
@@ -35,7 +37,7 @@ class Worker:
         self._working = 0
         # Least recently served first.
         self._turns = {key: Wanted(*key, function.spec.max_concurrency) for key, function in functions.items()}
-        self._heard_at = time.monotonic()
+        self._unanswered = 0  # echoes sent since the last message of any kind
         self._draining = draining
         self._presence = catalogue.Presence(
             Process.Role.WORKER, concurrency=concurrency, functions=[":".join(key) for key in functions]
@@ -47,6 +49,7 @@ class Worker:
         self._presence.beat()
         catalogue.reconcile()
         consumer.start([*self._functions, self._echo], self._concurrency, self._on_hint)
+        threading.Thread(target=self._await_drain, name="durable-drain", daemon=True).start()
         logger.info("Worker ready: %d functions, concurrency %d", len(self._functions), self._concurrency)
         beaten_at = time.monotonic()
         # Leases are kept from here and not from Celery's timers, which stall while it reconnects to Redis.
@@ -62,8 +65,14 @@ class Worker:
         with surviving("sign off"):
             self._presence.leave()
 
+    def _await_drain(self) -> None:
+        self._draining.wait()
+        self._sandboxes.drain()
+        if running := len(self._running):
+            logger.info("Stopping once the running steps of %d invocations have reported", running)
+
     def _on_hint(self, function: str, version: str) -> None:
-        self._heard_at = time.monotonic()
+        self._unanswered = 0
         if (function, version) != self._echo:
             with self._slots:
                 self._work(hinted=(function, version))
@@ -114,11 +123,9 @@ class Worker:
             self._running.add(running)
             self._turns[key] = self._turns.pop(key)
         try:
-            if outcome := watch.watch(running, self._functions[key], self._sandboxes, self._draining):
-                if outcome.error:
-                    about = {"execution_id": str(claimed.id)}
-                    logger.warning("Execution %s: %s", claimed.id, outcome.error["ErrorMessage"], extra=about)
+            if outcome := watch.watch(running, self._functions[key], self._sandboxes):
                 self._database.insist(lambda: invocation.close(claimed, outcome))
+            _log(running, outcome and outcome.error)
         finally:
             with self._lock:
                 self._running.remove(running)
@@ -130,18 +137,28 @@ class Worker:
             return
         try:
             allowed = leases.renew([running.execution for running in older])
-        except OUTAGE:
-            for running in older:
-                # On SQLite the likely cause is a step's own transaction.
-                running.saw_outage = sql.is_postgres()
+        except OUTAGE as error:
+            # What keeps SQLite busy is likely a step's own transaction, and that is no outage of ours.
+            if getattr(error.__cause__, "sqlite_errorname", "") != "SQLITE_BUSY":
+                for running in older:
+                    running.saw_outage = True
             raise
         for running in older:
             running.cancelled = running.execution.token not in allowed
 
     def _beat(self) -> None:
         self._sandboxes.retire_idle()
-        hints.send(*self._echo)
-        if self._working >= self._concurrency:
-            self._heard_at = time.monotonic()  # with every thread busy it asks for no messages
-        consuming = time.monotonic() - self._heard_at < _DEAF_AFTER_SECONDS
-        self._presence.beat(busy=len(self._running), consuming=consuming)
+        # With every thread busy it asks for no messages, so silence tells nothing.
+        if len(self._running) < self._concurrency:
+            self._unanswered += 1
+            hints.send(*self._echo)
+        self._presence.beat(busy=len(self._running), consuming=self._unanswered <= _DEAF_AFTER_ECHOES)
+
+
+def _log(running: Running, error: ErrorObject | None) -> None:
+    level = logging.WARNING if error else logging.INFO
+    if invocation_log.isEnabledFor(level):
+        claimed, seconds = running.execution, round(time.monotonic() - running.since, 4)
+        about = {"execution_id": claimed.id, "function": claimed.function, "seconds": seconds}
+        how = f": {error['ErrorMessage']}" if error else ""
+        invocation_log.log(level, "Invocation %d of %s ended%s", claimed.invocations, claimed.id, how, extra=about)

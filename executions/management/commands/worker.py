@@ -2,7 +2,7 @@ import os
 from typing import Any
 
 from executions.management.base import RoleCommand, sources_of, stop_signal
-from executions.runtime import demo
+from executions.runtime import demo, processes
 from executions.runtime.sandboxes import Sandboxes
 from executions.runtime.worker import Worker
 
@@ -11,6 +11,7 @@ class Command(RoleCommand):
     help = "Run functions. On SIGTERM, let running steps report and then exit."
 
     def handle(self, **options: Any) -> None:
+        processes.allow_many_files()
         # Twice the concurrency leaves room to keep other functions warm.
         sandboxes = Sandboxes(most=2 * options["concurrency"])
         worker = Worker(sandboxes.discover(sources_of(options)), sandboxes, options["concurrency"], stop_signal())
