@@ -1,0 +1,13 @@
+FROM python:3.11-slim AS build
+COPY . /source
+RUN python -m venv /opt/durable && /opt/durable/bin/pip install --no-cache-dir /source
+
+FROM python:3.11-slim
+RUN useradd --uid 10001 --create-home durable && install --directory --owner durable --mode 700 /data
+COPY --from=build /opt/durable /opt/durable
+ENV PATH=/opt/durable/bin:$PATH DURABLE_DATA_DIR=/data PYTHONUNBUFFERED=1
+# Your functions go here: copy them in a derived image, or mount them.
+WORKDIR /functions
+USER 10001
+EXPOSE 8000
+CMD ["durable-admin", "up", "--host", "0.0.0.0"]

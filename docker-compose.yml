@@ -1,0 +1,99 @@
+# Production on one machine. docs/production.md shows how to make the .env file that holds the secrets.
+name: durable-admin
+
+x-product: &product
+  build: .
+  init: true
+  restart: unless-stopped
+  security_opt: ["no-new-privileges:true"]
+  cap_drop: [ALL]
+  environment:
+    DATABASE_URL: postgres://durable:${POSTGRES_PASSWORD:?set it in .env}@postgres:5432/durable
+    REDIS_URL: redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0
+    DURABLE_SECRET_KEY: ${DURABLE_SECRET_KEY:?set it in .env}
+    DURABLE_FUNCTIONS: ${DURABLE_FUNCTIONS:-}
+    DURABLE_TEMPLATES: ${DURABLE_TEMPLATES:-}
+    DURABLE_PUBLIC_URL: ${DURABLE_PUBLIC_URL:-}
+    DURABLE_TLS_PROXY: ${DURABLE_TLS_PROXY:-true}
+    DURABLE_INTERNAL_HOSTS: web
+    DURABLE_WEBHOOK_URL: ${DURABLE_WEBHOOK_URL:-}
+    DURABLE_WEBHOOK_SECRET: ${DURABLE_WEBHOOK_SECRET:-}
+    DURABLE_LOG_FORMAT: json
+  volumes:
+    - ${FUNCTIONS_DIR:-./examples}:/functions:ro
+  depends_on:
+    migrate: {condition: service_completed_successfully}
+    redis: {condition: service_healthy}
+
+x-checks: &checks
+  interval: 15s
+  timeout: 10s
+  retries: 4
+  start_period: 60s
+
+services:
+  postgres:
+    image: postgres:17
+    command: [postgres, -c, max_connections=300]
+    restart: unless-stopped
+    shm_size: 256m
+    environment:
+      POSTGRES_USER: durable
+      POSTGRES_DB: durable
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in .env}
+    volumes:
+      - database:/var/lib/postgresql/data
+    healthcheck:
+      # Over TCP: while it sets up, the image runs a temporary server that listens only on its socket.
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, durable]
+      interval: 2s
+      retries: 30
+
+  redis:
+    image: redis:7
+    # It carries only hints, so it keeps nothing on disk.
+    command: [redis-server, --save, "", --requirepass, "${REDIS_PASSWORD:?set it in .env}"]
+    restart: unless-stopped
+    environment:
+      REDISCLI_AUTH: ${REDIS_PASSWORD:?set it in .env}
+    healthcheck:
+      test: [CMD, redis-cli, -e, ping]
+      interval: 2s
+      retries: 30
+
+  migrate:
+    <<: *product
+    command: [durable-admin, migrate, --no-input]
+    restart: "no"
+    depends_on:
+      postgres: {condition: service_healthy}
+
+  web:
+    <<: *product
+    command: [durable-admin, web, --host, 0.0.0.0, --port, "8000"]
+    ports:
+      - 127.0.0.1:${PORT:-8000}:8000
+    healthcheck:
+      <<: *checks
+      test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/healthz')"]
+
+  worker:
+    <<: *product
+    command: [durable-admin, worker, --concurrency, "${CONCURRENCY:-8}"]
+    # Running steps get this long to report. It is the default `timeout` of an invocation.
+    stop_grace_period: 15m
+    deploy:
+      replicas: ${WORKERS:-2}
+    healthcheck:
+      <<: *checks
+      test: [CMD, durable-admin, check_health, worker]
+
+  scheduler:
+    <<: *product
+    command: [durable-admin, scheduler]
+    healthcheck:
+      <<: *checks
+      test: [CMD, durable-admin, check_health, scheduler]
+
+volumes:
+  database:
