@@ -401,6 +401,21 @@ class Migration(migrations.Migration):
                 'constraints': [models.UniqueConstraint(fields=('period', 'starts_at', 'function'), name='durable_tally')],
             },
         ),
+        migrations.CreateModel(
+            name='Webhook',
+            fields=[
+                ('id', models.UUIDField(primary_key=True, serialize=False)),
+                ('created_at', models.DateTimeField()),
+                ('body', models.TextField()),
+                ('next_attempt_at', models.DateTimeField(null=True)),
+                ('attempts', models.IntegerField(default=0)),
+                ('last_error', executions.models.fields.ExactTextField(default='')),
+                ('failure_group', models.CharField(default='', max_length=64)),
+                ('quiet_until', models.DateTimeField(null=True)),
+                ('unreported', models.IntegerField(default=0)),
+                ('execution', models.ForeignKey(db_constraint=False, db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='webhooks', to='executions.execution')),
+            ],
+        ),
         migrations.AddIndex(
             model_name='execution',
             index=models.Index(fields=['function', 'id'], name='durable_execution_function'),
@@ -520,5 +535,17 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name='searchfield',
             index=models.Index(fields=['field', 'value', 'execution'], name='durable_search_value'),
+        ),
+        migrations.AddIndex(
+            model_name='webhook',
+            index=models.Index(fields=['execution'], name='durable_webhook_execution'),
+        ),
+        migrations.AddIndex(
+            model_name='webhook',
+            index=models.Index(condition=models.Q(('next_attempt_at__isnull', False)), fields=['next_attempt_at'], name='durable_webhook_due'),
+        ),
+        migrations.AddIndex(
+            model_name='webhook',
+            index=models.Index(condition=models.Q(('quiet_until__isnull', False)), fields=['quiet_until'], name='durable_webhook_burst'),
         ),
     ]
