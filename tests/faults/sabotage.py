@@ -1,0 +1,34 @@
+"""Switching a rule of the engine off inside a sandbox, to show that the suite notices."""
+
+import os
+
+VARIABLE = "FAULTS_SABOTAGE"
+
+
+def _without_fencing():
+    from executions.engine import store
+    from executions.engine.invocation import Invocation
+
+    write_locked = Invocation._write_locked
+
+    def with_any_token(self, decide):
+        current = store.execution(self.execution.id)
+        self.token, self._checkpoints = current.token, current.checkpoints
+        write_locked(self, decide)
+
+    Invocation._write_locked = with_any_token
+
+
+def _without_the_wake_up_rule():
+    from executions.engine import finish
+
+    assert finish.has_unused_news
+    finish.has_unused_news = lambda change: False
+
+
+RULES = {"fencing": _without_fencing, "wake-up": _without_the_wake_up_rule}
+
+
+def apply():
+    if rule := os.environ.get(VARIABLE):
+        RULES[rule]()

@@ -1,0 +1,15 @@
+"""The product's settings, for processes under the fault suite: every message to the broker is sent twice."""
+
+from kombu import Producer
+
+from durable_admin.settings import *  # noqa: F403
+
+_publish = Producer.publish
+
+
+def _publish_twice(*arguments, **options):
+    _publish(*arguments, **options)
+    return _publish(*arguments, **options)
+
+
+Producer.publish = _publish_twice

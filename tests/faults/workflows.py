@@ -1,0 +1,122 @@
+"""The functions that the fault suite runs. Between them they use every kind of operation.
+
+Each run of a step writes a fresh nonce to the ledger and returns it, and later steps write down the nonces that they
+were handed. So the ledger alone shows which run's result the execution went on with.
+"""
+
+import json
+import time
+
+from aws_durable_execution_sdk_python import config as sdk
+from aws_durable_execution_sdk_python.exceptions import CallbackError
+from aws_durable_execution_sdk_python.retries import RetryDecision
+from aws_durable_execution_sdk_python.waits import WaitForConditionConfig, WaitForConditionDecision
+
+from durable_admin import durable_function, register
+from tests.faults import ledger, sabotage
+
+sabotage.apply()
+
+SECOND = sdk.Duration.from_seconds(1)
+AT_MOST_ONCE = sdk.StepConfig(
+    step_semantics=sdk.StepSemantics.AT_MOST_ONCE_PER_RETRY,
+    retry_strategy=lambda error, attempts: RetryDecision.retry(SECOND),
+)
+
+
+class Effects:
+    def __init__(self, event, context):
+        self.event, self.root = event, context
+
+    def step(self, context, name, saw=(), *, once=False, seconds=0.03):
+        """Returns {name: nonce}, together with what it `saw`."""
+
+        def body(step):
+            entry = ledger.write(self.root, name, attempt=step.attempt, once=once, saw=dict(saw))
+            if self.event.get("gated") == name:
+                ledger.wait_at(f"{name}-{entry['invocation']}")
+            time.sleep(seconds)
+            if once and step.attempt == 1 and self.event["n"] % 3 == 0:
+                raise ConnectionError("The gateway did not answer.")
+            return entry["nonce"]
+
+        return dict(saw) | {name: context.step(body, name=name, config=AT_MOST_ONCE if once else None)}
+
+    def ask(self, context):
+        """The answer, or None if it timed out."""
+        timeout = self.event.get("timeout", 0)
+
+        def submit(callback_id):
+            ledger.write(self.root, "ask submitter", callback=callback_id, timeout=timeout)
+
+        config = sdk.WaitForCallbackConfig(timeout=sdk.Duration.from_seconds(timeout))
+        try:
+            return json.loads(context.wait_for_callback(submit, name="ask", config=config))
+        except CallbackError:
+            return None
+
+
+@durable_function
+def order(event, context):
+    effects = Effects(event, context)
+    seen = effects.step(context, "reserve")
+    seen = effects.step(context, "charge", seen, once=True, seconds=0.1)
+    context.wait(1)
+    answer = effects.ask(context)
+    return {"value": event["n"] * 2, "seen": effects.step(context, "ship", seen), "answer": answer}
+
+
+@durable_function
+def batch(event, context):
+    effects = Effects(event, context)
+
+    def pack(branch, item, index, items):
+        return effects.step(branch, f"pack {index}", once=index == 0), item
+
+    def pack_all(child):
+        packed = child.map([event["n"], 1, 2, 3], pack, config=sdk.MapConfig(max_concurrency=2))
+        packed.throw_if_error()
+        return packed.get_results()
+
+    def poll_twice(polls, attempt):
+        return (
+            WaitForConditionDecision.continue_waiting(SECOND) if polls < 2 else WaitForConditionDecision.stop_polling()
+        )
+
+    packed = context.run_in_child_context(pack_all, name="packing")
+    polls = context.wait_for_condition(lambda polls, _: polls + 1, WaitForConditionConfig(poll_twice, initial_state=0))
+    cost = context.invoke("parcel", {"n": event["n"]}, name="send")["value"]
+    seen = {name: nonce for nonces, _ in packed for name, nonce in nonces.items()}
+    return {"value": sum(item for _, item in packed) + polls + cost, "seen": effects.step(context, "label", seen)}
+
+
+@durable_function(max_concurrency=3)
+def parcel(event, context):
+    seen = Effects(event, context).step(context, "book", once=True)
+    return {"value": context.invoke("rate", event), "seen": seen}
+
+
+register(lambda event, context: event["n"] * 10, name="rate", durable=False)
+
+
+@durable_function
+def race(event, context):
+    """Its callback is answered while the other branch runs a step, after which that one sleeps for an hour."""
+    effects = Effects(event, context)
+
+    def remind(branch):
+        effects.step(branch, "remind", seconds=0.25)
+        branch.wait(3600)
+
+    first = sdk.ParallelConfig(completion_config=sdk.CompletionConfig.first_successful())
+    (answer,) = context.parallel([effects.ask, remind], config=first).get_results()
+    return {"value": -event["n"], "seen": effects.step(context, "close"), "answer": answer}
+
+
+@durable_function(execution_timeout=3)
+def hurried(event, context):
+    """It ends at about the moment of its deadline."""
+    effects = Effects(event, context)
+    seen = effects.step(context, "begin", once=True)
+    context.wait(2)
+    return {"value": event["n"] + 1, "seen": effects.step(context, "end", seen, seconds=event["n"] % 4 * 0.2)}
