@@ -7,10 +7,11 @@ from typing import Literal
 
 from executions import limits
 from executions.engine import clock
+from executions.engine.errors import MISMATCH
 from executions.models import Callback, Execution, FunctionVersion, Operation, Process, Status, WaitingFor
 from executions.queries.durations import roughly, spoken
+from executions.queries.error_names import short
 
-MISMATCH = "NonDeterministicExecutionError"
 _LATE_SECONDS = 5  # a healthy scheduler is never this far behind
 _QUOTED_CHARS = 200
 
@@ -122,6 +123,10 @@ class _Explainer:
         if operation is None or not operation.finished:
             where = _say(" at {}", Name(execution.current_name)) if operation else ()
             return Explanation("failed", "bad", ("The handler failed", *where, f"{error}."), advice)
+        if short(execution.error_type) == "StepInterruptedError":
+            words = _say("{} was interrupted, and may have had its effect.", Name(execution.current_name))
+            advice = "It must run at most once. Find out whether it did its work; Retry then asks what to do."
+            return Explanation("needs_decision", "bad", words, advice)
         how = "timed out" if operation.status == "TIMED_OUT" else "failed"
         if operation.type == "CALLBACK" and operation.status == "FAILED":
             how = "was rejected"
@@ -169,7 +174,7 @@ class _Explainer:
         until = self._until(execution.ready_at)
         if not execution.crashes:
             return Explanation("interrupted", "waiting", _say("An invocation was cut short; the next is in {}.", until))
-        aside = self._aside(execution.error_type)
+        aside = self._aside(short(execution.error_type))
         words = _say("It crashed {} in a row{}; next invocation in {}.", _times(execution.crashes), aside, until)
         advice = f"It fails after {limits.CRASHES_WITHOUT_PROGRESS} crashes without progress."
         return Explanation("crash_backoff", "warning", words, advice)
@@ -216,7 +221,7 @@ class _Explainer:
     def _sleeping(self, operation: Operation, name: Name) -> Explanation:
         until, times = self._until(operation.due_at), _times(operation.attempt)
         if self.execution.waiting_for == WaitingFor.RETRY:
-            words = _say("{} failed {}{}; next try in {}.", name, times, self._aside(self.execution.error_type), until)
+            words = _say("{} failed {}{}; next try in {}.", name, times, self._aside(short(self.execution.error_type)), until)
             found = Explanation("retrying", "warning", words)
         elif operation.type == "STEP":
             words = _say("{} has checked its condition {}; next check in {}.", name, times, until)
@@ -273,4 +278,4 @@ class _Explainer:
         return f" ({_quoted(error)})" if self.sees_data and error else ""
 
     def _error(self, kind: str, message: str) -> str:
-        return self._aside(kind) + (f": {_quoted(message)}" if self.sees_data and message else "")
+        return self._aside(short(kind)) + (f": {_quoted(message)}" if self.sees_data and message else "")

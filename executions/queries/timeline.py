@@ -7,7 +7,7 @@ import re
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from django.db.models import Case, Count, QuerySet, When
 
@@ -56,6 +56,7 @@ class Node:
     counts: Counter[str] = field(default_factory=Counter)  # its direct children, by status
     children: "list[Node | Gap] | None" = None  # None while it is closed
     in_summary: bool = False  # an item of a folded map or parallel
+    apart: bool = False  # picked from the hidden part of a list, so it does not follow the row above
 
     @property
     def total(self) -> int:
@@ -166,13 +167,14 @@ class _Reader:
     def _summary(self, node: Node) -> list[Node | Gap]:
         listing = self._listing(node)
         head = list(listing[:_HEAD])
-        tail = self._pinned_under(node)
-        if not node.operation.is_batch:
-            tail += listing.reverse()[:_TAIL]
-            if node.broken + node.unfinished > len({row.id for row in head + tail if row.status != "SUCCEEDED"}):
-                tail += listing.exclude(status="SUCCEEDED").reverse()[:_TROUBLE]
-        tail = sorted(_without(tail, head), key=lambda operation: operation.sequence)
-        return [*self._nodes(node, head), *self._rest(node, 0, len(head) + len(tail)), *self._nodes(node, tail)]
+        tail = [] if node.operation.is_batch else list(listing.reverse()[:_TAIL])[::-1]
+        middle = [row for row in self.pinned.values() if row.parent_id == node.operation.id]
+        if tail and node.broken + node.unfinished > sum(row.status != "SUCCEEDED" for row in head + tail):
+            middle += listing.exclude(status="SUCCEEDED").reverse()[:_TROUBLE]
+        middle = sorted(_without(middle, head + tail), key=lambda operation: operation.sequence)
+        picked = [replace(row, apart=True) for row in self._nodes(node, middle)]
+        rest = self._rest(node, 0, len(head) + len(middle) + len(tail))
+        return [*self._nodes(node, head), *picked, *rest, *self._nodes(node, tail)]
 
     def _page(self, node: Node, offset: int) -> list[Node | Gap]:
         offset = min(offset, _last_offset(node))
@@ -184,9 +186,6 @@ class _Reader:
         last = _last_offset(node)
         gap = Gap(node.operation.id, node.depth + 1, node.total - shown, offset, last if last > offset else None)
         return [gap] if gap.count > 0 else []
-
-    def _pinned_under(self, node: Node) -> list[Operation]:
-        return [row for row in self.pinned.values() if row.parent_id == node.operation.id]
 
     def _nodes(self, parent: Node, operations: list[Operation]) -> list[Node]:
         return [Node(operation, parent.depth + 1, in_summary=parent.folded) for operation in operations]

@@ -22,14 +22,21 @@ function revealSelection() {
   document.querySelector(".operation[aria-current]")?.scrollIntoView({ block: "nearest" });
 }
 
+function revealList(parentId) {
+  const top = document.getElementById(`op-${parentId}`) ?? document.getElementById("invocations");
+  top.scrollIntoView({ block: "nearest" });
+}
+
 on("click", "a[data-view]", async (link, event) => {
   if (event.metaKey || event.ctrlKey || event.shiftKey) return;
   event.preventDefault();
   const returnTo = link.matches("[data-deselect]") && document.querySelector(".operation[aria-current] .name");
   const selects = !returnTo && !link.closest(".toggle, .gap");
+  const list = link.closest(".gap")?.dataset.list;
   history.pushState(null, "", link.href);
   await show();
   if (returnTo) returnTo.focus({ preventScroll: true });
+  if (list !== undefined) revealList(list);
   if (!selects) return;
   revealSelection();
   document.querySelector(".panel")?.focus({ preventScroll: true });

@@ -22,6 +22,7 @@ class Card:
     closing: inbox.Closing | None
     urgent: bool
     form: AnswerForm | None  # None for one who may not answer it
+    prose: str = ""  # details that are text
     details: payload.Shown | None = None
     input: payload.Shown | None = None
     problem: str = ""
@@ -45,7 +46,10 @@ def cards(who: Principal, callbacks: list[Callback], *, prefixed: bool) -> list[
         may_answer = who.may(Permission.ANSWER) and (not callback.group or callback.group in who.groups)
         form = AnswerForm(callback, prefix=callback.id if prefixed else None) if may_answer else None
         made.append(card := Card(callback, closing, bool(closing and closing.at - clock.now() < _URGENT), form))
-        if who.sees_data and (details := (callback.approval or {}).get("details")) is not None:
+        details = (callback.approval or {}).get("details") if who.sees_data else None
+        if isinstance(details, str):
+            card.prose = details
+        elif details is not None:
             card.details = payload.of_value(details)
         if who.sees_data and (text := inputs.get(callback.execution_id)) is not None:
             url = reverse("durable:approval_input", args=[callback.id])

@@ -8,13 +8,14 @@ from itertools import zip_longest
 from executions.models import Execution, Operation
 from executions.queries import attempts, timeline
 from executions.queries.durations import roughly, spoken
+from executions.queries.error_names import short
 from executions.queries.timeline import Gap, Node
 from executions.views.execution import standing
 from executions.views.execution.address import Address
 from executions.views.execution.scale import Scale
 
 _DEEPEST_INDENT = 8
-_THINNEST_BAR, _NARROWEST_LABELLED, _BETWEEN_TICKS = 0.5, 6.5, 16  # percent of the axis
+_THINNEST_BAR, _NARROWEST_LABELLED, _BETWEEN_TICKS = 0.5, 5, 16  # percent of the axis
 _ATTEMPTS = {"SUCCEEDED": "good", "FAILED": "bad", "INTERRUPTED": "warn", "STARTED": "info"}
 
 
@@ -88,6 +89,9 @@ def draw(
 
     moments = [moment for bar in bars + drawn.lane for moment in (bar.start, bar.end)]
     working = [(bar.start, bar.end) for bar in bars if bar.shape == "work"]
+    if not any(isinstance(row, Gap) and not row.parent_id for row in found):
+        # Steps run in there that are folded away. The handler's own hidden steps are better compressed.
+        working += [(bar.start, bar.end) for bar in drawn.lane if bar.shape == "work" and bar.tone != "bad"]
     scale = Scale([since, until or painter.horizon, *moments], working)
     for bar in bars + drawn.lane:
         left = min(scale.percent(bar.start), 100 - _THINNEST_BAR)
@@ -186,7 +190,7 @@ class _Painter:
                 f"{operation.attempt:,} {'checks' if operation.sub_type == 'WaitForCondition' else 'attempts'}"
             )
         if self.sees_data and operation.error and operation.type != "CONTEXT":
-            notes.append(str(operation.error.get("ErrorType") or "")[:80])
+            notes.append(short(operation.error.get("ErrorType")))
         if operation.open and operation.due_at and not self.execution.ended:
             verb = {"STEP": "next", "CALLBACK": "times out"}.get(operation.type, "ends")
             notes.append(f"{verb} in {roughly(operation.due_at - self.now)}" if operation.due_at > self.now else "due")
@@ -207,8 +211,10 @@ class _Painter:
             what = "first run" if invocation.number == 1 else "replay"
             title = f"Invocation {invocation.number:,} ({what}), {spoken(end - invocation.started_at)}"
             yield Bar(invocation.started_at, end, "work", "bad" if invocation.error else "info", title)
-            if invocation.error is not None:
-                cause = f": {invocation.error.get('ErrorType')}" if self.sees_data else ""
-                yield Bar(end, end, "mark", "bad", f"Invocation {invocation.number:,} crashed{cause}"[:200])
+        for invocation in lane.invocations:  # marks go on top of the bars
+            if invocation.error is not None and invocation.ended_at:
+                end = invocation.ended_at
+                cause = f": {short(invocation.error.get('ErrorType'))}" if self.sees_data else ""
+                yield Bar(end, end, "mark", "bad", f"Invocation {invocation.number:,} crashed{cause}")
         for moment in lane.retries:
             yield Bar(moment, moment, "mark", "plain", "Retried by an operator")
