@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable
 
 from kombu import Exchange, Queue
+from kombu.transport.virtual import QoS
 
 from executions.broker.app import WAKE, celery, queue_name
 
@@ -16,6 +17,8 @@ def start(keys: Iterable[tuple[str, str]], concurrency: int, on_hint: Callable[[
     """It runs on a thread of its own, and is not stopped: hints that it holds at exit are lost without harm."""
     app = celery()
     app.set_default()  # where the pool's threads look tasks up; no other app's tasks run in this process
+    # On losing Redis, kombu would try to put back the hints that it holds, and dump them in the temp folder.
+    QoS.restore_at_shutdown = False
     names = [queue_name(*key) for key in keys]
     app.conf.task_queues = [Queue(name, Exchange(""), routing_key=name, no_declare=True) for name in names]
     app.conf.task_default_queue = names[-1]

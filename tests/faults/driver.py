@@ -41,13 +41,13 @@ def run(site, seed, executions, fault_count, progress=lambda started, faults: No
         started, inflicted, tended_at, started_at = 0, [], 0, 0
         while started < executions or not all(future.done() for future in inflicted):
             # Starts wait for their share of the faults to begin, so that the last fault still meets work.
-            share = executions * (len(begun) + 1) // (fault_count + 1)
+            share = min(executions, executions * (len(begun) + 2) // (fault_count + 2))
             pause = _FASTEST_STARTS_SECONDS if share - started > 20 else _SLOWEST_STARTS_SECONDS
             room = traffic.unfinished + traffic.pending < _MOST_IN_FLIGHT
             if started < share and room and time.monotonic() - started_at >= pause:
                 traffic.start_any(started)
                 started, started_at = started + 1, time.monotonic()
-            if len(inflicted) < fault_count and started >= executions * (len(inflicted) + 0.5) / (fault_count + 1):
+            if len(inflicted) < fault_count and started >= executions * (len(inflicted) + 0.5) / (fault_count + 2):
                 inflicted.append(lanes.submit(inflict, len(inflicted)))
             if time.monotonic() - tended_at > 1:
                 traffic.tend()

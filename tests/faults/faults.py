@@ -13,18 +13,25 @@ PAST_THE_LEASE = (leases.LEASE + leases.GRACE).total_seconds() + 2
 
 
 def busy_sandbox(site, worker):
-    """One of this worker's sandboxes that has just begun a step or, if none does for a while, any of them."""
-    deadline, seen = time.monotonic() + 3, len(site.ledger.entries())
-    sandboxes = {process.pid: process for process in site.family(worker)[2:]}
-    while time.monotonic() < deadline:
-        if busy := [entry["pid"] for entry in site.ledger.entries(seen) if entry["pid"] in sandboxes]:
-            return [sandboxes[busy[-1]]]
-        time.sleep(0.005)
-    return list(sandboxes.values())[:1]
+    """One of this worker's sandboxes that is inside a step. Steps are slowed for a moment, so that the blow lands."""
+    deadline, seen = time.monotonic() + 10, len(site.ledger.entries())
+    try:
+        while time.monotonic() < deadline:
+            site.ledger.open("slow")
+            if slow := {entry["pid"] for entry in site.ledger.entries(seen) if entry.get("slow")}:
+                seen = len(site.ledger.entries())
+                if busy := [process for process in site.family(worker) if process.pid in slow]:
+                    return busy[:1]
+            time.sleep(0.02)
+    finally:
+        site.ledger.close("slow")
+    return site.family(worker)[2:3]
 
 
 def kill_a_sandbox(site, worker, random):
-    signal_all(busy_sandbox(site, worker), "kill")
+    """One in a step, and perhaps another at whatever point it has reached."""
+    busy, sandboxes = busy_sandbox(site, worker), site.family(worker)[2:]
+    signal_all(busy + random.sample(sandboxes, min(len(sandboxes), random.randint(0, 1))), "kill")
 
 
 def kill_a_fork_server(site, worker, random):

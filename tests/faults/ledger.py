@@ -27,9 +27,13 @@ def write(context, step, **more):
     return entry
 
 
+def is_open(gate):
+    return Path(f"{os.environ[VARIABLE]}.{gate}").exists()
+
+
 def wait_at(gate):
     """From a handler: go on when the test opens this gate."""
-    while not Path(f"{os.environ[VARIABLE]}.{gate}").exists():
+    while not is_open(gate):
         time.sleep(0.02)
 
 
@@ -54,3 +58,6 @@ class Ledger:
 
     def open(self, gate):
         Path(f"{self.path}.{gate}").touch()
+
+    def close(self, gate):
+        Path(f"{self.path}.{gate}").unlink(missing_ok=True)

@@ -32,10 +32,11 @@ class Effects:
         """Returns {name: nonce}, together with what it `saw`."""
 
         def body(step):
-            entry = ledger.write(self.root, name, attempt=step.attempt, once=once, saw=dict(saw))
+            slow = ledger.is_open("slow")
+            entry = ledger.write(self.root, name, attempt=step.attempt, once=once, saw=dict(saw), slow=slow)
             if self.event.get("gated") == name:
                 ledger.wait_at(f"{name}-{entry['invocation']}")
-            time.sleep(seconds)
+            time.sleep(0.7 if slow else seconds)
             if once and step.attempt == 1 and self.event["n"] % 3 == 0:
                 raise ConnectionError("The gateway did not answer.")
             return entry["nonce"]
