@@ -1,8 +1,8 @@
 """Starting, finding and deleting executions."""
 
-from typing import Annotated, Any
+from typing import Any
 
-from ninja import Field, Query, Router, Status
+from ninja import Field, Query, Router, Schema, Status
 
 from executions.access import acts, lookup
 from executions.api import base, schemas
@@ -12,7 +12,10 @@ from executions.queries.exact_json import Json
 
 router = Router(tags=["Executions"])
 LONGEST_WAIT = 300
-Wait = Annotated[float, Field(ge=0, le=LONGEST_WAIT, description="Hold the reply this many seconds, or until it ends.")]
+
+
+class LongPoll(Schema):
+    wait: float = Field(0, ge=0, le=LONGEST_WAIT, description="Hold the reply until it ends, or this many seconds.")
 
 
 class Start(base.Reasoned):
@@ -24,7 +27,7 @@ class Start(base.Reasoned):
 @router.post(
     "/functions/{name}/executions", auth=base.OPERATE, response={201: schemas.Execution, 200: schemas.Execution}
 )
-def start_execution(request: base.Request, name: str, body: Start = base.optional(Start), wait: Wait = 0) -> Any:
+def start_execution(request: base.Request, name: str, poll: Query[LongPoll], body: Start = base.optional(Start)) -> Any:
     """`name` may be `name:version`, `name:alias` or an ARN.
 
     A duplicate, by name and input or by idempotency key, gets 200 and the first execution.
@@ -32,8 +35,8 @@ def start_execution(request: base.Request, name: str, body: Start = base.optiona
     who, text = request.auth, body.input and body.input.text
     started = acts.start(who, name, text, reason=body.why, name=body.name, tenant_id=body.tenant_id)
     execution = started.execution
-    if wait and not execution.ended and not started.gone:
-        execution = waiting.until_ended(execution.id, wait)
+    if poll.wait and not execution.ended and not started.gone:
+        execution = waiting.until_ended(execution.id, poll.wait)
     return Status(201 if started.created else 200, records.execution(execution, who.sees_data, gone=started.gone))
 
 
@@ -45,10 +48,10 @@ def list_executions(request: base.Request, filters: Query[schemas.Filters], pagi
 
 
 @router.get("/executions/{id}", auth=base.VIEW, response=schemas.Execution)
-def get_execution(request: base.Request, id: str, wait: Wait = 0) -> Any:
+def get_execution(request: base.Request, id: str, poll: Query[LongPoll]) -> Any:
     execution = lookup.execution(request.auth, id)
-    if wait and not execution.ended:
-        execution = waiting.until_ended(execution.id, wait)
+    if poll.wait and not execution.ended:
+        execution = waiting.until_ended(execution.id, poll.wait)
     return records.execution(execution, request.auth.sees_data)
 
 

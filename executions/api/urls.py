@@ -1,7 +1,10 @@
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from typing import Any
+from urllib.parse import urlsplit
 
+from django.conf import settings
 from django.contrib.auth.decorators import login_not_required
 from django.db.transaction import non_atomic_requests
 from django.http import HttpRequest, HttpResponse
@@ -10,7 +13,10 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_exempt
 from django.views.generic import RedirectView
 
+from executions import limits
 from executions.api import health, problems, v1
+
+_MOST_MB_SKIPPED = 128
 
 
 def _on_our_terms(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
@@ -23,9 +29,22 @@ def _on_our_terms(view: Callable[..., HttpResponse]) -> Callable[..., HttpRespon
             allowed = ", ".join(sorted(response["Allow"].split(", ")))
             response = problems.problem(405, "MethodNotAllowed", f"This route takes {allowed}.")
             response["Allow"] = allowed
+        if response.status_code >= 400:
+            _skip_body(request)
+        # For the interactive docs, into which people paste a token.
+        static_host = urlsplit(settings.STATIC_URL or "").netloc
+        response["Content-Security-Policy"] = f"default-src 'self' {static_host}; img-src 'self' {static_host} data:"
         return response
 
     return login_not_required(non_atomic_requests(csrf_exempt(never_cache(answer))))
+
+
+def _skip_body(request: HttpRequest) -> None:
+    """A client that is still sending would get a broken pipe instead of the refusal."""
+    with suppress(OSError):
+        for _ in range(_MOST_MB_SKIPPED):
+            if not request.read(limits.MB):
+                return
 
 
 def _no_such_route(request: HttpRequest) -> HttpResponse:

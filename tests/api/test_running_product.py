@@ -68,6 +68,11 @@ def test_control_through_the_client(durable):
     assert list(durable.executions(q="controlled")) == []
 
 
+def test_a_client_that_is_still_sending_gets_to_read_the_refusal(durable):
+    with pytest.raises(Client.ApiError, match="larger than the limit"):
+        durable.start("echo", "x" * 30_000_000)
+
+
 def test_waiting_rides_out_a_web_server_that_is_not_up_yet(durable, token, launch_for_module):
     port = free_port()
     early, execution = Client(f"http://127.0.0.1:{port}", token), durable.start("echo", "late")

@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 from argparse import ArgumentParser
 from pathlib import Path
@@ -35,7 +36,9 @@ class Command(ProductCommand):
                 execution = waiting.until_ended(execution.id)
             except KeyboardInterrupt:
                 raise CommandError(f"Stopped waiting. Execution {execution.id} goes on.", returncode=130) from None
-        self.stdout.write(exact_json.encode(records.execution(execution, True, gone=started.gone)).decode())
+        shown = exact_json.encode(records.execution(execution, True, gone=started.gone)).decode()
+        # As escapes, so that it prints in any locale.
+        self.stdout.write(re.sub(r"[^\x00-\x7e]+", lambda match: json.dumps(match[0])[1:-1], shown))
         if options["wait"] and execution.status != Status.SUCCEEDED:
             raise CommandError(f"The execution ended as {execution.status}.")
 
