@@ -14,7 +14,7 @@ from executions.engine.errors import Invalid, NotFound
 from executions.models import Execution, Status
 from executions.queries import export
 from executions.queries.export import Exported
-from executions.runtime import sources, step_connections
+from executions.runtime import remote, sources, step_connections
 from executions.runtime.lambda_context import LambdaContext
 from executions.runtime.registry import Registered
 from executions.runtime.sdk import driver
@@ -68,7 +68,7 @@ def _is_selected(function: Registered, selection: Selection) -> bool:
 
 def _check_function(function: Registered, selection: Selection) -> Findings:
     findings = Findings(function.spec.key)
-    if type(function.handler).__name__ == "Remote":
+    if isinstance(function.handler, remote.Remote):
         findings.skipped = "its handler is remote, and cannot be replayed without running"
         return findings
     for record in _records(*function.spec.key, selection):
