@@ -55,7 +55,7 @@ class PurgePreview:
 def purge_preview(functions: Functions) -> PurgePreview:
     now = clock.now()
     expired = purge.expired_executions(now, functions)
-    counts = dict(expired.values_list("function").annotate(Count("*")))
+    counts = dict(expired.values_list("function").annotate(count=Count("*")))
     sizes = bytes_by_function(expired) if counts else Counter()
     rows = [Expired(name, counts[name], sizes[name]) for name in sorted(counts)]
     keys = purge.expired_keys(now, functions).count()
