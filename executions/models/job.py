@@ -54,6 +54,7 @@ class Job(models.Model):
     at_once = models.IntegerField(null=True)  # retries that may be RUNNING together
     halt_after = models.IntegerField(null=True)  # failures among twice as many latest outcomes
     latest = JsonTextField(default=list)  # whether each of the latest outcomes was a failure
+    last_item = models.UUIDField(null=True)  # no item up to this one is pending
     next_item_at = models.DateTimeField(null=True)
     due_at = models.DateTimeField(null=True)  # when a scheduler must look
 

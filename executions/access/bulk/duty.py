@@ -88,7 +88,7 @@ def _may_take_another(job: Job, now: datetime) -> bool:
 
 
 def _take_next(job: Job) -> None:
-    item = job.items.filter(outcome=Outcome.PENDING).order_by("execution_id")[0]
+    item = items.take(job)
     outcome, detail = _attempt(job, item)
     items.settle(job, item, outcome, detail)
     if outcome in (Outcome.SKIPPED, Outcome.SET_ASIDE):

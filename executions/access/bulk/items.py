@@ -20,10 +20,18 @@ def add(job: Job, selection: QuerySet[Execution]) -> int:
                 SELECT %s, s.id, s.retries, 'PENDING', '' FROM ({query}) s WHERE TRUE ON CONFLICT DO NOTHING""",
             [job.id.hex, *parameters],
         )
-        job.total += cursor.rowcount
+        job.total, job.last_item = job.total + cursor.rowcount, None
         _tally(job, Outcome.PENDING, cursor.rowcount)
         return cursor.rowcount
     return 0
+
+
+def take(job: Job) -> JobItem:
+    """The oldest pending one. Starting from the last keeps a long job from reading its finished items again."""
+    pending = job.items.filter(outcome=Outcome.PENDING).order_by("execution_id")
+    item = (pending.filter(execution_id__gt=job.last_item) if job.last_item else pending)[0]
+    job.last_item = item.execution_id
+    return item
 
 
 def settle(job: Job, item: JobItem, outcome: str, detail: str = "") -> None:
