@@ -252,6 +252,7 @@ class Migration(migrations.Migration):
                 ('at_once', models.IntegerField(null=True)),
                 ('halt_after', models.IntegerField(null=True)),
                 ('latest', executions.models.fields.JsonTextField(default=list)),
+                ('last_item', models.UUIDField(null=True)),
                 ('next_item_at', models.DateTimeField(null=True)),
                 ('due_at', models.DateTimeField(null=True)),
             ],
