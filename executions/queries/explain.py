@@ -221,7 +221,9 @@ class _Explainer:
     def _sleeping(self, operation: Operation, name: Name) -> Explanation:
         until, times = self._until(operation.due_at), _times(operation.attempt)
         if self.execution.waiting_for == WaitingFor.RETRY:
-            words = _say("{} failed {}{}; next try in {}.", name, times, self._aside(short(self.execution.error_type)), until)
+            words = _say(
+                "{} failed {}{}; next try in {}.", name, times, self._aside(short(self.execution.error_type)), until
+            )
             found = Explanation("retrying", "warning", words)
         elif operation.type == "STEP":
             words = _say("{} has checked its condition {}; next check in {}.", name, times, until)

@@ -8,8 +8,8 @@ from aws_durable_execution_sdk_python.config import CompletionConfig, Duration, 
 from aws_durable_execution_sdk_python.retries import RetryDecision
 
 from durable_admin import request_approval
-from executions.models import Process
 from executions.engine import clock
+from executions.models import Process
 from tests.support.engine import AT_MOST_ONCE, NO_RETRY
 
 EVERY_40_SECONDS = StepConfig(retry_strategy=lambda error, attempts: RetryDecision(True, Duration(40)))
@@ -26,6 +26,18 @@ def url(run, rest=""):
 def text_of(response):
     """What a page says, without its markup."""
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", response.content.decode())).split())
+
+
+def act(page, link, button, *, more=False, **fields):
+    """In a browser: open an action's dialog, fill in fields by label, confirm, and wait for the next page."""
+    if more:
+        page.locator("#more > summary").click()
+    page.get_by_role("link", name=link, exact=True).click()
+    dialog = page.get_by_role("dialog")
+    for label, text in fields.items():
+        dialog.get_by_role("textbox", name=label).fill(text)
+    with page.expect_navigation():
+        dialog.get_by_role("button", name=button, exact=True).click()
 
 
 def alive(role, **columns):
@@ -100,7 +112,12 @@ class Scenes:
     def approval(self, title="Refund 120 EUR?", input=None, **request):
         def refund(event, context):
             decision = request_approval(context, title, **request)
-            return {"approved": decision.approved, "by": decision.by, "why": decision.comment, "values": decision.values}
+            return {
+                "approved": decision.approved,
+                "by": decision.by,
+                "why": decision.comment,
+                "values": decision.values,
+            }
 
         # A function each, so that several can wait at once.
         self.calls["approvals"] += 1
