@@ -1,21 +1,40 @@
 """CheckpointDurableExecution and GetDurableExecutionState: the two calls that a remote handler's SDK makes."""
 
+import time
 from typing import Any
 
+from django.db import connection
+
 from executions.access import checkpoints, receipts
-from executions.engine import wire
+from executions.engine import clock, wire
 from executions.engine.updates import Update
 from executions.lambda_api import names, reads
 from executions.lambda_api.members import Call
+from executions.models import Execution
 from executions.queries import replay_state
+
+_LONGEST_HOLD_SECONDS = 10
 
 
 def checkpoint(call: Call) -> dict[str, Any]:
     updates = [_update(sent) for sent in call.get("Updates", ())]
-    token, news = checkpoints.checkpoint(
-        call.who, names.execution(call), call["CheckpointToken"], updates, receipts.digest(call.members)
-    )
+    execution, digest = names.execution(call), receipts.digest(call.members)
+    token, news = checkpoints.checkpoint(call.who, execution, call["CheckpointToken"], updates, digest)
+    if token and updates:
+        _hold_while_pausing(execution)
     return {"CheckpointToken": token, "NewExecutionState": {"Operations": [wire.operation(row) for row in news]}}
+
+
+def _hold_while_pausing(execution: Execution) -> None:
+    """A pause needs a moment when no step is running, and a concurrent map has none of its own accord.
+
+    An SDK sends one checkpoint at a time. While it waits for this answer the running steps finish and none begins, so
+    its next one reports them all. Each hold is as long as the pause has taken so far, to outlast slower steps.
+    """
+    if execution.paused_at:
+        pausing_for = (clock.now() - execution.paused_at).total_seconds()
+        connection.close()  # back to the pool
+        time.sleep(min(max(pausing_for, 0), _LONGEST_HOLD_SECONDS))
 
 
 def _update(sent: dict[str, Any]) -> Update:

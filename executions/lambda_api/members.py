@@ -19,7 +19,7 @@ from executions.lambda_api.routes import Route
 # Other members are checked where they are used, more clearly or more leniently than by the model's pattern.
 _PATTERNED = ("Id", "ParentId", "ClientToken", "DurableExecutionName")
 _KINDS = {"structure": "an object", "list": "a list", "integer": "a whole number", "boolean": "true or false"}
-_TYPES = {"structure": dict, "list": list, "integer": int, "boolean": bool, "string": str}
+_TYPES: dict[str, Any] = {"structure": dict, "list": list, "integer": int, "boolean": bool, "string": str}
 _UNITS = {"string": "characters long", "list": "items long"}
 
 
@@ -40,6 +40,7 @@ def read(request: HttpRequest, route: Route, body: bytes) -> dict[str, Any]:
     """By the model's names. Timestamps become datetimes, and what is absent or null is left out."""
     shape = route.operation.input_shape
     whole_body = shape.serialization.get("payload")
+    sent: dict[str, Any]
     if whole_body and shape.members[whole_body].type_name == "blob":
         sent = {whole_body: body}
     else:
@@ -97,7 +98,7 @@ def _checked(value: Any, shape: Shape, name: str) -> Any:
         return _timestamp(value, name)
     if kind not in _TYPES:
         return value
-    if type(value) is not _TYPES[kind]:
+    if _TYPES[kind] is not value.__class__:
         raise Invalid(f"{name} must be {_KINDS.get(kind, 'a string')}.")
     if kind == "structure":
         return _structure(value, shape, f"{name}.")

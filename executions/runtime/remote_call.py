@@ -140,6 +140,6 @@ def _outage(message: str) -> Outcome:
 
 def _backoff(claimed: Execution) -> float:
     """Doubles with each failed attempt in a row, which the history counts."""
-    latest = Event.objects.filter(execution_id=claimed.id).order_by("-number").values_list("error", flat=True)[:5]
-    attempts = list(takewhile(lambda error: error and error.get("ErrorType") == _OUTAGE, latest))
+    latest = Event.objects.filter(execution_id=claimed.id).order_by("-number").only("error")[:5]
+    attempts = list(takewhile(lambda event: event.error and event.error.get("ErrorType") == _OUTAGE, latest))
     return min(2 ** len(attempts), _LONGEST_BACKOFF_SECONDS)

@@ -132,8 +132,10 @@ class _Template:
     def _layers(self, properties: dict[str, Any]) -> tuple[Path, ...]:
         """Those that this template builds from a folder, the last one first as on Lambda."""
         layers = properties.get("Layers")
-        named = [layer.get("Ref") for layer in layers if isinstance(layer, dict)] if isinstance(layers, list) else []
-        uris = [self._properties(name).get("ContentUri") for name in named if self._type(str(name)) == _LAYER]
+        named = (
+            [str(layer.get("Ref")) for layer in layers if isinstance(layer, dict)] if isinstance(layers, list) else []
+        )
+        uris = [self._properties(name).get("ContentUri") for name in named if self._type(name) == _LAYER]
         folders = [self._path.parent / uri for uri in reversed(uris) if isinstance(uri, str)]
         # `sam build` moves a layer's code under python/; one that needs no build has it there already.
         return tuple(folder / "python" if (folder / "python").is_dir() else folder for folder in folders)

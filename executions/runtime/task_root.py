@@ -46,7 +46,8 @@ class TaskRoot:
             raise FunctionError(f"Handler {where}: a handler cannot be `async def`.")
         # @durable_function can set what a template has no key for, such as an idempotency key.
         in_code = next((asdict(known.spec) for known in registry.registered if known.handler is handler), {})
-        return [Registered(registry.declare(**in_code | self.options | {"name": self.name}), handler, self.origin)]
+        options: dict[str, Any] = {**in_code, **self.options, "name": self.name}
+        return [Registered(registry.declare(**options), handler, self.origin)]
 
     def _move_in(self) -> None:
         for database in connections.all():
