@@ -114,7 +114,8 @@ def _start(change: Change, operation: Operation, update: Update, start_child: St
             operation.set_options(awaited_after=timers.AT_THE_END)
         timers.start_callback(change, operation)
         if update.approval:
-            change.approvals[operation.id] = update.approval
+            form = dict(update.approval)
+            change.callback_fields[operation.id] = {"group": form.pop("group"), "approval": form}
     history.record(change, operation, late=change.execution.ended)
 
 

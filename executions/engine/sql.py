@@ -1,9 +1,11 @@
 """Running the few hand-written statements of the hot path. Everything else uses the ORM."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cache
+from itertools import count
 from typing import Any
 from uuid import UUID
 
@@ -15,10 +17,11 @@ from executions.engine.state import M, build
 
 # How long PostgreSQL lets a frozen process keep an engine transaction's locks.
 _FROZEN_AFTER = "5s"
+_KEPT_CURSORS = 100
 
 
 def is_postgres() -> bool:
-    return connection.vendor == "postgresql"
+    return connections["default"].vendor == "postgresql"
 
 
 @contextmanager
@@ -39,10 +42,25 @@ def run(statement: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]
             return cursor.fetchall()
     database.close_if_health_check_failed()
     database.ensure_connection()
-    # Django's own cursors bind on the client, so PostgreSQL would plan the statement every time.
     with database.wrap_database_errors:
-        reply = psycopg.Cursor(database.connection).execute(statement, parameters)
-        return reply.fetchall() if reply.rownumber is not None else []
+        cursor, numbered = _cursor(database.connection, statement)
+        cursor.execute(numbered, parameters)
+        return cursor.fetchall() if cursor.rownumber is not None else []
+
+
+def _cursor(driver: psycopg.Connection[Any], statement: str) -> tuple[psycopg.RawCursor[Any], str]:
+    """Django's own cursors bind on the client, so PostgreSQL would plan the statement every time.
+
+    And a cursor that is given the same statement again keeps its adapters, which halves the driver's work.
+    """
+    kept = vars(driver).setdefault("durable_cursors", {})
+    if statement not in kept:
+        if len(kept) >= _KEPT_CURSORS:
+            kept.clear()
+        numbers = count(1)
+        numbered = re.sub("%[s%]", lambda mark: "%" if mark[0] == "%%" else f"${next(numbers)}", statement)
+        kept[statement] = psycopg.RawCursor(driver), numbered
+    return kept[statement]
 
 
 def for_sqlite(value: Any) -> Any:

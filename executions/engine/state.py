@@ -60,7 +60,7 @@ class Change:
         self.execution.revision += 1
         self.operations: dict[str, Operation] = {}
         self.rows: list[Model] = []  # to insert: events, log lines, search fields, audit entries
-        self.approvals: dict[str, dict[str, Any]] = {}  # by operation id, for callbacks that this change creates
+        self.callback_fields: dict[str, dict[str, Any]] = {}  # by operation id: a new one's form, or who answered
 
     def stored(self, operation_id: str) -> Operation | None:
         """The row, even if a retry has discarded it."""

@@ -3,7 +3,7 @@
 Locks are taken from parent to child, never the other way.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from uuid import UUID
 
@@ -66,6 +66,15 @@ def locked(execution_id: UUID, which: str = OPEN, *parameters: object) -> Iterat
         change = Change(State(row, operations(row, which, *parameters)), clock.now())
         yield change
         write_locked(change)
+
+
+def update(execution_id: UUID, decide: Callable[[Change], None], which: str, *parameters: object) -> None:
+    """Like `locked`, in half the round trips when nobody else is writing. `decide` may be called twice."""
+    row = execution(execution_id)
+    decide(change := Change(State(row, operations(row, which, *parameters)), clock.now()))
+    if not writer.write(change):
+        with locked(execution_id, which, *parameters) as change:
+            decide(change)
 
 
 def write_locked(change: Change) -> None:

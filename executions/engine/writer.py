@@ -21,7 +21,7 @@ _EXECUTIONS = Execution._meta.db_table
 # What an existing row takes from a new one. Rows of other tables are only ever inserted.
 _REWRITTEN: dict[type[Model], tuple[str, list[str]]] = {
     Operation: ("execution_id, id", [f.attname for f in Operation._meta.concrete_fields if f.name != "execution"][1:]),
-    Callback: ("id", ["status", "times_out_at", "closes_at"]),
+    Callback: ("id", ["status", "times_out_at", "closes_at", "decided_at", "decided_by", "approved", "comment"]),
 }
 
 
@@ -48,11 +48,11 @@ def _callbacks(change: Change) -> list[Callback]:
     """The callback table follows the operations, so that no transition can forget to close one."""
     execution, rows = change.execution, []
     for operation in change.operations.values():
-        if not operation.callback_id:
+        before = change.state.operations.get(operation.id)
+        if not operation.callback_id or (operation.finished and before and before.status == operation.status):
             continue
         unanswered = CallbackStatus.WAITING if operation.open and not execution.ended else CallbackStatus.CLOSED
         parent = change.get(operation.parent_id)
-        approval = dict(change.approvals.get(operation.id, {}))
         values = {
             "id": operation.callback_id,
             "execution_id": execution.id,
@@ -63,10 +63,8 @@ def _callbacks(change: Change) -> list[Callback]:
             "created_at": operation.started_at,
             "times_out_at": operation.due_at,
             "closes_at": min(operation.due_at or execution.deadline, execution.deadline),
-            "group": approval.pop("group", ""),
-            "approval": approval or None,
         }
-        rows.append(build(Callback, values))
+        rows.append(build(Callback, values | change.callback_fields.get(operation.id, {})))
     return rows
 
 
@@ -117,7 +115,7 @@ def _update(before: Execution, after: Execution) -> tuple[str, list[Any]]:
     changed = {
         name: encode(new[name]) if encode else new[name]
         for name, encode in _encoders(Execution).items()
-        if new[name] != old[name]
+        if new[name] is not old[name] and new[name] != old[name]
     }
     return _update_statement(tuple(changed)), [*changed.values(), before.id, before.revision]
 

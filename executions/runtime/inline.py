@@ -36,9 +36,12 @@ class Inline:
 
     def invoke(self, claimed: Execution) -> None:
         handler = self.functions[claimed.function, claimed.version].handler
-        written = Operation.objects.filter(execution_id=claimed.id, revision__gt=claimed.claim_revision)
-        progress = written.exclude(type__in=("STEP", "CONTEXT"), status="STARTED").exclude(status="READY")
-        invoke.run(claimed, handler, self.database, lambda: self.replays_often and self.database.call(progress.exists))
+
+        def has_checkpointed() -> bool:
+            written = Operation.objects.filter(execution_id=claimed.id, revision__gt=claimed.claim_revision)
+            return written.exclude(type__in=("STEP", "CONTEXT"), status="STARTED").exclude(status="READY").exists()
+
+        invoke.run(claimed, handler, self.database, lambda: self.replays_often and self.database.call(has_checkpointed))
 
     def settle(self) -> None:
         """Do all that is due now."""

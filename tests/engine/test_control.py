@@ -73,7 +73,7 @@ def test_no_step_starts_after_a_stop_that_came_between_steps(engine, calls):
     @engine.function
     def dawdles(event, context):
         acts.stop(ADMIN, this_execution(context))
-        time.sleep(0.02)
+        time.sleep(0.06)
         context.step(lambda: calls.append("ran"))
 
     run = engine.start("dawdles")

@@ -19,7 +19,7 @@ from executions.runtime import approvals, step_connections, step_scope
 from executions.runtime.sdk import convert, mismatch
 
 # A step asks before it begins if the database has not been heard from for this long: it may have been stopped.
-_FRESH_SECONDS = 0.01
+_FRESH_SECONDS = 0.05
 
 
 class Session:
