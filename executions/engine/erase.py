@@ -27,12 +27,13 @@ _STOPPED = error_object("Execution.Erased", "Stopped and erased by an admin.")
 class Listed:
     id: UUID
     function: str
-    name: str
+    name: str  # empty past its retention
     status: str
 
     @classmethod
     def of(cls, execution: Execution) -> "Listed":
-        return cls(execution.id, execution.function, execution.name, execution.status)
+        expired = execution.purge_at is not None and execution.purge_at <= clock.now()
+        return cls(execution.id, execution.function, "" if expired else execution.name, execution.status)
 
 
 @dataclass
@@ -131,12 +132,13 @@ class Erasure:
         self._read_keys.update(
             ResultCopy.objects.filter(execution_id__in=ids, key__erased=False).values_list("key", flat=True)
         )
+        retained = Execution.objects.retained(clock.now())
         for holders in (
             [execution.parent_id for execution in batch],
             Operation.objects.filter(child_id__in=ids).values("execution_id"),
             ResultCopy.objects.filter(key__in=taken).values("execution_id"),
         ):
-            self._copies |= {row.id: Listed.of(row) for row in Execution.objects.filter(id__in=holders)}
+            self._copies |= {row.id: Listed.of(row) for row in retained.filter(id__in=holders)}
 
     def _summed_up(self) -> Receipt:
         receipt = self.receipt

@@ -2,12 +2,14 @@
 
 import dataclasses
 import hashlib
+from collections.abc import Mapping
 from datetime import UTC, date, datetime
 from enum import Enum
 from typing import Any
 from uuid import UUID
 
 import jmespath
+from django.db.models import Model
 from jmespath.exceptions import JMESPathError
 from jmespath.functions import Functions, signature
 
@@ -98,7 +100,9 @@ def plain(value: Any) -> Any:
         return {field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
     if hasattr(type(value), "model_dump"):
         return plain(value.model_dump())
-    if isinstance(value, dict):
+    if isinstance(value, Model):
+        return {"pk": plain(value.pk)} | {f.attname: plain(vars(value).get(f.attname)) for f in value._meta.fields}
+    if isinstance(value, Mapping):
         return {name: plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]

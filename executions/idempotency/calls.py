@@ -73,6 +73,7 @@ class Call:
                 break
             with ExitStack() as stack:
                 if _begin(stack) and not (stored := claim.attempt(lock=False)) and claim.taken:
+                    side_connection.ask_for_keepalives(this_transaction_only=True)
                     with self._working():
                         value = work()
                     claim.finish(stored := self._written(value))

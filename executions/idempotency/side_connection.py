@@ -11,27 +11,29 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
+import psycopg
 from django.db import Error, InterfaceError, OperationalError, connections
-from psycopg.errors import LockNotAvailable
 
 from executions.engine import sql
 
 T = TypeVar("T")
 _TICK_SECONDS = 1
-# It waits only briefly for a lock, because other threads wait for it. And PostgreSQL must notice a vanished machine.
-_POSTGRES_SESSION = {
-    "lock_timeout": "50ms",
-    "tcp_keepalives_idle": "5",
-    "tcp_keepalives_interval": "2",
-    "tcp_keepalives_count": "3",
-    "tcp_user_timeout": "11s",
-}
+_KEEPALIVE = {"tcp_keepalives_idle": 5, "tcp_keepalives_interval": 2, "tcp_keepalives_count": 3}
+
+
+def ask_for_keepalives(*, this_transaction_only: bool) -> None:
+    """By default PostgreSQL would keep a vanished machine's locks for two hours."""
+    if sql.is_postgres():
+        settings = (f"set_config('{name}', '{value}', {this_transaction_only})" for name, value in _KEEPALIVE.items())
+        sql.run(f"SELECT {', '.join(settings)}")
 
 
 def is_busy(error: Exception) -> bool:
     """Whether the database only gave up waiting for another transaction."""
     cause = error.__cause__
-    return isinstance(cause, LockNotAvailable) or getattr(cause, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+    return isinstance(cause, psycopg.errors.LockNotAvailable) or getattr(cause, "sqlite_errorname", "").startswith(
+        "SQLITE_BUSY"
+    )
 
 
 class _SideConnection:
@@ -68,8 +70,10 @@ class _SideConnection:
         wrapper.inc_thread_sharing()
         options = {name: value for name, value in wrapper.settings_dict["OPTIONS"].items() if name != "pool"}
         wrapper.settings_dict = wrapper.settings_dict | {"OPTIONS": options, "CONN_HEALTH_CHECKS": False}
+        # It waits only briefly for another transaction, because other threads wait for it.
         if sql.is_postgres():
-            sql.run("SELECT " + ", ".join(f"set_config('{n}', '{v}', false)" for n, v in _POSTGRES_SESSION.items()))
+            sql.run("SET lock_timeout = '50ms'")
+            ask_for_keepalives(this_transaction_only=False)
             sql.run("SELECT pg_advisory_lock_shared(unnest(%s::bigint[]))", [list(self.advisory_locks)])
         else:
             options["timeout"] = 1
@@ -107,7 +111,8 @@ class _SideConnection:
 
     def after_fork_in_child(self) -> None:
         if self._wrapper is not None:
-            os.close(self._wrapper.connection.fileno())  # or the parent's locks would outlive the parent
+            with suppress(psycopg.Error):
+                os.close(self._wrapper.connection.fileno())  # or the parent's locks would outlive the parent
         self.advisory_locks.clear()
         self._turn, self._wrapper, self._kept = threading.RLock(), None, False
 

@@ -3,11 +3,13 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import timedelta
+from types import MappingProxyType
 from uuid import UUID
 
 import pytest
 from aws_durable_execution_sdk_python import durable_step
 from celery import Celery
+from django.contrib.auth.models import Group
 
 from durable_admin import idempotent
 from executions.engine import clock
@@ -157,6 +159,7 @@ def test_objects_give_the_same_key_as_their_json():
 
     handle, _ = counting()
     assert handle(Message(UUID(int=7))) == handle({"id": str(UUID(int=7))}) == 1
+    assert handle(Group(id=5)) == handle(MappingProxyType({"id": 5})) == 2
 
 
 def test_keys_are_scoped_per_function():
@@ -208,7 +211,7 @@ def test_it_guards_bound_and_unbound_celery_tasks():
         return len(effects)
 
     assert [task.apply([{"id": 1}]).get() for task in (unbound, bound, unbound, bound)] == [1, 2, 1, 2]
-    with pytest.raises(TypeError, match="beneath @app.task"):
+    with pytest.raises(TypeError, match=r"beneath @app\.task"):
         idempotent(key="id")(unbound)
 
 

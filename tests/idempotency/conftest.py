@@ -1,0 +1,1 @@
+from tests.support.browser import chromium, site, tab  # noqa: F401
