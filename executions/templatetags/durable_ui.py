@@ -1,6 +1,7 @@
 """Small pieces that every page draws the same way."""
 
 import math
+import re
 from datetime import UTC, datetime, timedelta
 from typing import Any
 from urllib.parse import urlencode
@@ -97,6 +98,12 @@ def duration(length: timedelta | float | None) -> str:
 @register.filter
 def number(count: Any) -> str:
     return f"{count:,}" if isinstance(count, int) else str(count)
+
+
+@register.filter
+def error_name(error_type: str) -> str:
+    """Without the module that the SDK puts before an exception's name."""
+    return re.sub(r"^([a-z_]\w*\.)+(?=[A-Z])", "", error_type)
 
 
 @register.filter

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from django.http import HttpRequest
-from django.urls import NoReverseMatch, reverse
+from django.urls import reverse
 
 from executions.access.principal import Permission, Principal
 
@@ -29,13 +29,7 @@ class Link:
 
 
 def links(request: HttpRequest, who: Principal) -> list[Link]:
-    found = []
-    for label, icon, route, permission in _SECTIONS:
-        if who.may(permission):
-            try:
-                url = reverse(f"durable:{route}")
-            except NoReverseMatch:
-                continue
-            current = request.path == url if route == "overview" else request.path.startswith(url)
-            found.append(Link(label, icon, url, current))
-    return found
+    sections = [(label, icon, reverse(f"durable:{route}")) for label, icon, route, needs in _SECTIONS if who.may(needs)]
+    # Every address starts with the overview's, so the longest match is the section.
+    current = max((url for _, _, url in sections if request.path.startswith(url)), key=len, default=None)
+    return [Link(label, icon, url, url == current) for label, icon, url in sections]

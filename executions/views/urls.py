@@ -1,10 +1,8 @@
-from importlib import import_module
-
-from django.urls import URLPattern, URLResolver, path
+from django.urls import include, path
 
 from executions.views import accounts, functions, jobs, listing, overview, settings, start
 
-urlpatterns: list[URLPattern | URLResolver] = [
+urlpatterns = [
     path("", overview.overview, name="overview"),
     path("accounts/login/", accounts.sign_in, name="login"),
     path("accounts/logout/", accounts.sign_out, name="logout"),
@@ -33,10 +31,8 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("settings/keys/create/", settings.create_key, name="key_create"),
     path("settings/keys/<str:access_key_id>/revoke/", settings.revoke_key, name="key_revoke"),
     path("settings/audit/", settings.audit, name="audit"),
+    path("", include("executions.views.execution.urls")),
+    path("", include("executions.views.approvals.urls")),
+    path("", include("executions.views.retention")),
+    path("", include("executions.views.idempotency")),
 ]
-for _name in ("execution.urls", "approvals.urls", "retention", "idempotency"):
-    try:
-        urlpatterns += import_module(f"executions.views.{_name}").urlpatterns
-    except ModuleNotFoundError as error:
-        if not f"executions.views.{_name}".startswith(error.name or "?"):
-            raise
