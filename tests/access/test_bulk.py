@@ -117,6 +117,39 @@ def test_retries_that_keep_failing_halt_the_job_until_a_go_ahead(provider, engin
     assert progress(job) == ("COMPLETED", {"FAILED": 4, "SUCCEEDED": 8})
 
 
+def test_by_default_a_provider_that_is_still_down_gets_at_most_34(provider, engine):
+    provider.failed(45)
+    job = submit("retry", pace=bulk.Pace(rate=10_000))
+    run_jobs(engine, 3)
+    assert progress(job)[0] == "HALTED"
+    assert 10 <= len(provider.calls) <= 34
+
+
+def test_a_failure_that_someone_has_since_dealt_with_is_not_retried(provider, engine):
+    (refunded,) = provider.failed(1)
+    job = submit("retry")
+    acts.mark_handled(ADMIN, refunded.id)
+    run_jobs(engine, 1)
+    assert (progress(job), provider.calls) == (("COMPLETED", {"SKIPPED": 1}), [])
+
+
+def test_a_retry_on_a_newer_version_runs_only_what_replays(provider, engine):
+    def first(event, context):
+        context.step(lambda: 1, name=event)
+        raise ValueError
+
+    engine.function(first, name="report", version=1)
+    fits, differs = engine.start("report", "read"), engine.start("report", "fetch")
+    engine.function(lambda event, context: context.step(lambda: 2, name="read"), name="report", version=2)
+    with pytest.raises(NotFound):
+        submit("retry", options={"version": "3"})
+    job = submit("retry", options={"version": "2"})
+    run_jobs(engine, 2)
+    assert progress(job) == ("COMPLETED", {"SUCCEEDED": 1, "FAILED": 1})
+    assert (fits.row.version, fits.result, differs.row.version) == ("2", 1, "1")
+    assert "do not replay" in job.items.get(outcome="FAILED").detail
+
+
 @pytest.mark.parametrize("function", ["pay", "parent"])
 def test_retries_that_are_slow_to_fail_hold_the_others_back(provider, engine, function):
     provider.failed(6, function)

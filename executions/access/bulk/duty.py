@@ -106,6 +106,8 @@ def _attempt(job: Job, item: JobItem) -> tuple[str, str]:
             execution = lookup.execution(who, item.execution_id)
             if execution.retries != item.retries:
                 return Outcome.SKIPPED, "It has been retried since it was selected."
+            if job.action == "retry" and execution.handled_at and execution.handled_at > job.created_at:
+                return Outcome.SKIPPED, "It has been marked as handled since it was selected."
             if job.releases_function and not execution.paused_by_function:
                 return Outcome.SKIPPED, "It was no longer held."
             actions.ACTIONS[job.action].act(who, item.execution_id, job.reason, **job.options)
