@@ -1,1 +1,5 @@
-urlpatterns: list = []
+from django.urls import path
+
+from executions.metrics import views
+
+urlpatterns = [path("metrics", views.metrics, name="metrics")]

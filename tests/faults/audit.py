@@ -80,7 +80,7 @@ def _recorded(steps):
 def _effects(row, steps, entries, events):
     recorded = _recorded(steps)
     announced = Counter(event["name"] for event in events if event["type"] == "StepStarted")
-    for name, runs in _by("step", [entry for entry in entries if "callback" not in entry]).items():
+    for name, runs in _by("step", [entry for entry in entries if "attempt" in entry]).items():
         # A frozen invocation may still begin a step that its successor has done. It is fenced, and not heard.
         last = sorted(runs, key=lambda run: run["invocation"])[-1]
         if recorded.get(name, last["nonce"]) != last["nonce"]:

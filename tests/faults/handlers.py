@@ -10,16 +10,16 @@ from aws_durable_execution_sdk_python.retries import RetryPresets
 from django.db import connection, transaction
 
 from durable_admin import durable_function
-from tests.faults import ledger
+from tests.faults import effects
 
 ONCE = StepConfig(step_semantics=StepSemantics.AT_MOST_ONCE_PER_RETRY, retry_strategy=RetryPresets.none())
 
 
 def effect(context, name, gate=None, config=None):
     def body():
-        nonce = ledger.write(context, name)["nonce"]
+        nonce = effects.write(context, name)["nonce"]
         if gate:
-            ledger.wait_at(gate)
+            effects.wait_at(gate)
         return nonce
 
     return context.step(body, name=name, config=config)
@@ -43,10 +43,10 @@ def gated(event, context):
 @durable_function(max_concurrency=2)
 def limited(event, context):
     def body():
-        ledger.write(context, "enter")
-        ledger.wait_at("gate")
+        effects.write(context, "enter")
+        effects.wait_at("gate")
         time.sleep(0.05)
-        ledger.write(context, "leave")
+        effects.write(context, "leave")
 
     context.step(body)
 
@@ -61,7 +61,7 @@ def sleeper(event, context):
 @durable_function
 def asker(event, context):
     effect(context, "before")
-    return context.wait_for_callback(lambda callback_id: ledger.write(context, "asked", callback=callback_id))
+    return context.wait_for_callback(lambda callback_id: effects.write(context, "asked", callback=callback_id))
 
 
 @durable_function
@@ -74,7 +74,7 @@ def unruly(event, context):
     """Misbehaves in its first invocation only."""
 
     def body():
-        if ledger.write(context, event["how"])["invocation"] > 1:
+        if effects.write(context, event["how"])["invocation"] > 1:
             return "behaved"
         if event["how"] == "hang":
             time.sleep(3600)
@@ -98,7 +98,7 @@ def greedy(event, context):
 @durable_function
 def holds_the_gil(event, context):
     def body():
-        ledger.write(context, "holding")
+        effects.write(context, "holding")
         ctypes.PyDLL(None).sleep(event["seconds"])
 
     context.step(body)
@@ -109,7 +109,7 @@ def holds_a_transaction(event, context):
     def body():
         with transaction.atomic(), connection.cursor() as cursor:
             cursor.execute("UPDATE executions_installation SET demo_started = demo_started")
-            ledger.write(context, "holding")
+            effects.write(context, "holding")
             time.sleep(event["seconds"])
 
     context.step(body)
@@ -123,9 +123,9 @@ def freezes_in_a_checkpoint(event, context):
 
     def write_and_freeze(change):
         write_locked(change)
-        ledger.write(context, "freezing", in_transaction=connection.in_atomic_block)
+        effects.write(context, "freezing", in_transaction=connection.in_atomic_block)
         signal.raise_signal(signal.SIGSTOP)
 
-    if ledger.write(context, "invoked")["invocation"] == 1:
+    if effects.write(context, "invoked")["invocation"] == 1:
         store.write_locked = write_and_freeze
     return context.invoke("quick", {})

@@ -1,40 +1,12 @@
 """The outside world: a file that handlers append their effects to, and that the product knows nothing of."""
 
 import json
-import os
 import threading
-import time
 from pathlib import Path
 from uuid import UUID
 
-VARIABLE = "FAULTS_LEDGER"
-
-
-def write(context, step, **more):
-    """From a handler. `context` is the one that the handler itself was given."""
-    execution = UUID(context.lambda_context.log_stream_name)
-    entry = {
-        "execution": execution.hex,
-        "invocation": (UUID(context.lambda_context.aws_request_id).int ^ execution.int) >> 32,
-        "step": step,
-        "nonce": os.urandom(6).hex(),
-        "pid": os.getpid(),
-        "at": time.time(),
-        **more,
-    }
-    with open(os.environ[VARIABLE], "ab", buffering=0) as file:
-        file.write(json.dumps(entry).encode() + b"\n")
-    return entry
-
-
-def is_open(gate):
-    return Path(f"{os.environ[VARIABLE]}.{gate}").exists()
-
-
-def wait_at(gate):
-    """From a handler: go on when the test opens this gate."""
-    while not is_open(gate):
-        time.sleep(0.02)
+from tests.faults.effects import VARIABLE
+from tests.support.waiting import eventually
 
 
 class Ledger:
@@ -55,6 +27,13 @@ class Ledger:
     def runs(self, step, execution=None):
         wanted = execution and UUID(str(execution)).hex
         return [entry for entry in self.entries() if entry["step"] == step and wanted in (None, entry["execution"])]
+
+    def await_run(self, step, execution=None, number=1):
+        eventually(lambda: len(self.runs(step, execution)) >= number, 120, f"run {number} of {step!r}")
+        return self.runs(step, execution)[number - 1]
+
+    def steps(self, execution):
+        return [entry["step"] for entry in self.entries() if entry["execution"] == UUID(str(execution)).hex]
 
     def open(self, gate):
         Path(f"{self.path}.{gate}").touch()

@@ -7,27 +7,17 @@ import time
 from uuid import uuid4
 
 from tests.faults.site import PRODUCTION, Site, signal_all
-from tests.support.waiting import eventually
-
-
-def _run_of(site, step, execution_id, number=1):
-    eventually(lambda: len(site.ledger.runs(step, execution_id)) >= number, 120, f"run {number} of {step}")
-    return site.ledger.runs(step, execution_id)[number - 1]
-
-
-def _owner(site, entry):
-    return next(name for name in site.workers if entry["pid"] in [process.pid for process in site.family(name)])
 
 
 def _resumes_after(site, harm):
     """Seconds from harm done to a running step until that step runs again. Its function's timeout is 90 minutes."""
     gate = uuid4().hex
     execution_id = site.begin("gated", {"gate": gate})
-    entry = _run_of(site, "held", execution_id)
+    entry = site.ledger.await_run("held", execution_id)
     time.sleep(1)
-    worker, harmed_at = _owner(site, entry), time.time()
+    worker, harmed_at = site.owner(entry), time.time()
     harm(worker, entry)
-    seconds = _run_of(site, "held", execution_id, 2)["at"] - harmed_at
+    seconds = site.ledger.await_run("held", execution_id, 2)["at"] - harmed_at
     site.ledger.open(gate)
     site.ended(execution_id)
     return seconds, worker
@@ -51,9 +41,9 @@ def worker_frozen(site):
 
 def frozen_inside_a_checkpoint(site):
     execution_id = site.begin("freezes_in_a_checkpoint", {})
-    entry = _run_of(site, "freezing", execution_id)
-    signal_all(site.family(worker := _owner(site, entry)), "suspend")
-    seconds = _run_of(site, "invoked", execution_id, 2)["at"] - entry["at"]
+    entry = site.ledger.await_run("freezing", execution_id)
+    signal_all(site.family(worker := site.owner(entry)), "suspend")
+    seconds = site.ledger.await_run("invoked", execution_id, 2)["at"] - entry["at"]
     site.kill(worker)
     site.start(worker)
     return seconds
@@ -65,7 +55,7 @@ def _with_redis_frozen(site):
     try:
         asked_at = time.time()
         execution_id = site.begin("quick", {})
-        return time.time() - asked_at, _run_of(site, "quick", execution_id)["at"] - asked_at
+        return time.time() - asked_at, site.ledger.await_run("quick", execution_id)["at"] - asked_at
     finally:
         site.redis.process.send_signal(signal.SIGCONT)
 
@@ -83,7 +73,7 @@ def postgres_back_to_next_step(site):
     time.sleep(5)
     site.postgres.start()
     back_at = time.time()
-    return _run_of(site, "quick", site.begin("quick", {}))["at"] - back_at
+    return site.ledger.await_run("quick", site.begin("quick", {}))["at"] - back_at
 
 
 def report(folder, set_up, samples):

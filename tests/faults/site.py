@@ -114,6 +114,10 @@ class Site:
             return [psutil.Process(product.process.pid), *product.descendants()]
         return []
 
+    def owner(self, entry):
+        """The worker whose sandbox wrote this ledger entry."""
+        return next(name for name in self.workers if entry["pid"] in [process.pid for process in self.family(name)])
+
     def kill(self, name):
         """SIGKILL for the process and all that it started, as when its machine is lost."""
         signal_all(self.family(name), "kill")
@@ -160,6 +164,13 @@ class Site:
         else:
             with closing(sqlite3.connect(self.folder / "data/durable.sqlite3", isolation_level=None)) as connection:
                 yield connection
+
+    @contextmanager
+    def writers_held_off(self):
+        with self._database() as connection:
+            connection.execute("BEGIN IMMEDIATE" if self.set_up == EMBEDDED else "BEGIN")
+            yield
+            connection.execute("ROLLBACK")
 
     def query(self, statement, *parameters):
         """Rows as dictionaries, with ids as hex on both databases."""

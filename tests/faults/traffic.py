@@ -26,8 +26,8 @@ _ASLEEP = """SELECT id FROM executions_execution e
 
 
 class Traffic:
-    def __init__(self, site, seed):
-        self.site, self._seed = site, seed
+    def __init__(self, site, seed, answers=True):
+        self.site, self._seed, self._answers = site, seed, answers
         self.started = {}  # execution id: (function, event), for each acknowledged start
         self.answers = defaultdict(dict)  # callback id: {answer: "taken", "refused" or "unknown"}
         self.stopped, self.removable, self.deleted = set(), set(), set()
@@ -92,7 +92,7 @@ class Traffic:
         while not self._closed:
             for entry in self.site.ledger.entries(seen):
                 seen += 1
-                if "callback" in entry and entry["callback"] not in self._asked:
+                if self._answers and "callback" in entry and entry["callback"] not in self._asked:
                     self._asked[entry["callback"]] = entry
                     self._answer_soon(entry["callback"])
             time.sleep(0.02)
@@ -100,16 +100,20 @@ class Traffic:
     def _answer_soon(self, callback_id):
         self._answering.add(callback_id)
         for _ in range(1 + (callback_id[0] in "0123")):  # a quarter get two rival answers
-            self._later(self._answerers, self._answer, callback_id)
+            self._later(self._answerers, self._answer_in_time, callback_id)
 
-    def _answer(self, callback_id):
-        entry, answers = self._asked[callback_id], self.answers[callback_id]
+    def _answer_in_time(self, callback_id):
+        entry = self._asked[callback_id]
         # Aimed at the very moment of its timeout, if it has one.
         time.sleep(max(0.05, entry["at"] + entry["timeout"] + Random(callback_id).uniform(-0.2, 0.05) - time.time()))
+        self.answer(callback_id)
+        self._answering.discard(callback_id)
+
+    def answer(self, callback_id):
         answer = uuid4().hex
         status, _ = self._call("POST", f"/callbacks/{callback_id}/succeed", {"result": answer}, (200, 404, 409))
-        answers[answer] = {200: "taken", 404: "refused", 409: "refused"}.get(status, "unknown")
-        self._answering.discard(callback_id)
+        fate = self.answers[callback_id][answer] = {200: "taken", 404: "refused", 409: "refused"}.get(status, "unknown")
+        return fate
 
     # ---- the operator
 
@@ -140,7 +144,7 @@ class Traffic:
         self.acts[act] += status in (200, 202, 204)
 
     def tend(self):
-        """Resume what is paused, retry what has ended badly, and answer what still waits. Returns the total of events."""
+        """Resume what is paused, retry what has ended badly, and answer what still waits. Returns the event total."""
         now = datetime.now(UTC)
         with suppress(*UNREACHABLE):
             self.asleep |= {row["id"] for row in self.site.query(_ASLEEP, now + timedelta(minutes=10))}

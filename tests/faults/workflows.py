@@ -8,12 +8,12 @@ import json
 import time
 
 from aws_durable_execution_sdk_python import config as sdk
-from aws_durable_execution_sdk_python.exceptions import CallbackError
+from aws_durable_execution_sdk_python.exceptions import CallbackError, SuspendExecution
 from aws_durable_execution_sdk_python.retries import RetryDecision
 from aws_durable_execution_sdk_python.waits import WaitForConditionConfig, WaitForConditionDecision
 
 from durable_admin import durable_function, register
-from tests.faults import ledger, sabotage
+from tests.faults import effects, sabotage
 
 sabotage.apply()
 
@@ -24,7 +24,7 @@ AT_MOST_ONCE = sdk.StepConfig(
 )
 
 
-class Effects:
+class Work:
     def __init__(self, event, context):
         self.event, self.root = event, context
 
@@ -32,47 +32,55 @@ class Effects:
         """Returns {name: nonce}, together with what it `saw`."""
 
         def body(step):
-            slow = ledger.is_open("slow")
-            entry = ledger.write(self.root, name, attempt=step.attempt, once=once, saw=dict(saw), slow=slow)
+            slow = effects.is_open("slow")
+            entry = effects.write(self.root, name, attempt=step.attempt, once=once, saw=dict(saw), slow=slow)
             if self.event.get("gated") == name:
-                ledger.wait_at(f"{name}-{entry['invocation']}")
+                effects.wait_at(f"{name}-{entry['invocation']}")
             time.sleep(0.7 if slow else seconds)
             if once and step.attempt == 1 and self.event["n"] % 3 == 0:
                 raise ConnectionError("The gateway did not answer.")
             return entry["nonce"]
 
-        return dict(saw) | {name: context.step(body, name=name, config=AT_MOST_ONCE if once else None)}
+        try:
+            return dict(saw) | {name: context.step(body, name=name, config=AT_MOST_ONCE if once else None)}
+        finally:
+            if self.event.get("gated") == name:
+                effects.write(self.root, f"reported {name}")
 
     def ask(self, context):
         """The answer, or None if it timed out."""
         timeout = self.event.get("timeout", 0)
 
         def submit(callback_id):
-            ledger.write(self.root, "ask submitter", callback=callback_id, timeout=timeout)
+            effects.write(self.root, "ask submitter", callback=callback_id, timeout=timeout)
 
         config = sdk.WaitForCallbackConfig(timeout=sdk.Duration.from_seconds(timeout))
         try:
             return json.loads(context.wait_for_callback(submit, name="ask", config=config))
         except CallbackError:
             return None
+        except SuspendExecution:
+            if "gated" in self.event:
+                effects.write(self.root, "suspended ask")
+            raise
 
 
 @durable_function
 def order(event, context):
-    effects = Effects(event, context)
-    seen = effects.step(context, "reserve")
-    seen = effects.step(context, "charge", seen, once=True, seconds=0.1)
+    work = Work(event, context)
+    seen = work.step(context, "reserve")
+    seen = work.step(context, "charge", seen, once=True, seconds=0.1)
     context.wait(1)
-    answer = effects.ask(context)
-    return {"value": event["n"] * 2, "seen": effects.step(context, "ship", seen), "answer": answer}
+    answer = work.ask(context)
+    return {"value": event["n"] * 2, "seen": work.step(context, "ship", seen), "answer": answer}
 
 
 @durable_function
 def batch(event, context):
-    effects = Effects(event, context)
+    work = Work(event, context)
 
     def pack(branch, item, index, items):
-        return effects.step(branch, f"pack {index}", once=index == 0), item
+        return work.step(branch, f"pack {index}", once=index == 0), item
 
     def pack_all(child):
         packed = child.map([event["n"], 1, 2, 3], pack, config=sdk.MapConfig(max_concurrency=2))
@@ -88,12 +96,12 @@ def batch(event, context):
     polls = context.wait_for_condition(lambda polls, _: polls + 1, WaitForConditionConfig(poll_twice, initial_state=0))
     cost = context.invoke("parcel", {"n": event["n"]}, name="send")["value"]
     seen = {name: nonce for nonces, _ in packed for name, nonce in nonces.items()}
-    return {"value": sum(item for _, item in packed) + polls + cost, "seen": effects.step(context, "label", seen)}
+    return {"value": sum(item for _, item in packed) + polls + cost, "seen": work.step(context, "label", seen)}
 
 
 @durable_function(max_concurrency=3)
 def parcel(event, context):
-    seen = Effects(event, context).step(context, "book", once=True)
+    seen = Work(event, context).step(context, "book", once=True)
     return {"value": context.invoke("rate", event), "seen": seen}
 
 
@@ -103,21 +111,21 @@ register(lambda event, context: event["n"] * 10, name="rate", durable=False)
 @durable_function
 def race(event, context):
     """Its callback is answered while the other branch runs a step, after which that one sleeps for an hour."""
-    effects = Effects(event, context)
+    work = Work(event, context)
 
     def remind(branch):
-        effects.step(branch, "remind", seconds=0.25)
+        work.step(branch, "remind", seconds=0.25)
         branch.wait(3600)
 
     first = sdk.ParallelConfig(completion_config=sdk.CompletionConfig.first_successful())
-    (answer,) = context.parallel([effects.ask, remind], config=first).get_results()
-    return {"value": -event["n"], "seen": effects.step(context, "close"), "answer": answer}
+    (answer,) = context.parallel([work.ask, remind], config=first).get_results()
+    return {"value": -event["n"], "seen": work.step(context, "close"), "answer": answer}
 
 
 @durable_function(execution_timeout=3)
 def hurried(event, context):
     """It ends at about the moment of its deadline."""
-    effects = Effects(event, context)
-    seen = effects.step(context, "begin", once=True)
+    work = Work(event, context)
+    seen = work.step(context, "begin", once=True)
     context.wait(2)
-    return {"value": event["n"] + 1, "seen": effects.step(context, "end", seen, seconds=event["n"] % 4 * 0.2)}
+    return {"value": event["n"] + 1, "seen": work.step(context, "end", seen, seconds=event["n"] % 4 * 0.2)}
