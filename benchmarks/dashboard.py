@@ -74,6 +74,7 @@ def addresses() -> dict[str, str]:
         "a page nine tenths down": {"cursor": paging.page(deep, "-id", limit=1).next},
         "function": {"function": "refund"},
         "function and a rare, old version": {"function": "checkout", "version": "1"},
+        "a common, old version": {"version": "2"},
         "status": {"status": "FAILED"},
         "a rare status": {"status": "TIMED_OUT"},
         "function and status, no match": {"function": "refund", "status": "FAILED"},

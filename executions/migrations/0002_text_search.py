@@ -13,6 +13,7 @@ INDEXES = {
         "error_type <> '' OR error_message <> ''",
     ),
 }
+STATISTICS = "durable_execution_versions"
 
 
 def create(apps, editor):
@@ -23,11 +24,15 @@ def create(apps, editor):
                 f"CREATE INDEX {name} ON executions_execution USING gin ({columns})"
                 f" WITH (fastupdate = off) WHERE {condition}"
             )
+        # Version numbers repeat between functions. The planner must not take the two for independent.
+        editor.execute(f"CREATE STATISTICS {STATISTICS} (mcv) ON function, version FROM executions_execution")
 
 
 def drop(apps, editor):
     for name in INDEXES:
         editor.execute(f"DROP INDEX IF EXISTS {name}")
+    if editor.connection.vendor == "postgresql":
+        editor.execute(f"DROP STATISTICS {STATISTICS}")
 
 
 class Migration(migrations.Migration):

@@ -7,7 +7,6 @@ from django.db.models import Q
 
 from executions import conf
 from executions.models.fields import ExactTextField
-from executions.models.function import LATEST
 
 
 class Status(models.TextChoices):
@@ -122,11 +121,9 @@ class Execution(models.Model):
         indexes = [
             models.Index(fields=["function", "id"], name="durable_execution_function"),
             models.Index(fields=["status", "id", "function", "version"], name="durable_execution_status"),
+            models.Index(fields=["function", "version", "id"], name="durable_execution_version"),
             models.Index(
-                fields=["version", "function", "id"], name="durable_execution_version", condition=~Q(version=LATEST)
-            ),
-            models.Index(
-                fields=["waiting_for", "id", "function"],
+                fields=["id", "waiting_for", "function"],
                 name="durable_execution_waiting",
                 condition=Q(status="RUNNING", waiting_for__in=WaitingFor.values),
             ),

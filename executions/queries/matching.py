@@ -1,15 +1,15 @@
-"""What the text in the search box finds."""
+"""What the text in the search box finds, and other filters that take care to stay fast among millions."""
 
 import re
 from typing import Any
 from uuid import UUID
 
-from django.db.models import CharField, F, Q, Value
-from django.db.models.functions import Cast, Replace
-from django.db.models.lookups import Exact, IContains
+from django.db.models import CharField, F, OuterRef, Q, Subquery, Value
+from django.db.models.functions import Cast, Lower, Replace, StrIndex
+from django.db.models.lookups import Exact, GreaterThan, IContains
 
 from executions.engine.start import search_text
-from executions.models import Function, FunctionVersion, SearchField
+from executions.models import Execution, Function, FunctionVersion, SearchField
 from executions.models.execution import ExecutionQuerySet
 from executions.models.fields import escape
 
@@ -34,6 +34,16 @@ def functions_named(name: str) -> list[str]:
     return alike if alike and name not in alike else [name]
 
 
+def on_version(rows: ExecutionQuerySet, version: str, functions: list[str]) -> ExecutionQuerySet:
+    """An old version's executions are all old. Told where they begin, the planner does not wade through the newer."""
+    # A range of one value, in that order, leaves it no index but the version's own.
+    own = Execution.objects.filter(function=OuterRef("function"), version__range=(version, version))
+    newest = Subquery(own.order_by("-version", "-id").values("id")[:1])
+    known = FunctionVersion.objects.filter(Q(function__in=functions) if functions else Q(), version=version)
+    last = max(filter(None, known.values_list(newest, flat=True)), default=None)
+    return rows.filter(version=version, id__lte=last) if last else rows.none()
+
+
 def search(rows: ExecutionQuerySet, text: str, *, sees_data: bool) -> ExecutionQuerySet:
     if arn := _ARN.fullmatch(text):
         return rows.filter(id=UUID(arn[1]))
@@ -42,12 +52,18 @@ def search(rows: ExecutionQuerySet, text: str, *, sees_data: bool) -> ExecutionQ
         values = {search_text(value), search_text(value.strip().strip("\"'"))}
         return rows.filter(id__in=SearchField.objects.filter(field__in=fields, value__in=values).values("execution_id"))
 
-    found = Q(_Holds(F("name"), escape(text))) & ~Q(_GENERATED_NAME)
+    found = _name_holds(escape(text)) & ~Q(_GENERATED_NAME)
     if re.fullmatch(r"[0-9a-f]{8,32}", digits := text.replace("-", "").lower()):
         found |= Q(id__range=(UUID(digits.ljust(32, "0")), UUID(digits.ljust(32, "f"))))
     if sees_data:
         found |= _HAS_ERROR & _error_holds(escape(text))
     return rows.filter(found)
+
+
+def _name_holds(text: str) -> Q:
+    # In order-48213 the word is in most names, and only slows the index down. It is asked for the number alone.
+    rare = max((word for word in re.findall(r"[^\W_]{5,}", text) if not word.isalpha()), key=len, default=text)
+    return Q(_Holds(F("name"), rare)) & Q(GreaterThan(StrIndex(Lower("name"), Value(text.lower())), 0))
 
 
 def _error_holds(text: str) -> Q:

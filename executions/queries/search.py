@@ -80,9 +80,11 @@ class Filters:
         """Narrows `rows`. Without `sees_data`, nothing may be learnt about errors or search fields."""
         if self.error_type and not sees_data:
             raise Forbidden("Filtering by error needs sight of payloads and errors.")
+        functions = matching.functions_named(self.function) if self.function else []
+        if self.version:
+            rows = matching.on_version(rows, self.version, functions)
         wanted: dict[str, Any] = {
-            "function__in": self.function and matching.functions_named(self.function),
-            "version": self.version,
+            "function__in": functions,
             "status__in": self.status,
             "id__gte": self.since and Execution.first_id_at(self.since),
             "id__lt": self.until and Execution.first_id_at(self.until),

@@ -71,7 +71,9 @@ def functions(request: HttpRequest, who: Principal) -> HttpResponse:
 def function(request: HttpRequest, who: Principal, name: str) -> HttpResponse:
     newest, period = _newest(who, name), statistics.period_named(request.GET.get("period"))
     (use,) = queries.in_use([name], period)
-    retryable = queries.count_by_version(lookup.executions(who).filter(function=name, status__in=RETRYABLE))
+    removable = [version.row.version for version in use.versions if version.removable]
+    on_removable = lookup.executions(who).filter(function=name, version__in=removable)
+    retryable = queries.count_by_version(on_removable.filter(status__in=RETRYABLE))
     context = {
         "name": name,
         "use": use,

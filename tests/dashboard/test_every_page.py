@@ -12,12 +12,12 @@ from tests.support.runs import ADMIN, Run
 MARKUP = '"><img src=x id=injected>'
 # With the number of queries that each takes. Four of them find the session, the user, their role and their groups.
 PAGES = {
-    "/": 20,
+    "/": 19,
     "/executions/": 6,
     "/executions/?function=order&q=customer.id%3D1": 8,
     "/executions/start/": 5,
     "/functions/": 8,
-    "/functions/order/": 12,
+    "/functions/order/": 11,
     "/jobs/": 5,
     "/jobs/{job}/": 8,
     "/settings/": 4,

@@ -55,7 +55,7 @@ def test_configuration_is_checked_and_applies_to_new_executions(shop, tab):
 
 def test_a_pause_holds_new_starts_until_resumed(shop, engine, tab):
     page = tab("/functions/order/", "operator")
-    page.get_by_role("link", name="Pause").click()
+    page.get_by_role("link", name="Pause", exact=True).click()
     page.get_by_role("button", name="Pause function").click()
     expect(page.get_by_text("New starts are accepted and held")).to_be_visible()
     runs = [shop.order() for _ in range(3)]

@@ -39,6 +39,15 @@ def test_filters_by_state(orders, engine):
     assert len(found(overdue="no")) == 5
 
 
+def test_filters_by_version(engine):
+    for name, version in (("a", 1), ("a", 2), ("b", 1)):
+        engine.function(lambda event, context: None, name=name, version=version)
+        engine.start(name, name=f"{name}{version}-48213")
+    assert found(version="v1") == {"a1-48213", "b1-48213"}
+    assert found(function="a", version="1") == found(q="A1-48213") == {"a1-48213"}
+    assert found(function="b:2") == set()
+
+
 def test_filters_by_start_time(shop, engine):
     shop.order(name="old")
     engine.advance(7200)
