@@ -427,11 +427,11 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name='execution',
-            index=models.Index(condition=models.Q(('version', '$LATEST'), _negated=True), fields=['version', 'function', 'id'], name='durable_execution_version'),
+            index=models.Index(fields=['function', 'version', 'id'], name='durable_execution_version'),
         ),
         migrations.AddIndex(
             model_name='execution',
-            index=models.Index(condition=models.Q(('status', 'RUNNING'), ('waiting_for__in', ['retry', 'callback', 'invoke', 'timer'])), fields=['waiting_for', 'id', 'function'], name='durable_execution_waiting'),
+            index=models.Index(condition=models.Q(('status', 'RUNNING'), ('waiting_for__in', ['retry', 'callback', 'invoke', 'timer'])), fields=['id', 'waiting_for', 'function'], name='durable_execution_waiting'),
         ),
         migrations.AddIndex(
             model_name='execution',
