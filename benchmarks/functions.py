@@ -1,7 +1,9 @@
-"""Our side of benchmarks/workloads.py, and the functions of benchmarks/scale.py."""
+"""Our side of benchmarks/workloads.py."""
 
+import resource
 import time
 
+import psutil
 from aws_durable_execution_sdk_python.config import MapConfig
 
 from durable_admin import durable_function
@@ -24,9 +26,18 @@ def sleeper(seconds, context):
     return context.step(lambda: time.time())
 
 
-@durable_function
 def mapper(count, context):
+    """Returns the seconds that the map took, and the megabytes that its sandbox grew by at the peak."""
+
     def item(branch, value, index, items):
         return branch.step(lambda: value)
 
-    return context.map(range(count), item, config=MapConfig(max_concurrency=16)).success_count
+    began, before = time.perf_counter(), psutil.Process().memory_info().rss
+    assert context.map(range(count), item, config=MapConfig(max_concurrency=16)).success_count == count
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    return time.perf_counter() - began, (peak - before) / 2**20
+
+
+# A name each, so that each size has a fresh sandbox.
+for size in (1_000, 10_000):
+    durable_function(mapper, name=f"map-{size}")

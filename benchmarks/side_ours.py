@@ -17,8 +17,8 @@ set_up_django()
 from durable_admin import start  # noqa: E402
 from executions.access import acts  # noqa: E402
 from executions.access.principal import APPLICATION  # noqa: E402
-from executions.engine import store, waiting  # noqa: E402
-from executions.models import Callback, Execution, Process  # noqa: E402
+from executions.engine import sql, store, waiting  # noqa: E402
+from executions.models import Callback, Event, Execution, Operation, Process  # noqa: E402
 
 
 class Ours:
@@ -34,7 +34,7 @@ class Ours:
         return json.loads(store.outcome(execution).payload)
 
     def all_ended(self, handles):
-        while Execution.objects.filter(id__gte=handles[0], ended_at=None).exists():
+        while Execution.objects.filter(id__gte=handles[0], status="RUNNING").exists():
             time.sleep(0.02)
 
     def asleep(self, handles):
@@ -50,6 +50,38 @@ class Ours:
         pids = set(Process.objects.filter(role="worker").values_list("pid", flat=True))
         (worker,) = [child for child in self.up.children() if child.pid in pids]
         return [worker, *worker.children(recursive=True)]
+
+
+def big_maps(system):
+    figures = {}
+    for size in (1_000, 10_000):
+        seconds, megabytes = system.result(system.start(f"map-{size}", size))
+        figures |= {f"map_{size}_seconds": seconds, f"map_{size}_mb": megabytes}
+    return figures
+
+
+def many_asleep(system, count=100_000, idle_seconds=20):
+    """Copies of one really suspended execution's rows, then the idle CPU of all three roles, and a 1 s wait."""
+    system.asleep([original := system.start("sleeper", 3600)])
+    for model, key in ((Execution, "id"), (Operation, "execution_id"), (Event, "execution_id")):
+        fresh = {key: "md5(n::text)::uuid"} | ({"name": "n::text"} if model is Execution else {})
+        values = ", ".join(fresh.get(field.column, f't."{field.column}"') for field in model._meta.concrete_fields)
+        table = model._meta.db_table
+        copies = f"SELECT {values} FROM {table} t, generate_series(1, {count}) n WHERE t.{key} = %s"
+        sql.run(f"INSERT INTO {table} ({sql.columns(model)}) {copies}", [original])
+    sql.run("VACUUM ANALYZE")
+    time.sleep(3)
+
+    processes = [system.up, *system.up.children(recursive=True)]
+    before = sum(sum(process.cpu_times()[:2]) for process in processes)
+    time.sleep(idle_seconds)
+    busy = sum(sum(process.cpu_times()[:2]) for process in processes) - before
+
+    handles = [time.sleep(0.023) or system.start("sleeper", 1) for _ in range(200)]
+    time.sleep(1.5)
+    waits = Operation.objects.filter(execution_id__in=handles, type="WAIT")
+    lateness = [(system.result(wait.execution_id) - wait.started_at.timestamp() - 1) * 1000 for wait in waits]
+    return {"idle_cpu_percent": busy / idle_seconds * 100, "wait_late_p99_ms": workloads.percentile(lateness, 0.99)}
 
 
 @contextmanager
@@ -68,4 +100,4 @@ def running():
 
 if __name__ == "__main__":
     with running() as system:
-        workloads.run(system)
+        workloads.run(system, big_maps, many_asleep)

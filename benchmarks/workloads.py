@@ -92,13 +92,11 @@ def sleepers(system: System, count: int = 2000) -> dict[str, float]:
     return {"asleep_added_mb": after[0] - megabytes, "asleep_added_threads": after[1] - threads}
 
 
-WORKLOADS = {work.__name__: work for work in (throughput, latency, long_run, wake, sleepers)}
-
-
-def run(system: System) -> None:
+def run(system: System, *more: Any) -> None:
     """Warm up, run the workloads named on the command line, and print their figures as JSON."""
+    known = {work.__name__: work for work in (throughput, latency, long_run, wake, sleepers, *more)}
     throughput(system, 50)
     figures: dict[str, float] = {}
     for name in sys.argv[1:]:
-        figures |= WORKLOADS[name](system)
+        figures |= known[name](system)
     print(json.dumps(figures), flush=True)

@@ -1,0 +1,149 @@
+"""`make bench`: the same work on Durable Admin and on DBOS, alternating, on one PostgreSQL.
+
+It uses the servers in DATABASE_URL and REDIS_URL, in a database of its own; without those it starts private ones.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import psycopg
+
+from benchmarks import chart
+
+SHARED_WORK = ("throughput", "latency", "long_run", "wake", "sleepers")
+ROWS = {
+    "steps_per_second": "500 executions of 10 steps, steps/s",
+    "latency_p50_ms": "3 steps, start to result, p50 ms",
+    "latency_p99_ms": "3 steps, start to result, p99 ms",
+    "step_ms": "1,000 steps, ms per step",
+    "first_hundred_step_ms": "  the first hundred",
+    "last_hundred_step_ms": "  the last hundred",
+    "wake_p50_ms": "Callback to next step, p50 ms",
+    "asleep_added_mb": "2,000 asleep, added MB",
+    "asleep_added_threads": "2,000 asleep, added threads",
+    "idle_cpu_percent": "100,000 asleep, idle % of a core",
+    "wait_late_p99_ms": "100,000 asleep, 1 s wait late, p99 ms",
+    "map_1000_seconds": "Map of 1,000, s",
+    "map_10000_seconds": "Map of 10,000, s",
+    "map_1000_mb": "Map of 1,000, added MB",
+    "map_10000_mb": "Map of 10,000, added MB",
+}
+SIDES = ("Durable Admin", "DBOS", "Embedded", "Floor")
+
+
+@contextmanager
+def servers():
+    """(a PostgreSQL URL, a Redis URL)"""
+    database, redis = os.environ.get("DATABASE_URL"), os.environ.get("REDIS_URL")
+    with ExitStack() as stack:
+        if not (database and redis):
+            os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
+            import django
+
+            django.setup()
+            from tests.support.servers import Postgres, Redis
+
+            database, redis = database or stack.enter_context(Postgres()).url, redis or stack.enter_context(Redis()).url
+        yield database, redis
+
+
+@contextmanager
+def scratch_database(server):
+    name = f"durable_bench_{os.getpid()}"
+    with psycopg.connect(server, autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {name}")
+        try:
+            admin.execute(f"ALTER DATABASE {name} SET synchronous_commit = on")
+            admin.execute("CHECKPOINT")  # so that none falls into a measurement
+            yield urlsplit(server)._replace(scheme="postgresql", path=f"/{name}").geturl()
+        finally:
+            admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+def side(module, work, database="", redis=""):
+    with tempfile.TemporaryDirectory() as folder:
+        environment = {name: value for name, value in os.environ.items() if not name.startswith(("DURABLE", "DJANGO"))}
+        environment |= {"DATABASE_URL": database, "REDIS_URL": redis, "DURABLE_DATA_DIR": folder}
+        line = [sys.executable, "-m", f"benchmarks.{module}", *work]
+        done = subprocess.run(line, env=environment, capture_output=True, text=True, timeout=900)
+    if done.returncode:
+        sys.exit(f"{module} failed:\n{done.stderr}")
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def floor(database, steps=2000):
+    """One bare committed insert for each step, from one connection."""
+    with psycopg.connect(database, autocommit=True) as connection:
+        connection.execute("CREATE TABLE floor (step int PRIMARY KEY, result text)")
+        began = time.perf_counter()
+        for step in range(steps):
+            connection.execute("INSERT INTO floor VALUES (%s, 'null')", [step])
+        seconds = (time.perf_counter() - began) / steps
+    return {"steps_per_second": 1 / seconds, "step_ms": seconds * 1000, "latency_p50_ms": 3 * seconds * 1000}
+
+
+def measure(server, redis, rounds):
+    samples = defaultdict(list)
+    turns = [
+        (
+            "Durable Admin",
+            lambda database: side("side_ours", (*SHARED_WORK, "big_maps", "many_asleep"), database, redis),
+        ),
+        ("DBOS", lambda database: side("side_dbos", SHARED_WORK, database)),
+        ("Embedded", lambda database: side("side_ours", ("throughput", "latency", "long_run", "wake"))),
+        ("Floor", floor),
+    ]
+    for number in range(rounds):
+        for name, turn in reversed(turns) if number % 2 else turns:
+            print(f"Round {number + 1} of {rounds}: {name}", file=sys.stderr, flush=True)
+            with scratch_database(server) as database:
+                for figure, value in turn(database).items():
+                    samples[name, figure].append(value)
+    return samples
+
+
+def table(samples):
+    def number(value):
+        return f"{value:,.0f}" if abs(value) >= 100 or value == int(value) else f"{value:.3g}"
+
+    def cell(values):
+        return f"{number(statistics.median(values))} ({number(min(values))}–{number(max(values))})" if values else ""
+
+    lines = [["Median (lowest–highest)", *SIDES]]
+    lines += [[label, *(cell(samples.get((name, figure))) for name in SIDES)] for figure, label in ROWS.items()]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--chart", type=Path, help="also draw the comparison in this SVG file")
+    options = parser.parse_args()
+    with servers() as (server, redis):
+        samples = measure(server, redis, options.rounds)
+    ours, dbos = ({f: statistics.median(v) for (n, f), v in samples.items() if n == name} for name in SIDES[:2])
+    if options.chart:
+        options.chart.write_text(chart.draw(ours, dbos), encoding="utf-8")
+    print(table(samples))
+    ratios = {
+        "throughput": ours["steps_per_second"] / dbos["steps_per_second"],
+        "latency": dbos["latency_p50_ms"] / ours["latency_p50_ms"],
+        "long_run": dbos["step_ms"] / ours["step_ms"],
+    }
+    print(json.dumps({name: round(ratio, 2) for name, ratio in ratios.items()}))
+
+
+if __name__ == "__main__":
+    main()
