@@ -51,7 +51,7 @@ def test_every_door_gives_a_duplicate_the_first_execution(engine, declare):
     assert (reply.status_code, reply.data["id"]) == (200, str(first.id))
     reply = lambda_client().invoke(FunctionName="checkout:$LATEST", Payload=json.dumps(again))
     assert (reply["DurableExecutionArn"], json.load(reply["Payload"])) == (first.row.arn, 1)
-    reply = signed_in("operator", "someone").post("/start/", {"function": "checkout", "input": json.dumps(again)})
+    reply = signed_in("operator", "someone").post("/executions/start/", {"function": "checkout", "input": json.dumps(again)})
     assert str(first.id) in reply["Location"]
     assert engine.complete("caller", again).result == 1
     assert (len(effects), IdempotencyKey.objects.get().duplicates) == (1, 5)
