@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.conf import settings
 from django.contrib import auth
 from django.http import HttpRequest
 
@@ -15,7 +16,7 @@ def verified(request: HttpRequest, username: str, password: str) -> Any:
     """The user, or None. Raises Throttled after too many failures."""
     model: Any = auth.get_user_model()
     username, field = model.normalize_username(username.strip()), model.USERNAME_FIELD
-    address = request.META.get("REMOTE_ADDR", "")
+    address = _address(request)
     throttle.attempt(username, address)
     # Phones capitalise the first letter.
     alike = list(model._default_manager.filter(**{f"{field}__iexact": username}).values_list(field, flat=True)[:2])
@@ -23,6 +24,13 @@ def verified(request: HttpRequest, username: str, password: str) -> Any:
     if user:
         throttle.succeeded(username, address)
     return user
+
+
+def _address(request: HttpRequest) -> str:
+    """Behind a proxy everyone has the proxy's address, and one stranger's guesses would lock them all out."""
+    forwarded = request.headers.get("X-Forwarded-For", "") if settings.SECURE_PROXY_SSL_HEADER else ""
+    # The last entry is the proxy's own word; the caller can write the others.
+    return forwarded.rpartition(",")[2].strip() or request.META.get("REMOTE_ADDR", "")
 
 
 def change(request: HttpRequest, who: Principal, current: str, new: str) -> None:

@@ -9,10 +9,11 @@ from django.db.models import Q
 
 from executions.engine import clock, sql
 from executions.models import Execution, Installation, Status
-from executions.models.tally import PERIODS, Tally
+from executions.models.tally import ALL_TIME, PERIODS, Tally
 
 BATCH = 500
 ENDING = ("function", "status", "started_at", "ended_at")
+_PERIODS = PERIODS | ALL_TIME
 _COUNTS = ("succeeded", "failed", "timed_out", "stopped")
 
 
@@ -34,12 +35,12 @@ def tally() -> bool:
 
 def add(endings: Iterable[tuple[Any, ...]]) -> None:
     """Each ending holds the columns of ENDING. Buckets that have left their period are dropped."""
-    oldest = {name: period.starts(clock.now())[0] for name, period in PERIODS.items()}
+    oldest = {name: period.starts(clock.now())[0] for name, period in _PERIODS.items()}
     # By bucket: counts by status, and by band of duration.
     added: dict[tuple[str, datetime, str], Counter[str | int]] = defaultdict(Counter)
     for function, status, started_at, ended_at in endings:
         marks = [status.lower()] + [Tally.band_of(ended_at - started_at)] * (status == Status.SUCCEEDED)
-        for name, period in PERIODS.items():
+        for name, period in _PERIODS.items():
             if ended_at >= oldest[name]:
                 added[name, period.bucket_of(ended_at), function].update(marks)
 

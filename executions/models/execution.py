@@ -132,6 +132,7 @@ class Execution(models.Model):
                 name="durable_execution_failing",
                 condition=FAILING,
             ),
+            models.Index(fields=["id"], name="durable_execution_handled", condition=Q(handled_at__isnull=False)),
             models.Index(fields=["id"], name="durable_execution_on_hold", condition=Q(on_hold=True)),
             models.Index(
                 fields=["function", "id"], name="durable_execution_held", condition=Q(paused_by_function=True)

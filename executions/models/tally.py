@@ -33,6 +33,8 @@ PERIODS = {
     "7d": Period("7 days", 4 * 3600, 42),
     "30d": Period("30 days", 86400, 30),
 }
+# For counters that must never go down: one bucket, which starts at the epoch.
+ALL_TIME = {"all": Period("all time", 10**10, 1)}
 
 
 class Tally(models.Model):

@@ -1,7 +1,6 @@
 """Small pieces that every page draws the same way."""
 
 import math
-import re
 from datetime import UTC, datetime, timedelta
 from typing import Any
 from urllib.parse import urlencode
@@ -11,11 +10,12 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from executions.engine import clock
-from executions.queries import durations
+from executions.queries import durations, error_names
 from executions.queries.overview import COUNT_CAP
 from executions.templatetags.icons import PATHS
 
 register = template.Library()
+register.filter("error_name", error_names.short)
 
 # status: (tone, icon)
 _STATUSES = {
@@ -98,12 +98,6 @@ def duration(length: timedelta | float | None) -> str:
 @register.filter
 def number(count: Any) -> str:
     return f"{count:,}" if isinstance(count, int) else str(count)
-
-
-@register.filter
-def error_name(error_type: str) -> str:
-    """Without the module that the SDK puts before an exception's name."""
-    return re.sub(r"^([a-z_]\w*\.)+(?=[A-Z])", "", error_type)
 
 
 @register.filter

@@ -19,7 +19,7 @@ from executions.views.base import page, render
 PAGE_SIZE = 50
 _SHORTCUTS = {
     "All": {},
-    "Running": {"waiting_for": "nothing"},
+    "Running now": {"waiting_for": "nothing"},
     "Waiting": {"waiting_for": "anything"},
     "Failing": {"failing": "yes"},
     "Overdue": {"overdue": "yes"},

@@ -69,6 +69,17 @@ def test_failed_sign_ins_are_throttled(client, engine):
     assert sign_in(client).status_code == 302
 
 
+@pytest.mark.parametrize(("proxy", "status"), [(None, 429), (("HTTP_X_FORWARDED_PROTO", "https"), 302)])
+def test_forwarded_addresses_count_only_behind_a_proxy(client, settings, proxy, status):
+    settings.SECURE_PROXY_SSL_HEADER = proxy
+    make_user("operator")
+    client.defaults["HTTP_X_FORWARDED_FOR"] = "127.0.0.2"
+    for _ in range(throttle.PER_ACCOUNT_AND_ADDRESS):
+        sign_in(client, password="wrong")
+    client.defaults["HTTP_X_FORWARDED_FOR"] = "127.0.0.3"
+    assert sign_in(client).status_code == status
+
+
 def test_an_account_without_a_role_is_told_so_and_can_sign_out(client):
     client.force_login(get_user_model().objects.create_user("visitor"))
     reply = client.get("/")

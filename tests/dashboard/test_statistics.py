@@ -68,4 +68,5 @@ def test_buckets_leave_with_their_period(shop, engine):
         shop.order()
         tallying.tally()
     assert Tally.objects.filter(period="1h").count() == 1
+    assert Tally.objects.get(period="all").succeeded == 2
     assert statistics.by_function(None, "24h")["order"].succeeded == 2
