@@ -439,6 +439,10 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name='execution',
+            index=models.Index(condition=models.Q(('handled_at__isnull', False)), fields=['id'], name='durable_execution_handled'),
+        ),
+        migrations.AddIndex(
+            model_name='execution',
             index=models.Index(condition=models.Q(('on_hold', True)), fields=['id'], name='durable_execution_on_hold'),
         ),
         migrations.AddIndex(
