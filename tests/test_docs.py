@@ -17,7 +17,7 @@ def samples(page):
     return SAMPLE.findall(page.read_text(encoding="utf-8"))
 
 
-@pytest.mark.parametrize("page", filter(samples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if samples(page)], ids=lambda page: page.name)
 def test_a_pages_samples_run_in_order(page, launch):
     """As one module. Samples that are tests run as tests; the others find the demo's functions registered."""
     code = "\n\n".join(samples(page))

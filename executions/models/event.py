@@ -22,6 +22,12 @@ class Event(models.Model):
     # The other members of Lambda's <type>Details, times in epoch seconds. Lower-case keys are ours.
     details = JsonTextField(null=True)
 
+    class Meta:
+        # The events of the execution and its invocations, among however many of its operations.
+        indexes = [
+            models.Index(fields=["execution", "number"], name="durable_event_lane", condition=Q(operation_id=""))
+        ]
+
 
 class LogLine(models.Model):
     execution = part_of_execution("logs")

@@ -66,7 +66,10 @@ class Operation(models.Model):
     unrecorded = JsonTextField(null=True)  # event types that came too late for the history; a retry adds them
 
     class Meta:
-        indexes = [models.Index(fields=["child"], name="durable_operation_child", condition=Q(child__isnull=False))]
+        indexes = [
+            models.Index(fields=["execution", "parent_id", "sequence"], name="durable_operation_tree"),
+            models.Index(fields=["child"], name="durable_operation_child", condition=Q(child__isnull=False)),
+        ]
 
     def __str__(self) -> str:
         return self.label

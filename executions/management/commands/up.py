@@ -6,6 +6,7 @@ from django.core.management import CommandError
 from django.db import connections
 from django.urls import reverse
 
+from executions import conf
 from executions.access import first_admin
 from executions.management.base import RoleCommand, role_arguments, sources_of, stop_signal
 from executions.models import Process
@@ -34,7 +35,7 @@ class Command(RoleCommand):
                 supervisor.start("web", arguments)
                 supervisor.start("scheduler", arguments)
                 if supervisor.wait_until("web", lambda: _answers(host, port)):
-                    self._welcome(f"http://{web.address(host, port)}")
+                    self._welcome(conf.text("DURABLE_PUBLIC_URL", f"http://{web.address(host, port)}").rstrip("/"))
                     connections.close_all()
                     if options["reload"]:
                         reloading.watch(sources_of(options), lambda: supervisor.children["worker"].terminate(), stop)
