@@ -482,6 +482,10 @@ class Migration(migrations.Migration):
             constraint=models.UniqueConstraint(fields=('name', 'function'), name='durable_execution_name'),
         ),
         migrations.AddIndex(
+            model_name='event',
+            index=models.Index(condition=models.Q(('operation_id', '')), fields=['execution', 'number'], name='durable_event_lane'),
+        ),
+        migrations.AddIndex(
             model_name='callback',
             index=models.Index(fields=['execution'], name='durable_callback_execution'),
         ),
@@ -528,6 +532,10 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name='logline',
             constraint=models.UniqueConstraint(condition=models.Q(('replay_key__isnull', False)), fields=('execution', 'replay_key'), name='durable_log_once'),
+        ),
+        migrations.AddIndex(
+            model_name='operation',
+            index=models.Index(fields=['execution', 'parent_id', 'sequence'], name='durable_operation_tree'),
         ),
         migrations.AddIndex(
             model_name='operation',
