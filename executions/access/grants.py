@@ -2,12 +2,18 @@
 
 import re
 from collections.abc import Iterable
+from typing import Any
 
 from executions.engine.errors import Invalid
 from executions.models import Role
 
 _FUNCTION = re.compile(r"[a-zA-Z0-9_.-]{1,140}")
 GROUP_CHARS = 150
+
+
+def checked(given_role: str, given_functions: Iterable[str] | None, sees_data: bool) -> dict[str, Any]:
+    """The columns that users' and keys' grants share."""
+    return {"role": role(given_role), "functions": functions(given_functions), "sees_data": sees_data}
 
 
 def role(text: str) -> str:

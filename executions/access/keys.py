@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from typing import Any
 
 from cryptography.fernet import Fernet
 from django.db.models import QuerySet
@@ -53,19 +54,16 @@ def create(
     if expires_at is not None and not now < expires_at < now + timedelta(days=36500):
         raise Invalid("A key's expiry must be in the future, and within 100 years.")
     secret, token = secrets.token_hex(20), f"dat_{secrets.token_hex(24)}"
+    grant = grants.checked(role, functions, sees_data) | {"groups": grants.groups(groups)}
     key = ApiKey(
         name=grants.label(name, "A key's name", NAME_CHARS),
-        role=grants.role(role),
-        functions=grants.functions(functions),
-        sees_data=sees_data,
-        groups=grants.groups(groups),
         access_key_id="DAKI" + base64.b32encode(secrets.token_bytes(10)).decode(),
         encrypted_secret=_cipher().encrypt(secret.encode()).decode(),
         token_digest=_digest(token),
         created_at=now,
         expires_at=expires_at,
+        **grant,
     )
-    grant = {part: getattr(key, part) for part in ("role", "functions", "sees_data", "groups")}
     with sql.atomic():
         key.save()
         _record(who, "create_key", key, reason, **grant)
@@ -128,7 +126,7 @@ def _admit(key: ApiKey | None) -> Principal:
     return principal.of_key(key)
 
 
-def _record(who: Principal, action: str, key: ApiKey, reason: str, **details: object) -> None:
+def _record(who: Principal, action: str, key: ApiKey, reason: str, **details: Any) -> None:
     audit.record(who, action, reason=payloads.reason(reason), key=key.name, access_key_id=key.access_key_id, **details)
 
 

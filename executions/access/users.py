@@ -75,9 +75,7 @@ def create(
         managed = user is None
         if user is None:
             user = _new_user(username, password)
-        member = Member(user=user, role=grants.role(role), functions=grants.functions(functions), sees_data=sees_data)
-        member.managed = managed
-        member.save()
+        Member.objects.create(user=user, managed=managed, **grants.checked(role, functions, sees_data))
         _set_groups(user, [*groups, *describe(user).groups])
         return _record(who, "create_user", user, reason)
 
@@ -232,7 +230,7 @@ def _set_groups(user: Any, names: Iterable[str]) -> None:
     user.groups.set([Group.objects.get_or_create(name=name)[0] for name in wanted])
 
 
-def _record(who: Principal, action: str, user: Any, reason: str, **details: object) -> Account:
+def _record(who: Principal, action: str, user: Any, reason: str, **details: Any) -> Account:
     account = describe(_with_a_role().get(pk=user.pk))
     grant = {part: getattr(account, part) for part in ("role", "functions", "sees_data", "groups", "active")}
     audit.record(who, action, reason=payloads.reason(reason), user=account.username, **grant, **details)

@@ -99,7 +99,7 @@ def _as_it_is_now(request: base.Request, answered: models.Callback) -> records.R
 @router.post("/callbacks/{id}/succeed", auth=base.ANSWER, response=Callback)
 def succeed_callback(request: base.Request, id: str, body: Success = base.optional(Success)) -> Any:
     """For an approval, `result` is the form's values. 409 once it is closed."""
-    result = body.result and body.result.text
+    result = body.result.text if body.result else None
     return _as_it_is_now(request, acts.succeed_callback(request.auth, id, result, body.comment or ""))
 
 

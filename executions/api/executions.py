@@ -32,7 +32,7 @@ def start_execution(request: base.Request, name: str, poll: Query[LongPoll], bod
 
     A duplicate, by name and input or by idempotency key, gets 200 and the first execution.
     """
-    who, text = request.auth, body.input and body.input.text
+    who, text = request.auth, body.input.text if body.input else None
     started = acts.start(who, name, text, reason=body.why, name=body.name, tenant_id=body.tenant_id)
     execution = started.execution
     if poll.wait and not execution.ended and not started.gone:

@@ -52,12 +52,13 @@ def _no_such_route(request: HttpRequest) -> HttpResponse:
 
 
 _routes, _app, _namespace = v1.api.urls
-_own: list[Any] = [
+_own = [
     path("healthz", health.healthz, name="healthz"),
     path("api/v1/", RedirectView.as_view(pattern_name="durable:api:openapi-view"), name="api-docs"),
 ]
 _unknown = re_path(r"^api/v1/", _no_such_route, name="api-unknown")
-for _route in (*_own, *_routes, _unknown):
+_all: list[Any] = [*_own, *_routes, _unknown]
+for _route in _all:
     _route.callback = _on_our_terms(_route.callback)
 
 urlpatterns = [*_own, path("api/v1/", (_routes, _app, _namespace)), _unknown]

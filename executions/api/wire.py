@@ -9,11 +9,13 @@ from django.http import HttpRequest
 from ninja.parser import Parser
 from ninja.renderers import BaseRenderer
 
+from executions import limits
 from executions.engine import payloads
 from executions.engine.errors import InvalidPayload
 from executions.queries.exact_json import Json, encode
 
 _PAYLOAD_MEMBERS = ("input", "result")  # these reach a view as Json
+_MOST_MEMBERS = 100
 _PUNCTUATION = re.compile(r"[ \t\n\r]*([{}:,]?)[ \t\n\r]*")
 # It only finds where values end, so it leaves numbers as they are.
 _SCANNER = json.JSONDecoder(parse_int=len, parse_float=len)
@@ -43,6 +45,8 @@ def _members(text: str) -> list[tuple[str, str]]:
     while mark != "}":
         name, _, value, mark = reader.value(), reader.mark(":"), reader.value(), reader.mark(",}")
         members.append((name, value))
+        if len(members) > _MOST_MEMBERS:
+            raise InvalidPayload(f"The body has over {_MOST_MEMBERS} fields, more than any route takes.")
     if reader.at < len(text) or not all(name.startswith('"') for name, _ in members):
         raise ValueError
     return members
@@ -62,7 +66,9 @@ class ExactParser(Parser):
             name = payloads.parse(quoted, "The body")
             if name in body:
                 raise InvalidPayload(f"The body has {name[:80]!r} twice.")
-            parsed = payloads.parse(value, f"The body's {name[:80]!r}")
+            what = f"The body's {name[:80]!r}"
+            payloads.check_size(value, limits.INPUT_BYTES, what)
+            parsed = payloads.parse(value, what)
             body[name] = Json(value) if name in _PAYLOAD_MEMBERS else parsed
         return body
 

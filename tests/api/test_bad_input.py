@@ -30,6 +30,7 @@ BODIES = {
     "far too deep": (b'{"input": ' + b"[" * 100_000, 400, "256 levels"),
     "endless number": (b'{"input": ' + b"9" * 5000 + b"}", 400, "digits"),
     "member twice": (b'{"input": 1, "input": 2}', 400, "twice"),
+    "endless fields": (b"{" + b'"a": 1,' * 1_000_000, 400, "over 100 fields"),
     "input not wrapped": (b'{"order": 1}', 400, "order: There is no such field"),
     "wrong type": (b'{"name": 5}', 400, "name: Input should be a valid string"),
     "input too large": (b'{"input": "' + b"x" * limits.INPUT_BYTES + b'"}', 413, "6 MB"),

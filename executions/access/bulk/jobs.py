@@ -200,5 +200,5 @@ def _steering(who: Principal, job_id: UUID | str, audited_as: str, reason: str) 
         who.require(actions.ACTIONS[job.action].permission)
         yield job
         job.save()
-        details = {"job": str(job.id), "act": job.action, "executions": job.total}
+        details: dict[str, Any] = {"job": str(job.id), "act": job.action, "executions": job.total}
         audit.record(who, audited_as, function=job.function, reason=reason, **details)
