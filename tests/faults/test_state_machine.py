@@ -1,0 +1,215 @@
+"""Hypothesis drives the engine through random interleavings of handler, scheduler and operator, against a model."""
+
+import itertools
+import json
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+
+from executions.access import acts
+from executions.engine import clock, due, invocation, leases
+from executions.engine.errors import CallbackClosed, Conflict, StaleToken
+from executions.engine.finish import Outcome
+from executions.engine.invocation import Invocation, Report
+from executions.engine.updates import Update
+from executions.models import Event, Execution
+from tests.faults import histories
+from tests.faults.model import Model
+from tests.support.runs import ADMIN, Run
+
+# Time passes in thousands of seconds and nothing falls due on one, so the real time that a test takes does not matter.
+TICK, WAIT, CALLBACK, TIMEOUT = 1000, 1200, 2200, 6700
+LONGEST_BACKOFF = 4
+BRANCHES = st.sampled_from("ab")
+
+
+class OneExecution(RuleBasedStateMachine):
+    def __init__(self, engine):
+        super().__init__()
+        self.engine, self.run, self.model = engine, Run.start("modelled"), Model(TIMEOUT)
+        self.holder, self.former = None, []
+        self.results, self.history = map(str, itertools.count()), []
+
+    def teardown(self):
+        Execution.objects.all().delete()
+
+    def _release(self, how):
+        self.former.append(self.holder)
+        self.holder = None
+        self.model.finish(how)
+
+    def _may_begin(self):
+        return self.holder and self.model.status == "RUNNING" and not self.model.outlived
+
+    # ---- workers and handlers
+
+    @precondition(lambda self: not self.holder)
+    @rule()
+    def claim(self):
+        if self.model.claimable and self.model.crashes > 1:
+            clock.advance(LONGEST_BACKOFF)
+        claimed = self.engine.claim()
+        assert bool(claimed) == self.model.claimable
+        if claimed:
+            self.holder = Invocation(claimed)
+            self.model.claim()
+            # Replay runs again the steps that an earlier invocation left unfinished.
+            for name in self.model.running:
+                self.holder.checkpoint(Report([Update(name, "STEP", "START", name=name, at_most_once=False)]))
+
+    @precondition(_may_begin)
+    @rule(kind=st.sampled_from(["STEP", "WAIT", "CALLBACK"]), branch=BRANCHES)
+    def begin(self, kind, branch):
+        if not self.model.free(branch):
+            return
+        position = 1 + sum(op.branch == branch for op in self.model.ops.values())
+        seconds = {"WAIT": WAIT, "CALLBACK": CALLBACK}.get(kind, 0)
+        name, path = f"{branch}{position}", f"/1/~{branch}/{position}"
+        start = Update(name, kind, "START", name=name, seconds=seconds, path=path, at_most_once=False)
+        self.holder.checkpoint(Report([start], awaited={name: position} if kind == "CALLBACK" else {}))
+        self.model.begin(name, kind, branch, seconds)
+        if kind == "STEP":
+            self.model.running.add(name)
+
+    @precondition(lambda self: self.model.running)
+    @rule(reply_is_lost=st.booleans())
+    def report_a_step(self, reply_is_lost):
+        name, result = min(self.model.running), next(self.results)
+        report = Report([Update(name, "STEP", "SUCCEED", payload=result)])
+        if reply_is_lost:
+            with pytest.MonkeyPatch.context() as patch, pytest.raises(ConnectionError):  # noqa: PT012
+                patch.setattr(invocation.writer, "write", _then_lose_the_reply(invocation.writer.write))
+                self.holder.checkpoint(report)
+        self.holder.checkpoint(report)
+        self.model.report(name, result)
+
+    @precondition(lambda self: self.holder)
+    @rule(how=st.sampled_from(["PENDING", "PENDING", "PENDING", "INTERRUPTED", "CRASHED", "FAILED"]))
+    def finish(self, how):
+        if how == "CRASHED":
+            invocation.close(self.holder.execution, Outcome(how, error={"ErrorMessage": "killed"}))
+        else:
+            self.holder.finish(Outcome(how, error={} if how == "FAILED" else None), Report())
+        self._release(how)
+
+    @precondition(lambda self: self.former)
+    @rule(data=st.data())
+    def a_former_invocation_writes(self, data):
+        zombie, revision = data.draw(st.sampled_from(range(len(self.former)))), self.run.row.revision
+        with pytest.raises(StaleToken):
+            self.former[zombie].checkpoint(Report([Update("stray", "STEP", "SUCCEED", payload="0", path="/9")]))
+        with pytest.raises(StaleToken):
+            self.former[zombie].finish(Outcome("SUCCEEDED", "0"), Report())
+        assert self.run.row.revision == revision
+
+    # ---- time
+
+    @rule()
+    def time_passes(self):
+        clock.advance(TICK)
+        if self.holder:
+            assert leases.renew([self.holder.execution]) == {self.holder.token}
+        self._run_the_scheduler()
+        self.model.pass_time(TICK)
+
+    @precondition(lambda self: self.holder)
+    @rule()
+    def the_worker_goes_silent(self):
+        for seconds in (50, 50):
+            clock.advance(seconds)
+            self._run_the_scheduler()
+        self._release("INTERRUPTED")
+        clock.advance(TICK - 100)
+        self._run_the_scheduler()
+        self.model.pass_time(TICK)
+
+    def _run_the_scheduler(self):
+        while due.run_due():
+            pass
+
+    # ---- people
+
+    @precondition(lambda self: any(op.kind == "CALLBACK" for op in self.model.ops.values()))
+    @rule(data=st.data())
+    def answer(self, data):
+        name = data.draw(st.sampled_from([name for name, op in self.model.ops.items() if op.kind == "CALLBACK"]))
+        callback_id, result = self.run.operation(name).callback_id, next(self.results)
+        if name in self.model.waiting("CALLBACK") and not self.model.ended:
+            acts.succeed_callback(ADMIN, callback_id, result)
+            self.model.complete(name, "SUCCEEDED", result)
+        else:
+            with pytest.raises(CallbackClosed):
+                acts.succeed_callback(ADMIN, callback_id, result)
+
+    @rule(act=st.sampled_from(["stop", "pause", "resume", "resume", "retry", "retry", "retry"]))
+    def operate(self, act):
+        model = self.model
+        allowed = {
+            "stop": not model.ended,
+            "pause": model.status == "RUNNING",
+            "resume": model.status in ("PAUSING", "PAUSED"),
+            "retry": model.ended,
+        }[act]
+        if not allowed:
+            with pytest.raises(Conflict):
+                getattr(acts, act)(ADMIN, self.run.id)
+            return
+        getattr(acts, act)(ADMIN, self.run.id)
+        if act == "stop":
+            model.end("STOPPED")
+        elif act == "retry":
+            model.retry(CALLBACK)
+        else:
+            model.status = "RUNNING" if act == "resume" else "PAUSING" if model.invoked else "PAUSED"
+
+    # ---- what must hold after every rule
+
+    @invariant()
+    def agrees_with_the_model(self):
+        row, model = self.run.row, self.model
+        assert (row.status, row.token is not None) == (model.status, model.invoked)
+        if not model.invoked:
+            assert (row.ready_at is not None) == model.ready
+        stored = {operation.id: (operation.status, operation.result) for operation in self.run.operations}
+        assert stored == {name: (op.status, op.result) for name, op in model.ops.items()}
+        assert len(self.run.callbacks) == (0 if model.ended else len(model.waiting("CALLBACK")))
+
+    @invariant()
+    def the_scheduler_will_look_in_time(self):
+        row = self.run.row
+        moments = [row.lease_until]
+        if not row.ended:
+            moments += [row.deadline, *(operation.due_at for operation in self.run.operations)]
+        assert all(row.due_at <= moment for moment in moments if moment)
+
+    @invariant()
+    def the_history_is_legal_and_only_grows(self):
+        row, rows = self.run.row, Event.objects.filter(execution_id=self.run.id).order_by("number")
+        events = [event | {"details": json.dumps(event["details"] or {})} for event in rows.values()]
+        assert list(histories.problems(row.status, row.last_event, events)) == []
+        assert events[: len(self.history)] == self.history
+        self.history = events
+
+
+def _then_lose_the_reply(write):
+    def lossy(change):
+        write(change)
+        raise ConnectionError
+
+    return lossy
+
+
+def test_the_engine_agrees_with_the_model(engine):
+    engine.function(lambda event, context: None, name="modelled", execution_timeout=TIMEOUT)
+    options = settings(
+        max_examples=int(os.environ.get("MODEL_EXAMPLES", 60)),
+        stateful_step_count=50,
+        derandomize=True,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    run_state_machine_as_test(lambda: OneExecution(engine), settings=options)
