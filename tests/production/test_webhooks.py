@@ -29,7 +29,7 @@ def functions(engine):
     @engine.function
     def pay(event, context):
         def charge():
-            raise type(event.get("error", "CardDeclined"), (Exception,), {})(event.get("message", "no funds"))
+            raise ConnectionError if event.get("down") else ValueError(event.get("message", "nul \0 and \ud800"))
 
         context.step(charge, name="charge", config=NO_RETRY)
 
@@ -63,7 +63,7 @@ def test_a_callback_that_begins_to_wait_is_announced_once(engine, receiver, sett
 
 
 def test_failures_and_timeouts_are_announced_and_other_ends_are_not(engine, receiver):
-    failed, late = engine.start("pay", {"message": "nul \0 and \ud800"}), engine.start("slow")
+    failed, late = engine.start("pay"), engine.start("slow")
     acts.stop(ADMIN, engine.start("slow").id)
     engine.start("fine")
     engine.advance(61)
@@ -75,7 +75,7 @@ def test_failures_and_timeouts_are_announced_and_other_ends_are_not(engine, rece
     assert by_type["execution.failed"]["execution"]["arn"] == failed.row.arn
     assert by_type["execution.failed"]["failure"] == {
         "operation": "charge",
-        "error_type": "CardDeclined",
+        "error_type": "ValueError",
         "error_message": "nul \0 and \ud800",
         "count": 1,
     }
@@ -88,12 +88,12 @@ def test_a_burst_is_announced_once_for_each_failure_group(engine, receiver, monk
             engine.start("pay", {"message": f"card {number}"})
         duty()
         clock.advance(60)
-    engine.start("pay", {"error": "GatewayDown"})
+    engine.start("pay", {"down": True})
     duty()
 
     assert [message["data"]["failure"]["error_type"] for message in receiver.messages()] == [
-        "CardDeclined",
-        "GatewayDown",
+        "ValueError",
+        "ConnectionError",
     ]
     assert not Webhook.objects.exclude(body="").exists()
 
