@@ -113,6 +113,15 @@ def test_a_result_by_hand_must_be_json(engine, scenes, admin):
     assert (run.result, scenes.calls["pay"]) == ({"charge": 2**63 - 1}, 1)
 
 
+def test_recording_a_failure_that_the_handler_got_past_reruns_from_it(engine, scenes, admin):
+    run = scenes.flat(3, failing={1})
+    step = run.operation("post 1").id
+    assert "Discarded 1 post 2" in text_of(admin.get(url(run, f"retry/?record={step}")))
+    confirm(admin, run, f"?record={step}", **{f"result-{step}": "7"})
+    engine.settle()
+    assert (run.status, run.result_of("post 1")) == ("SUCCEEDED", 7)
+
+
 def test_retry_on_another_version(engine, scenes, admin):
     run = scenes.declined(version=1)
     scenes.declining = False

@@ -57,6 +57,7 @@ def test_a_paused_deadline_is_no_limit(scenes, approver):
 )
 def test_each_kind_of_field(engine, scenes, approver, schema, typed, value):
     properties = {"field": schema, "left empty": {"type": "string"}}
+    properties["none ticked"] = {"type": "array", "minItems": 1, "items": {"enum": ["a"]}}
     run = scenes.approval(schema={"properties": properties, "$defs": {"size": {"enum": ["S", "M", "L"]}}})
     assert "Left empty" in text_of(approver.get("/approvals/"))
     assert answer(approver, run, value0=typed, comment=" Fine ").url == "/approvals/"
@@ -74,7 +75,12 @@ def test_a_schema_that_is_not_an_object_and_none_at_all(engine, scenes, approver
 
 @pytest.mark.parametrize(
     ("typed", "said"),
-    [("", "required"), ("1,250", "without thousands separators"), ("0", "less than the minimum of 1")],
+    [
+        ("", "required"),
+        ("1,250", "without thousands separators"),
+        ("1.000", "a whole number"),
+        ("0", "less than the minimum of 1"),
+    ],
 )
 def test_a_bad_value_is_refused_beside_its_field(scenes, approver, typed, said):
     run = scenes.approval(schema=AMOUNT)
@@ -83,6 +89,13 @@ def test_a_bad_value_is_refused_beside_its_field(scenes, approver, typed, said):
     assert said in page.context["card"].form.errors["value0"][0]
     assert b'value="Half typed"' in page.content
     assert run.callbacks
+
+
+def test_an_odd_schema_does_not_break_the_inbox(scenes, approver):
+    properties = {"loop": {"$ref": "#/properties/loop"}, "odd": {"$ref": "#/odd"}, "lost": {"$ref": "#/no/where"}}
+    scenes.approval(schema={"properties": properties, "odd": {"type": "integer", "minimum": "low", "anyOf": 3}})
+    scenes.approval(schema={"properties": {f"p{number}": {} for number in range(2000)}})
+    assert [len(card.form.questions) for card in approver.get("/approvals/").context["cards"]] == [3, 1]
 
 
 def test_a_rejection_needs_no_values_and_is_an_answer(engine, scenes, approver):

@@ -17,13 +17,13 @@ def test_an_order_survives_sigkill_and_repeats_no_step(launch, chromium):
     errors = []
     page.on("console", lambda message: message.type == "error" and errors.append(message.text))
     page.on("pageerror", lambda error: errors.append(str(error)))
-    page.goto("/start/?function=order")
+    page.goto("/executions/start/?function=order")
     page.get_by_label("Username").fill("operator")
     page.get_by_label("Password").fill(PASSWORD)
     page.get_by_role("button", name="Sign in").click()
     page.locator("textarea[name=input]").fill(json.dumps(an_order(2**63 - 1)))
     page.get_by_role("button", name="Start").click()
-    page.wait_for_url("**/executions/*/")
+    expect(page.locator("#timeline")).to_be_visible()
     run = Run(page.url.split("/")[-2])
 
     for step in ("price", "charge", "cancellation window", "approval"):

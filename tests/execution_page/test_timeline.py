@@ -10,8 +10,8 @@ from executions.access import acts
 from executions.engine import clock
 from executions.models import Execution
 from executions.queries import timeline
+from executions.views.execution.rows import Row
 from executions.views.execution.scale import Scale
-from executions.views.execution.waterfall import Row
 from tests.execution_page.scenes import text_of, url
 from tests.support.browser import signed_in
 from tests.support.engine import AT_MOST_ONCE

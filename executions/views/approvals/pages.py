@@ -56,7 +56,9 @@ def waiting(request: HttpRequest, who: Principal) -> HttpResponse:
         "missed": [(name, why) for _, name, why in outcome.refused.values()],
     }
     response = render(request, "executions/approvals/waiting.html", context)
-    return trigger_client_event(response, "durable:answered", {"said": outcome.said}, after="settle")
+    if request.method == "POST":
+        trigger_client_event(response, "durable:answered", {"said": outcome.said}, after="settle")
+    return response
 
 
 def _count(rows: QuerySet[Callback]) -> str:

@@ -1,7 +1,7 @@
 """Form fields for a JSON Schema. They turn typing into values; whether those are valid is the engine's to say."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
+from types import UnionType
 from typing import Any
 
 from django import forms
@@ -12,6 +12,15 @@ from executions.engine.errors import Refused
 _MOST_FIELDS = 40  # the inbox posts every card's fields at once, and Django takes 1,000
 _MOST_REFERENCES = 10
 _LONG_TEXT = 200
+# The keywords that shape a form. Anything else under these names, which older dialects allow, is passed over.
+_KEYWORDS: dict[str, type | UnionType] = {
+    **dict.fromkeys(("title", "description", "format", "$ref"), str),
+    **dict.fromkeys(("required", "enum", "oneOf", "anyOf"), list),
+    **dict.fromkeys(("minimum", "maximum", "maxLength"), int | float),
+    **dict.fromkeys(("properties", "items"), dict),
+    "type": str | list,
+    "default": object,
+}
 _TEXT_INPUTS = {"email": forms.EmailInput, "uri": forms.URLInput}
 
 
@@ -33,6 +42,14 @@ class _Text(forms.CharField):
         return str(super().to_python(value)).replace("\r\n", "\n")
 
 
+class _Whole(forms.IntegerField):
+    def to_python(self, value: Any) -> int | None:
+        # Django would read 1.000, which to many is a thousand, as 1.
+        if "." in str(value):
+            raise forms.ValidationError(self.error_messages["invalid"])
+        return super().to_python(value)
+
+
 class _Date(forms.DateField):
     input_formats = ("%Y-%m-%d",)
     widget = forms.DateInput(attrs={"type": "date"})
@@ -47,10 +64,12 @@ class Question:
     key: str | None  # the property that it fills in; None if it is the whole answer
     field: forms.Field
     options: list[Any] | None = None  # a choice's values: they can be any JSON, so the form carries their positions
+    needed: bool = False  # a list that must be sent even if nothing in it is ticked
 
     def answer(self, cleaned: Any) -> Any:
         if self.options is not None and isinstance(cleaned, list):
-            return [self.options[int(position)] for position in cleaned]
+            untouched = not (cleaned or self.field.initial or self.needed)
+            return payloads.ABSENT if untouched else [self.options[int(position)] for position in cleaned]
         if isinstance(self.field, JsonField):
             return cleaned
         if cleaned is None or cleaned == "":
@@ -63,7 +82,7 @@ def questions(schema: Any) -> list[Question]:
         return []
     root = _resolved(schema, schema)
     properties = root.get("properties")
-    if not isinstance(properties, dict) or len(properties) > _MOST_FIELDS:
+    if properties is None or len(properties) > _MOST_FIELDS:
         return [_question(None, root, schema, required=False)]
     required = root.get("required", [])
     return [
@@ -73,22 +92,27 @@ def questions(schema: Any) -> list[Question]:
 
 def _resolved(part: Any, schema: Any) -> dict[str, Any]:
     """Follows references within the schema and drops an `or null`, as generated schemas have both."""
-    part = dict(part) if isinstance(part, Mapping) else {}
+    part = _known(part)
     for _ in range(_MOST_REFERENCES):
         alternatives = [other for other in part.get("anyOf", ()) if other != {"type": "null"}]
-        if len(alternatives) == 1 and isinstance(alternatives[0], dict):
+        if len(alternatives) == 1:
             del part["anyOf"]
-            part = alternatives[0] | part
-        elif str(part.get("$ref")).startswith("#/"):
+            part = _known(alternatives[0]) | part
+        elif part.get("$ref", "").startswith("#/"):
             target = schema
             for name in part.pop("$ref").split("/")[1:]:
                 target = target.get(name) if isinstance(target, dict) else None
-            part = (target if isinstance(target, dict) else {}) | part
+            part = _known(target) | part
         else:
             break
     if isinstance(part.get("type"), list) and len(kinds := [kind for kind in part["type"] if kind != "null"]) == 1:
         part["type"] = kinds[0]
     return part
+
+
+def _known(part: Any) -> dict[str, Any]:
+    keywords = part.items() if isinstance(part, dict) else ()
+    return {name: value for name, value in keywords if isinstance(value, _KEYWORDS.get(name, ()))}
 
 
 def _options(part: dict[str, Any]) -> list[tuple[Any, str]]:
@@ -118,7 +142,9 @@ def _question(key: str | None, part: dict[str, Any], schema: Any, *, required: b
         chosen = [str(allowed.index(value)) for value in defaults if value in allowed]
         if several:
             common |= {"required": False, "widget": forms.CheckboxSelectMultiple}
-            return Question(key, forms.MultipleChoiceField(choices=choices, initial=chosen, **common), allowed)
+            return Question(
+                key, forms.MultipleChoiceField(choices=choices, initial=chosen, **common), allowed, required
+            )
         blank = [] if chosen else [("", "Choose…")]
         return Question(
             key, forms.ChoiceField(choices=blank + choices, initial=next(iter(chosen), ""), **common), allowed
@@ -134,8 +160,10 @@ def _typed_field(kind: Any, part: dict[str, Any], common: dict[str, Any]) -> for
         common["help_text"] = f"{common['help_text']} {_range(part)}".strip()
         widget = forms.TextInput(attrs={"inputmode": "decimal"} if part.get("minimum", -1) >= 0 else {})
         if kind == "integer":
-            return forms.IntegerField(widget=widget, error_messages=_invalid("a whole number, such as 1250"), **common)
-        return forms.DecimalField(widget=widget, error_messages=_invalid("a number, such as 1250.75"), **common)
+            return _Whole(widget=widget, error_messages=_invalid("a whole number, such as 1250"), **common)
+        return forms.DecimalField(
+            max_digits=100, widget=widget, error_messages=_invalid("a number, such as 1250.75"), **common
+        )
     if kind != "string":
         initial = payloads.dump(part["default"]) if "default" in part else ""
         return JsonField(**common | {"initial": initial, "help_text": f"{common['help_text']} As JSON.".strip()})

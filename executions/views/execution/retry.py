@@ -6,13 +6,13 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 
-from executions.access import acts
+from executions.access import acts, lookup
 from executions.access.principal import Permission, Principal
 from executions.engine import payloads
 from executions.engine.errors import Invalid, NeedsDecision, Refused
 from executions.engine.retry import Request
 from executions.engine.retry_plan import Plan
-from executions.models import FunctionVersion
+from executions.models import RETRYABLE, FunctionVersion
 from executions.queries import values
 from executions.views.base import done, page
 from executions.views.execution.actions import form, page_of, reason
@@ -23,7 +23,7 @@ _MOST_RESULT_BOXES = 20
 
 @page(Permission.OPERATE)
 def retry(request: HttpRequest, who: Principal, execution_id: str) -> HttpResponse:
-    asked, refusal = Request(from_operation=request.GET.get("from") or None), None
+    asked, refusal = _asked(request, who, execution_id), None
     if request.method == "POST":
         try:
             execution = acts.retry(who, execution_id, reason(request), _as_confirmed(request, asked))
@@ -34,6 +34,15 @@ def retry(request: HttpRequest, who: Principal, execution_id: str) -> HttpRespon
             refusal = refused
     plan = acts.preview_retry(who, execution_id, asked)
     return form(request, "execution/actions/retry", refusal, **_preview(request, plan, asked))
+
+
+def _asked(request: HttpRequest, who: Principal, execution_id: str) -> Request:
+    """To record the result of a step that the handler moved on from is to re-run from that step."""
+    if step_id := request.GET.get("record"):
+        retryable = lookup.execution(who, execution_id).status in RETRYABLE
+        is_cause = retryable and any(row.id == step_id for row in acts.preview_retry(who, execution_id).again)
+        return Request(from_operation=None if is_cause else step_id)
+    return Request(from_operation=request.GET.get("from") or None)
 
 
 def _as_confirmed(request: HttpRequest, asked: Request) -> Request:
