@@ -43,7 +43,8 @@ def _pass_down(root_id: UUID, root_purge_at: datetime | None) -> None:
 
 def holds(execution_ids: Collection[UUID]) -> dict[UUID, UUID]:
     """For each of these executions that a hold keeps, the one that is on hold: itself or an ancestor."""
-    found, reached = {}, {execution_id: execution_id for execution_id in execution_ids}
+    found: dict[UUID, UUID] = {}
+    reached = {execution_id: execution_id for execution_id in execution_ids}
     while reached:
         level = Execution.objects.filter(id__in=set(reached.values())).values_list("id", "on_hold", "parent_id")
         held = {row_id for row_id, on_hold, _ in level if on_hold}
@@ -63,19 +64,23 @@ def parts() -> dict[str, type[Model]]:
 
 
 def remove(execution_ids: Collection[UUID]) -> None:
-    """Delete ended executions with every row that belongs to them. The caller holds their locks."""
-    if not execution_ids:
-        return
-    # Their aftermath may not have run, and afterwards nothing would start their keys' and children's expiry.
-    keys.follow_locked(execution_ids, only_unfinished=True)
-    waiting = Execution.objects.filter(parent_id__in=execution_ids, purge_at=None).exclude(id__in=execution_ids)
-    orphans = list(waiting.order_by("id").values_list("id", flat=True))
+    """Delete ended executions with every row that belongs to them. The caller holds their locks.
 
-    # A key that outlives its execution needs only its digest; the readable form came from the input.
-    IdempotencyKey.objects.filter(kind=keys.FUNCTION, execution_id__in=execution_ids).update(key="")
+    In plain SQL, which halves the time for which a purge holds SQLite's write lock.
+    """
+    if not (ids := list(execution_ids)):
+        return
+    marks, table = ", ".join(["%s"] * len(ids)), Execution._meta.db_table
+    flags = sql.run(f"SELECT DISTINCT keyed, has_children FROM {table} WHERE id IN ({marks})", ids)
+    # Their aftermath may not have run, and afterwards nothing would start their keys' and children's expiry.
+    if any(keyed for keyed, _ in flags):
+        keys.follow_locked(ids, only_unfinished=True)
+        # A key that outlives its execution needs only its digest; the readable form came from the input.
+        IdempotencyKey.objects.filter(kind=keys.FUNCTION, execution_id__in=ids).update(key="")
     for model in parts().values():
-        model._base_manager.filter(execution_id__in=execution_ids).delete()
-    marks = ", ".join(["%s"] * len(execution_ids))
-    sql.run(f"DELETE FROM {Execution._meta.db_table} WHERE id IN ({marks})", list(execution_ids))
-    for orphan in orphans:
-        refresh(orphan)
+        sql.run(f"DELETE FROM {model._meta.db_table} WHERE execution_id IN ({marks})", ids)
+    sql.run(f"DELETE FROM {table} WHERE id IN ({marks})", ids)
+    if any(has_children for _, has_children in flags):
+        orphans = Execution.objects.filter(parent_id__in=ids, purge_at=None).order_by("id")
+        for orphan in list(orphans.values_list("id", flat=True)):
+            refresh(orphan)

@@ -12,9 +12,9 @@ from executions.engine import clock, expiry, sql
 from executions.models import Execution, IdempotencyKey
 from executions.models.purge import Purge
 
-BATCH_EXECUTIONS, BATCH_EVENTS, BATCH_KEYS = 100, 2000, 200
+BATCH_EXECUTIONS, BATCH_EVENTS, BATCH_KEYS = 40, 1000, 200
 # After a batch it rests this many times as long, so that running executions keep most of the database's time.
-_REST = 3
+_REST = 5
 _LONGEST_REST_SECONDS = 1
 _REQUESTS_KEPT = timedelta(days=30)
 

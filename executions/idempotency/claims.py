@@ -113,7 +113,7 @@ class Claim:
             unstored=stored.unstored,
         )
         if is_deleted(self._execution_id):  # an erase cannot see a key that is not yet committed
-            keys.erase(self._rows.filter(execution_id=self._execution_id))
+            keys.erase(self._rows.filter(execution_id__in=[self._execution_id]))
         self.taken = False
 
     def free(self) -> None:

@@ -138,7 +138,7 @@ def _build(name: str, state: Any) -> Any:
     if issubclass(kind, BaseModel):
         return kind.model_construct(set(state[0]), **state[1])
     if issubclass(kind, tuple) and hasattr(kind, "_fields"):
-        return kind._make(state)  # type: ignore[attr-defined]
+        return kind._make(state)
     value = object.__new__(kind)
     for field in dataclasses.fields(kind):
         object.__setattr__(value, field.name, state[field.name])  # frozen ones too, and without __post_init__

@@ -150,7 +150,7 @@ set_up_django()
 from executions.engine import purge, sql
 purge.BATCH_EXECUTIONS, run, deletes = 2, sql.run, []
 def dying(statement, parameters=()):
-    deletes.extend([statement] * statement.startswith("DELETE"))
+    deletes.extend([statement] * statement.startswith("DELETE FROM executions_execution "))
     return os.kill(os.getpid(), signal.SIGKILL) if len(deletes) == 2 else run(statement, parameters)
 sql.run = dying
 main()
