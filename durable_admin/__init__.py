@@ -11,6 +11,9 @@ _EXPORTS = {
     "request_approval": ("executions.runtime.approvals", False),
     "register_remote": ("executions.runtime.remote", False),
     "idempotent": ("executions.idempotency.decorator", True),
+    **dict.fromkeys(
+        ("MissingKey", "PayloadMismatch", "KeyInProgress", "ResultNotStored"), ("executions.idempotency.errors", True)
+    ),
     "Client": ("durable_admin.client", False),
     "start": ("durable_admin.local", True),
 }
@@ -23,5 +26,5 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     module, needs_django = _EXPORTS[name]
     if needs_django:
-        import_module("durable_admin.script").set_up_django()
+        import_module("durable_admin.script").set_up_for_program()
     return getattr(import_module(module), name)

@@ -6,7 +6,7 @@ from typing import Any
 from uuid import UUID
 
 from executions import limits
-from executions.engine import aftermath, clock, ending, expiry, keys, sql, store, timers
+from executions.engine import aftermath, clock, ending, expiry, sql, store, timers
 from executions.engine.errors import Conflict, ErrorObject, Invalid, NotFound, error_object
 from executions.engine.state import Change
 from executions.models import ENDED, Execution, Status
@@ -133,10 +133,10 @@ def delete(execution_id: UUID) -> Execution:
         execution = store.execution(execution_id, lock=True)
         if not execution.ended:
             raise Conflict(f"Cannot delete this execution: it is {execution.status}. Stop it first.")
-        if execution.on_hold:
-            raise Conflict("Cannot delete this execution: it is on hold. Release the hold first.")
-        if execution.keyed:
-            keys.follow(execution.id)
+        if expiry.holds([execution.id]):
+            raise Conflict(
+                "Cannot delete this execution: it, or one that invoked it, is on hold. Release the hold first."
+            )
         expiry.remove([execution.id])
         for child_id in (
             Execution.objects.retained(clock.now()).filter(parent_id=execution.id).values_list("id", flat=True)

@@ -10,4 +10,5 @@ DUTIES = {
     "executions.engine.statistics.tally": 2.0,
     "executions.engine.purge.work": 1.0,
     "executions.runtime.webhooks.work": 1.0,
+    "executions.idempotency.claims.sweep": 3600.0,
 }
