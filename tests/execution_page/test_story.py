@@ -2,6 +2,7 @@
 
 import json
 
+from django.contrib.auth.hashers import PBKDF2PasswordHasher, make_password
 from playwright.sync_api import expect
 
 from examples.orders import an_order
@@ -11,7 +12,9 @@ from tests.support.runs import Run
 
 
 def test_an_order_survives_sigkill_and_repeats_no_step(launch, chromium):
-    make_user("operator")
+    user = make_user("operator")
+    user.password = make_password(PASSWORD, hasher=PBKDF2PasswordHasher())  # the product has no quick hasher
+    user.save()
     product = launch("up", "--demo")
     page = chromium.new_page(base_url=product.url, viewport=DESKTOP)
     errors = []

@@ -1,7 +1,7 @@
 """The timeline as it is drawn: a row of bars for each operation, under a lane of invocations."""
 
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from executions.models import Execution, Operation
 from executions.queries import attempts, timeline
@@ -11,7 +11,30 @@ from executions.views.execution.address import Address
 from executions.views.execution.rows import Bar, More, Painter, Row
 from executions.views.execution.scale import Scale
 
-_THINNEST_BAR, _NARROWEST_LABELLED, _BETWEEN_TICKS = 0.5, 5, 16  # percent of the axis
+_THINNEST_BAR, _NARROWEST_LABELLED, _BETWEEN_TICKS, _ROOM_FOR_TICK = 0.5, 5, 14, 9  # percent of the axis
+_ROUND_SECONDS = (
+    0.001,
+    0.002,
+    0.005,
+    0.01,
+    0.02,
+    0.05,
+    0.1,
+    0.2,
+    0.5,
+    1,
+    2,
+    5,
+    10,
+    15,
+    30,
+    60,
+    120,
+    300,
+    600,
+    1800,
+    3600,
+)
 
 
 @dataclass
@@ -72,9 +95,16 @@ def _label_axis(drawn: Waterfall, scale: Scale, zero: datetime) -> None:
             length = spoken(piece.seconds) if piece.width >= _NARROWEST_LABELLED else ""
             drawn.bands.append(Label(_percent(piece.left), length, _percent(piece.width)))
             continue
-        ticks = int(piece.width // _BETWEEN_TICKS) or int(piece.width > 10)
-        for index in range(ticks):
-            offset = piece.start - zero + timedelta(seconds=piece.seconds * index / ticks)
-            text = f"+{spoken(offset)}" if offset else "0"
+        elapsed = (piece.start - zero).total_seconds()
+        step = _round_step(piece.seconds * _BETWEEN_TICKS / piece.width)
+        seconds = 0.0
+        # A label needs room before the stretch ends.
+        while (left := piece.width * seconds / piece.seconds) + _ROOM_FOR_TICK < piece.width:
+            text = f"+{spoken(elapsed + seconds)}" if elapsed + seconds else "0"
             if not drawn.ticks or drawn.ticks[-1].text != text:
-                drawn.ticks.append(Label(_percent(piece.left + piece.width * index / ticks), text))
+                drawn.ticks.append(Label(_percent(piece.left + left), text))
+            seconds += step
+
+
+def _round_step(at_least: float) -> float:
+    return next((step for step in _ROUND_SECONDS if step >= at_least), at_least)
