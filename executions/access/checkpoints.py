@@ -7,7 +7,7 @@ needs. Like a sandbox's, they are the handler's own progress and not audited.
 import base64
 import hmac
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from executions.access import receipts
@@ -21,6 +21,7 @@ from executions.engine.updates import Update
 from executions.models import Execution, Operation, Status
 
 UPDATES_PER_CHECKPOINT = 10_000
+PAUSE_PATIENCE = timedelta(seconds=5)
 _SLOT = "checkpoint"
 
 
@@ -123,21 +124,31 @@ def _must_suspend(execution: Execution) -> bool:
 
 
 def _apply(change: Change, sent: Sequence[Update]) -> None:
-    """To pause or stop, the token is withheld, but only once that throws no step's result away.
-
-    The wire does not say whether a step's body waits for its START to be answered. So a pause lets it run. After a
-    stop it must not: its START is not recorded, lest it count as interrupted, and the invocation ends there.
-    """
+    """To pause or stop, the token is withheld, but only once the running steps have reported."""
     execution = change.execution
     _refuse_second_starts(change, sent)
     reported = {update.id for update in sent if update.reports_step}
-    heard = [update for update in sent if not execution.outlived or update.type != "STEP" or update.id in reported]
+    heard = sent
+    if _admits_no_step(change, reported):
+        # An at-most-once step waits for this answer and never runs. With a START on record it would seem interrupted.
+        heard = [update for update in sent if update.type != "STEP" or update.id in reported]
     checkpointing.apply(change, heard, children.start_child)
-    if execution.token and _must_suspend(execution):
-        running = any((row.type, row.status) == ("STEP", "STARTED") for row in change.open())
-        if not running or len(heard) < len(sent):
-            # Ended here and not by the handler's PENDING, which would read as having something to wait for.
-            finish.apply(change, Outcome("INTERRUPTED"))
+    if execution.token and _must_suspend(execution) and (len(heard) < len(sent) or not _running(change)):
+        # Ended here and not by the handler's PENDING, which would read as having something to wait for.
+        finish.apply(change, Outcome("INTERRUPTED"))
+
+
+def _admits_no_step(change: Change, reported: set[str]) -> bool:
+    """An at-least-once step's body has begun by the time its START arrives, so a pause lets it run rather than lose
+    its result. But a concurrent map can begin a step in every checkpoint, and then the pause must win in the end.
+    """
+    paused_at = change.execution.paused_at
+    overdue = paused_at is not None and change.now - paused_at > PAUSE_PATIENCE
+    return change.execution.outlived or (overdue and bool(reported) and _running(change) <= reported)
+
+
+def _running(change: Change) -> set[str]:
+    return {row.id for row in change.open() if (row.type, row.status) == ("STEP", "STARTED")}
 
 
 def _refuse_second_starts(change: Change, sent: Sequence[Update]) -> None:

@@ -1,5 +1,7 @@
 """The test plays a remote handler's SDK."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from executions import limits
@@ -185,6 +187,21 @@ def test_a_pause_withholds_the_token_only_when_every_step_has_reported(engine, h
     acts.resume(ADMIN, handler.run.id)
     invocation.close(handler.claimed, Outcome("PENDING"))
     assert engine.claim().crashes == 0
+
+
+def test_a_pause_wins_over_a_map_that_begins_a_step_in_every_checkpoint(handler, monkeypatch):
+    holds = []
+    monkeypatch.setattr("executions.lambda_api.checkpoints.time", SimpleNamespace(sleep=holds.append))
+    handler.send(step("START", "a"), step("START", "b"))
+    acts.pause(ADMIN, handler.run.id)
+    clock.advance(60)
+
+    handler.send(step("SUCCEED", "a"), step("START", "c"))
+    assert holds == [10]
+    handler.send(step("SUCCEED", "b"), step("SUCCEED", "c"), step("START", "d"))
+
+    assert (handler.token, handler.run.status) == (None, "PAUSED")
+    assert {row.id: row.status for row in handler.run.operations} == dict.fromkeys("abc", "SUCCEEDED")
 
 
 def test_after_a_stop_a_running_step_is_heard_and_no_new_one_begins(handler):

@@ -1,5 +1,6 @@
 import base64
 import json
+import socket
 import threading
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from executions import limits
 from executions.lambda_api import invoke
 from executions.models import Execution
-from tests.support.lambda_api import lambda_client, new_key, refusal
+from tests.support.lambda_api import deliver, lambda_client, new_key, refusal
 
 
 @pytest.fixture(autouse=True)
@@ -170,3 +171,13 @@ def test_a_wait_that_runs_out_leaves_the_execution_running(aws, engine, monkeypa
 
     assert json.load(reply["Payload"])["errorType"] == "Invoke.StillRunning"
     assert aws.get_durable_execution(DurableExecutionArn=reply["DurableExecutionArn"])["Status"] == "RUNNING"
+
+
+def test_a_caller_who_has_hung_up_is_not_waited_for(aws):
+    ours, theirs = socket.socketpair()
+    client = lambda_client(send=lambda request: deliver(request, **{"gunicorn.socket": ours}))
+    with ours:
+        with theirs:
+            assert "FunctionError" not in client.invoke(FunctionName="echo")
+
+        assert json.load(client.invoke(FunctionName="approval")["Payload"])["errorType"] == "Invoke.StillRunning"

@@ -13,7 +13,17 @@ from tests.support.lambda_api import lambda_client, refusal
 from tests.support.waiting import eventually
 
 FUNCTIONS = """
-from durable_admin import durable_function
+import os
+from aws_durable_execution_sdk_python.config import Duration, StepConfig, StepSemantics
+from aws_durable_execution_sdk_python.retries import RetryDecision
+from durable_admin import durable_function, register
+
+register(lambda event, context: os._exit(3), name="plain-crash", durable=False)
+
+@durable_function
+def crash(event, context):
+    config = StepConfig(lambda *_: RetryDecision(True, Duration(1)), StepSemantics.AT_MOST_ONCE_PER_RETRY)
+    return context.step(lambda step: "survived" if step.attempt > 1 else os._exit(1), config=config)
 
 @durable_function
 def approval(event, context):
@@ -66,3 +76,20 @@ def test_encoded_paths_verify(aws):
 @pytest.mark.parametrize("size", [limits.INPUT_BYTES + 1, 2 * door.BODY_BYTES])
 def test_an_oversized_body_gets_its_answer_and_not_a_broken_connection(aws, size):
     assert refusal(aws.invoke, FunctionName="approval", Payload=b"1" * size)[:2] == ("RequestTooLargeException", 413)
+
+
+def test_a_crash_is_an_invocation_with_an_error(aws):
+    reply = aws.invoke(FunctionName="crash")
+
+    events = aws.get_durable_execution_history(DurableExecutionArn=reply["DurableExecutionArn"])["Events"]
+
+    assert json.load(reply["Payload"]) == "survived"
+    assert [event["EventType"] for event in events[1:4]] == ["StepStarted", "InvocationCompleted", "StepFailed"]
+    assert events[2]["InvocationCompletedDetails"]["Error"]["Payload"]["ErrorType"] == "Runtime.ExitError"
+    assert "Error" not in events[-2]["InvocationCompletedDetails"]
+
+
+def test_a_plain_function_that_crashes_is_a_function_error(aws):
+    reply = aws.invoke(FunctionName="plain-crash")
+
+    assert (reply["FunctionError"], json.load(reply["Payload"])["errorType"]) == ("Unhandled", "Runtime.ExitError")
