@@ -15,7 +15,11 @@ export function on(type, selector, act) {
 
 export function toast(text, tone = "good") {
   const element = Object.assign(document.createElement("p"), { className: `toast ${tone}`, textContent: text });
-  document.getElementById("toasts").append(element);
+  const toasts = document.getElementById("toasts");
+  toasts.append(element);
+  // Opened last, it is above a dialog.
+  toasts.togglePopover(false);
+  toasts.showPopover();
   fade(element);
 }
 
@@ -51,6 +55,8 @@ document.addEventListener("htmx:configRequest", ({ detail }) => {
 
 document.addEventListener("htmx:beforeOnLoad", (event) => {
   const { xhr, elt } = event.detail;
+  // A second click while the next page loads would do the act twice.
+  if (xhr.getResponseHeader("HX-Redirect") && elt.matches("form")) elt.inert = true;
   showConnection(xhr.status === 401 ? "expired" : null);
   if (xhr.getResponseHeader("X-Refused") || xhr.status === 401) showRefusal(elt, xhr.responseText);
   else if (xhr.status >= 400) showRefusal(elt, `The server answered with error ${xhr.status}. Reload the page and try again.`);
