@@ -60,6 +60,5 @@ def add(endings: Iterable[tuple[Any, ...]]) -> None:
 def _sum(key: tuple[str, datetime, str], before: Tally, counts: Counter[str | int]) -> Tally:
     bands = Counter({str(band): count for band, count in counts.items() if isinstance(band, int)})
     totals = {name: getattr(before, name) + counts[name] for name in _COUNTS}
-    return Tally(
-        period=key[0], starts_at=key[1], function=key[2], durations=bands + Counter(before.durations), **totals
-    )
+    totals["durations"] = bands + Counter(before.durations)
+    return Tally(period=key[0], starts_at=key[1], function=key[2], **totals)

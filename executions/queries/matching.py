@@ -15,7 +15,7 @@ from executions.models.fields import escape
 
 _ARN = re.compile(r"arn:.*/([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})", re.IGNORECASE)
 # The conditions of the indexes in migration 0002. A generated name is the id, and is found as one.
-_GENERATED_NAME = Exact(Replace("name", Value("-")), Replace(Cast("id", CharField()), Value("-")))
+_GENERATED_NAME: "Exact[Any]" = Exact(Replace("name", Value("-")), Replace(Cast("id", CharField()), Value("-")))
 _HAS_ERROR = ~Q(error_type="") | ~Q(error_message="")
 
 

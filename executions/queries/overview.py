@@ -84,5 +84,7 @@ def failures(rows: QuerySet[Execution], *, sees_data: bool, limit: int) -> Failu
     newest = {
         tuple(getattr(row, column) for column in columns): row for row in Execution.objects.filter(id__in=newest_ids)
     }
-    groups = [FailureGroup(*key[:2], key[2] if sees_data else None, *found[key], newest.get(key)) for key in shown]
+    groups = [
+        FailureGroup(key[0], key[1], key[2] if sees_data else None, *found[key], newest.get(key)) for key in shown
+    ]
     return Failures(groups, len(found) - len(shown), beyond is not None)

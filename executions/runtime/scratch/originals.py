@@ -95,7 +95,7 @@ def _run_one(engine: Inline, kind: Kind) -> UUID:
         callbacks.succeed(Callback.objects.get(execution=execution), None, callbacks.Answerer("approver"))
         engine.settle()
     elif act := {"handled": control.mark_handled, "stopped": control.stop, "paused": control.pause}.get(kind.then):
-        act(execution.id)  # type: ignore[operator]
+        act(execution.id)
     return execution.id
 
 
