@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -51,10 +52,13 @@ def test_every_door_gives_a_duplicate_the_first_execution(engine, declare):
     assert (reply.status_code, reply.data["id"]) == (200, str(first.id))
     reply = lambda_client().invoke(FunctionName="checkout:$LATEST", Payload=json.dumps(again))
     assert (reply["DurableExecutionArn"], json.load(reply["Payload"])) == (first.row.arn, 1)
-    reply = signed_in("operator", "someone").post("/executions/start/", {"function": "checkout", "input": json.dumps(again)})
+    reply = signed_in("operator", "someone").post(
+        "/executions/start/", {"function": "checkout", "input": json.dumps(again)}
+    )
     assert str(first.id) in reply["Location"]
     assert engine.complete("caller", again).result == 1
     assert (len(effects), IdempotencyKey.objects.get().duplicates) == (1, 5)
+    assert re.search(r"Duplicates.{0,200}\b5\b", signed_in().get(f"/executions/{first.id}/").text, re.DOTALL)
 
 
 def test_a_key_that_outlives_its_execution_ends_duplicates_at_every_door(engine, declare):
@@ -63,10 +67,13 @@ def test_a_key_that_outlives_its_execution_ends_duplicates_at_every_door(engine,
     first = engine.complete("checkout", event)
     for purged in (False, True):
         clock.advance(3 * DAY)
-        assert purged == (purged and purge.work())
+        if purged:
+            assert purge.work()
         assert (send().gone, durable_admin.start("checkout", event).id) == (True, first.id)
         reply = Api(name=f"key-{purged}").post("/functions/checkout/executions", {"input": event})
         assert (reply.status_code, reply.data["id"], reply.data["status"]) == (200, str(first.id), "SUCCEEDED")
+        reply = lambda_client().invoke(FunctionName="checkout:$LATEST", Payload=json.dumps(event))
+        assert ("FunctionError" in reply, json.load(reply["Payload"])["resultGone"]) == (False, True)
     assert (len(effects), IdempotencyKey.objects.get().key) == (1, "")
     clock.advance(25 * DAY)
     assert send().created
