@@ -9,6 +9,7 @@ from django.db.models import Count, Q, QuerySet, Subquery
 from executions.engine import clock
 from executions.models import Execution, Status
 from executions.models.execution import FAILING
+from executions.models.fields import escape
 from executions.queries import search
 
 # Counting stops here, so that it takes no longer with a million executions. Pages then say "10,000+".
@@ -41,8 +42,9 @@ class FailureGroup:
 
     @property
     def filters(self) -> dict[str, str]:
-        error_type = "" if self.error_type is None else self.error_type or search.NONE
-        group = search.Filters(function=self.function, step=self.step or search.NONE, error_type=error_type)
+        # Escaped as they are stored, since an address can hold no NUL or lone surrogate either.
+        error_type = "" if self.error_type is None else escape(self.error_type) or search.NONE
+        group = search.Filters(function=self.function, step=escape(self.step) or search.NONE, error_type=error_type)
         return {"failing": "yes"} | group.as_query()
 
 

@@ -13,6 +13,7 @@ from executions.engine import clock
 from executions.engine.errors import Forbidden, Invalid
 from executions.models import Execution, Status, WaitingFor
 from executions.models.execution import FAILING, ExecutionQuerySet
+from executions.models.fields import unescape
 from executions.queries import matching, moments
 
 OVERDUE_AFTER = timedelta(seconds=30)
@@ -93,7 +94,7 @@ class Filters:
         rows = rows.filter(**{lookup: value for lookup, value in wanted.items() if value})
         for column, text in (("current_name", self.step), ("error_type", self.error_type)):
             if text:
-                rows = rows.filter(**{column: "" if text == NONE else text})
+                rows = rows.filter(**{column: "" if text == NONE else unescape(text)})
         for condition, flag in (
             (FAILING, self.failing),
             (Q(handled_at__isnull=False), self.handled),
@@ -131,7 +132,7 @@ def _text(parameters: Mapping[str, Any], name: str) -> str:
     if re.search("[\x00\ud800-\udfff]", text):
         raise Invalid(f"The filter {name} holds a NUL byte or a lone surrogate.")
     # Step names and error types come from links, and may really end in a space.
-    return text if name in ("step", "error_type") and text.strip() else text.replace("\ufeff", "").strip()
+    return text if name in ("step", "error_type") else text.replace("\ufeff", "").strip()
 
 
 def _one_of(word: str, choices: Collection[str], name: str) -> str:

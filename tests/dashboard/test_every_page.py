@@ -125,7 +125,9 @@ def test_the_theme_is_remembered(tab):
 def test_times_are_in_the_viewers_zone(shop, tab):
     started = shop.order().row.started_at
     page = tab("/executions/", timezone_id="Asia/Tokyo", locale="en-GB")
-    assert f"{(started.hour + 9) % 24:02}:{started:%M:%S}" in page.locator("[data-label=Started] time").get_attribute("title")
+    assert f"{(started.hour + 9) % 24:02}:{started:%M:%S}" in page.locator("[data-label=Started] time").get_attribute(
+        "title"
+    )
 
 
 def test_the_keyboard_reaches_a_dialog_and_leaves_it(shop, tab):

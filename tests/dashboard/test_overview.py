@@ -5,6 +5,7 @@ from executions.engine import clock, statistics
 from executions.models import Execution
 from executions.queries import overview
 from tests.support.browser import assert_accessible, signed_in
+from tests.support.engine import NO_RETRY
 from tests.support.jobs import run_jobs
 from tests.support.runs import Run
 
@@ -29,6 +30,22 @@ def test_failures_are_grouped_with_the_steps_that_still_retry(shop):
     groups = overview.failures(Execution.objects.all(), sees_data=True, limit=5).groups
     assert [(group.step, group.failed, group.retrying) for group in groups] == [("charge", 2, 1), ("ship", 1, 0)]
     assert groups[0].newest.waiting_for == "retry"
+
+
+def test_a_groups_link_selects_it_whatever_its_step_is_called(engine):
+    steps = [" ", "a&b=c ", "nul \x00", "lone \ud800"]
+
+    @engine.function
+    def odd(event, context):
+        context.step(lambda: 1 / 0, name=steps[event], config=NO_RETRY)
+
+    for number in range(len(steps)):
+        engine.start("odd", number)
+    client = signed_in()
+    groups = client.get("/").context["failures"].groups
+    assert len(groups) == len(steps)
+    for group in groups:
+        assert [row for row, _ in client.get("/executions/", group.filters).context["rows"]] == [group.newest]
 
 
 def test_counting_stops_at_the_cap(shop, monkeypatch):
