@@ -32,9 +32,12 @@ class Attempt:
 def of_steps(execution: Execution, steps: Collection[Operation], *, errors: bool = False) -> dict[str, list[Attempt]]:
     """Oldest first, those from before a retry included. Of very many, only the latest."""
     attempts: dict[str, list[Attempt]] = defaultdict(list)
-    eventful = [step.id for step in steps if errors or execution.retries or _tried_again(step)]
+    eventful = {step.id: step for step in steps if execution.retries or _tried_again(step)}
     events = execution.events.filter(operation_id__in=eventful).defer("payload", *() if errors else ("error",))
-    for event in reversed(events.order_by("-number")[:_MOST_EVENTS]):
+    # No index finds a step's events, but knowing how many there are lets the search stop at the first of them.
+    expected = sum(2 * step.attempt + (step.status == "STARTED") for step in eventful.values())
+    most = _MOST_EVENTS if execution.retries else min(expected, _MOST_EVENTS)
+    for event in reversed(events.order_by("-number")[:most]):
         _follow(attempts[event.operation_id], event, errors)
     for step in steps:
         _catch_up(attempts[step.id], step)

@@ -14,6 +14,7 @@ from executions.queries.error_names import short
 
 _LATE_SECONDS = 5  # a healthy scheduler is never this far behind
 _QUOTED_CHARS = 200
+_COUNTED_STEPS = 100
 
 
 class Name(str):
@@ -154,7 +155,8 @@ class _Explainer:
                 return self._overdue(words)
             return Explanation("worker_lost", "warning", (*words, "; another takes over in a few seconds."))
         steps = execution.operations.filter(type="STEP", status="STARTED", discarded=False, abandoned=False)
-        step = steps.defer("result").order_by("sequence").first()
+        running = list(steps.defer("result", "error").order_by("sequence")[: _COUNTED_STEPS + 1])
+        step = running[0] if running else None
         if execution.status == Status.PAUSING:
             waits = _say("{} is finishing", Name(step.label)) if step else ("the invocation is ending",)
             return Explanation("pausing", "warning", ("Pausing: ", *waits, ", and nothing new starts."))
@@ -162,8 +164,8 @@ class _Explainer:
             doing = "Replaying or running" if execution.operation_count else "Running"
             since = roughly(self.now - (execution.invoked_at or self.now))
             return Explanation("running", "busy", _say("{} the handler's own code; invoked {} ago.", doing, since))
-        others = steps.count() - 1
-        beside = f" and {others:,} other step{'s' * (others > 1)}" if others else ""
+        others = len(running) - 1
+        beside = f" and {others}{'+' * (others == _COUNTED_STEPS)} other step{'s' * (others > 1)}" if others else ""
         attempt = f", attempt {step.attempt + 1:,}" if step.attempt else ""
         since = roughly(self.now - max(step.started_at, execution.invoked_at or step.started_at))
         words = _say("Running {}{}{}, for {}.", Name(step.label), beside, attempt, since)

@@ -154,7 +154,8 @@ def _question(key: str | None, part: dict[str, Any], schema: Any, *, required: b
 
 def _typed_field(kind: Any, part: dict[str, Any], common: dict[str, Any]) -> forms.Field:
     if kind == "boolean":
-        return forms.BooleanField(**common | {"required": False})
+        common["required"] = False  # to Django a required checkbox is one that must be ticked
+        return forms.BooleanField(**common)
     if kind in ("integer", "number"):
         # Not <input type="number">, in which a browser may round to a double.
         common["help_text"] = f"{common['help_text']} {_range(part)}".strip()
@@ -165,8 +166,9 @@ def _typed_field(kind: Any, part: dict[str, Any], common: dict[str, Any]) -> for
             max_digits=100, widget=widget, error_messages=_invalid("a number, such as 1250.75"), **common
         )
     if kind != "string":
-        initial = payloads.dump(part["default"]) if "default" in part else ""
-        return JsonField(**common | {"initial": initial, "help_text": f"{common['help_text']} As JSON.".strip()})
+        common["initial"] = payloads.dump(part["default"]) if "default" in part else ""
+        common["help_text"] = f"{common['help_text']} As JSON.".strip()
+        return JsonField(**common)
     if part.get("format") == "date":
         return _Date(error_messages={"invalid": "Enter a date as year-month-day, such as 2030-12-31."}, **common)
     if part.get("maxLength", 0) > _LONG_TEXT:

@@ -23,7 +23,8 @@ _MOST_RESULT_BOXES = 20
 
 @page(Permission.OPERATE)
 def retry(request: HttpRequest, who: Principal, execution_id: str) -> HttpResponse:
-    asked, refusal = _asked(request, who, execution_id), None
+    asked = _asked(request, who, execution_id)
+    refusal: Refused | None = None
     if request.method == "POST":
         try:
             execution = acts.retry(who, execution_id, reason(request), _as_confirmed(request, asked))
