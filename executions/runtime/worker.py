@@ -19,6 +19,7 @@ from executions.runtime.watch import Running
 logger = logging.getLogger(__name__)
 invocation_log = logging.getLogger("executions.invocations")
 _POLL_SECONDS = 0.5
+_RETIRE_SECONDS = 10
 _CLAIMING_CONNECTIONS = 2
 _DEAF_AFTER_ECHOES = 3
 
@@ -49,7 +50,7 @@ class Worker:
         self._presence.beat()
         catalogue.reconcile()
         consumer.start([*self._functions, self._echo], self._concurrency, self._on_hint)
-        threading.Thread(target=self._await_drain, name="durable-drain", daemon=True).start()
+        threading.Thread(target=self._tend_sandboxes, name="durable-sandboxes", daemon=True).start()
         logger.info("Worker ready: %d functions, concurrency %d", len(self._functions), self._concurrency)
         beaten_at = time.monotonic()
         # Leases are kept from here and not from Celery's timers, which stall while it reconnects to Redis.
@@ -65,8 +66,10 @@ class Worker:
         with surviving("sign off"):
             self._presence.leave()
 
-    def _await_drain(self) -> None:
-        self._draining.wait()
+    def _tend_sandboxes(self) -> None:
+        """Not from the loop that keeps leases: this can wait behind a fork server that is starting."""
+        while not self._draining.wait(_RETIRE_SECONDS):
+            self._sandboxes.retire_idle()
         self._sandboxes.drain()
         if running := len(self._running):
             logger.info("Stopping once the running steps of %d invocations have reported", running)
@@ -147,7 +150,6 @@ class Worker:
             running.cancelled = running.execution.token not in allowed
 
     def _beat(self) -> None:
-        self._sandboxes.retire_idle()
         # With every thread busy it asks for no messages, so silence tells nothing.
         if len(self._running) < self._concurrency:
             self._unanswered += 1
