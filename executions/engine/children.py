@@ -11,7 +11,7 @@ from executions.models import Execution, Operation
 
 # Lambda's history shows the caller's invocation ending before the outcome arrives, which a fast child could reverse.
 # So an outcome waits for that end, but no longer than this from the invoke's start.
-GRACE = timedelta(seconds=1)
+GRACE = timedelta(seconds=3)
 
 
 def start_child(change: Change, operation: Operation, update: Update) -> None:
