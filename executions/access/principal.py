@@ -78,7 +78,9 @@ def of_user(user: Any) -> Principal | None:
     if grant is None:
         return None
     groups = user.groups.values_list("name", flat=True) if hasattr(user, "groups") else ()
-    return _granted(user.get_username(), grant, groups)
+    # A host project may allow a colon in usernames, with which a user could pose as `key:…` or `system:…`.
+    name = str(user.get_username())
+    return _granted(f"user:{name}"[:200] if ":" in name else name[:200], grant, groups)
 
 
 def of_key(key: ApiKey) -> Principal:
