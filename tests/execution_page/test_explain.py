@@ -105,7 +105,7 @@ def test_a_scheduler_error(queued):
 
 def test_retrying(engine, scenes):
     run = scenes.retrying()
-    engine.advance(85)
+    engine.advance(115)
     says(run, "retrying", r"`charge` failed 3 times \(CardDeclined\); next try in \d+ s\.")
     says(run, "retrying", r"`charge` failed 3 times; next", sees_data=False)
 

@@ -4,7 +4,8 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 import pytest
-from aws_durable_execution_sdk_python.config import CompletionConfig, ParallelConfig
+from aws_durable_execution_sdk_python.config import CompletionConfig, Duration, ParallelConfig
+from aws_durable_execution_sdk_python.waits import WaitForConditionConfig, WaitForConditionDecision
 
 from executions.access import acts
 from executions.engine import clock
@@ -80,6 +81,29 @@ def test_a_long_sequence_shows_its_ends_its_failures_and_the_selection(scenes, a
     assert list(shown) == [f"post {number}" for number in [*range(10), 60, 77, *range(120, 160)]]
     last = rows(admin.get(url(run), {"page": f"{timeline.key('')}-999999"}))
     assert list(last) == [f"post {number}" for number in range(100, 160)]
+
+
+def test_a_condition_polled_many_times(engine, scenes, admin):
+    def poll(event, context):
+        config = WaitForConditionConfig(lambda state, attempt: WaitForConditionDecision(True, Duration(600)), 0)
+        context.wait_for_condition(lambda state, _: state + 1, config, name="settled")
+
+    run = scenes.start(poll)
+    engine.advance(24 * 600 + 300)
+    page = admin.get(url(run), {"op": run.operation("settled").id})
+    assert shapes(rows(page)["settled"].bars) == ["work good", "backoff wait"] * 25
+    for part in ("has checked its condition 25 times", "State 25", "Earlier attempts"):
+        assert part in text_of(page)
+
+
+def test_a_step_that_is_running(scenes, admin):
+    seen = []
+
+    def busy(event, context):
+        context.step(lambda: seen.append(admin.get(url(Execution.objects.get()))), name="work", config=AT_MOST_ONCE)
+
+    scenes.start(busy)
+    assert shapes(rows(seen[0])["work"].bars) == shapes(seen[0].context["waterfall"].lane) == ["work info"]
 
 
 def test_a_losing_branch_is_shown_as_abandoned(scenes, admin):
