@@ -86,7 +86,7 @@ def _create(change: Change, update: Update) -> Operation:
         "status": "STARTED",
         "sequence": execution.operation_count,
         "path": update.path or _path_by_arrival(parent, update, execution.operation_count),
-        "started_at": change.now,
+        "started_at": change.backdated(update.began_at),
         "at_most_once": update.type == "STEP" and update.at_most_once,
         "abandoned": parent is not None and not parent.open,
         "generation": discarded.generation if discarded else 0,
@@ -116,7 +116,7 @@ def _start(change: Change, operation: Operation, update: Update, start_child: St
         if update.approval:
             form = dict(update.approval)
             change.callback_fields[operation.id] = {"group": form.pop("group"), "approval": form}
-    history.record(change, operation, late=change.execution.ended)
+    history.record(change, operation, late=change.execution.ended, at=change.backdated(update.began_at))
 
 
 def _finish(change: Change, operation: Operation, update: Update) -> None:

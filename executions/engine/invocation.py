@@ -32,6 +32,7 @@ class Invocation:
     def __init__(self, claimed: Execution) -> None:
         self.token = claimed.token
         self.state = State(claimed, store.operations(claimed, store.REPLAYED))
+        self.state.quiet_since = claimed.invoked_at
         self._checkpoints = claimed.checkpoints
         self._in_doubt = False
         self._news: dict[str, Operation] = {}
@@ -91,6 +92,7 @@ class Invocation:
 
     def _absorb(self, execution: Execution, operations: Collection[Operation]) -> None:
         self.state.absorb(execution, operations)
+        self.state.quiet_since = clock.estimate()
         self._news |= {operation.id: operation for operation in operations}
 
 

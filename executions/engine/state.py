@@ -39,6 +39,7 @@ class State:
         self.operations: dict[str, Operation] = {}
         self.open_children: dict[str, set[str]] = defaultdict(set)
         self.absorb(execution, operations)
+        self.quiet_since: datetime | None = None  # if known, a time that no event is later than
 
     def absorb(self, execution: Execution, operations: Iterable[Operation]) -> None:
         self.execution = execution
@@ -58,6 +59,7 @@ class Change:
         self.now = now
         self.execution = clone(state.execution)
         self.execution.revision += 1
+        self._latest = state.quiet_since or now
         self.operations: dict[str, Operation] = {}
         self.rows: list[Model] = []  # to insert: events, log lines, search fields, audit entries
         self.callback_fields: dict[str, dict[str, Any]] = {}  # by operation id: a new one's form, or who answered
@@ -90,6 +92,10 @@ class Change:
         self.operations[operation.id] = operation
         return operation
 
+    def backdated(self, moment: datetime | None) -> datetime:
+        """The nearest time to this past one that keeps the history in order."""
+        return min(self.now, max(moment, self._latest)) if moment else self.now
+
     def record(
         self,
         kind: str,
@@ -97,16 +103,18 @@ class Change:
         *,
         payload: str | None = None,
         error: ErrorObject | None = None,
+        at: datetime | None = None,
         **details: Any,
     ) -> None:
         """Append an event to the history."""
         execution = self.execution
         execution.last_event += 1
+        self._latest = at or self.now
         values = {
             "execution_id": execution.id,
             "number": execution.last_event,
             "type": kind,
-            "at": self.now,
+            "at": self._latest,
             "payload": payload,
             "error": error,
             "details": {name: value for name, value in details.items() if value is not None} or None,

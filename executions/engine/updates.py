@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from executions import limits
@@ -40,6 +41,7 @@ class Update:
 
     # What the wire does not carry, and only a handler in a sandbox can tell.
     path: str = ""
+    began_at: datetime | None = None  # a START may wait for a checkpoint to ride along with
     at_most_once: bool = True
     awaits_reply: bool = False  # a step's START whose body has not begun
     late: bool = False  # the result of a step whose branch was abandoned while it ran

@@ -12,6 +12,7 @@ from django.contrib.auth.models import Group
 from django.db import connection, transaction
 
 from executions import limits
+from executions.engine import clock
 from tests.support.engine import NO_RETRY
 
 THREE_TRIES = StepConfig(retry_strategy=lambda error, attempt: RetryDecision(attempt < 3, Duration(30)))
@@ -242,3 +243,13 @@ def test_nul_and_lone_surrogates_are_recorded_exactly(engine):
     assert (run.error["ErrorMessage"], run.row.error_message, run.logs) == (odd, odd, [odd])
     assert run.operation(odd).result == odd
     assert run.events[0].payload == r'"\u0000"'
+
+
+def test_a_step_is_dated_from_when_it_began_not_from_its_checkpoint(engine):
+    began = []
+    engine.function(
+        lambda event, context: [context.step(lambda: began.append(clock.estimate())) for _ in "ab"], name="f"
+    )
+    run = engine.start("f")
+    assert all(operation.started_at <= moment for operation, moment in zip(run.operations, began, strict=True))
+    assert [event.at for event in run.events] == sorted(event.at for event in run.events)

@@ -86,6 +86,7 @@ class Session:
 
     def _annotate(self, update: Update, is_sync: bool) -> None:
         update.path = self.paths.get(update.id, "")
+        update.began_at = None if is_sync else clock.estimate()
         if update.action != "START":
             trace = self._tracebacks.pop(update.id, None)
             if update.error is not None and trace:
