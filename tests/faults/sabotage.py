@@ -1,11 +1,11 @@
-"""Switching a rule of the engine off inside a sandbox, to show that the suite notices."""
+"""Switching a rule of the engine off, from outside it, to show that the suite notices."""
 
 import os
 
 VARIABLE = "FAULTS_SABOTAGE"
 
 
-def _without_fencing():
+def _without_fencing(replace):
     from executions.engine import store
     from executions.engine.invocation import Invocation
 
@@ -16,14 +16,14 @@ def _without_fencing():
         self.token, self._checkpoints = current.token, current.checkpoints
         write_locked(self, decide)
 
-    Invocation._write_locked = with_any_token
+    replace(Invocation, "_write_locked", with_any_token)
 
 
-def _without_the_wake_up_rule():
+def _without_the_wake_up_rule(replace):
     from executions.engine import finish
 
     assert finish.has_unused_news
-    finish.has_unused_news = lambda change: False
+    replace(finish, "has_unused_news", lambda change: False)
 
 
 RULES = {"fencing": _without_fencing, "wake-up": _without_the_wake_up_rule}
@@ -31,4 +31,4 @@ RULES = {"fencing": _without_fencing, "wake-up": _without_the_wake_up_rule}
 
 def apply():
     if rule := os.environ.get(VARIABLE):
-        RULES[rule]()
+        RULES[rule](setattr)

@@ -9,6 +9,7 @@ import sys
 import time
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import datetime
+from pathlib import Path
 from uuid import UUID
 
 import psutil
@@ -162,7 +163,8 @@ class Site:
             with psycopg.connect(self.environment["DATABASE_URL"], autocommit=True) as connection:
                 yield connection
         else:
-            with closing(sqlite3.connect(self.folder / "data/durable.sqlite3", isolation_level=None)) as connection:
+            file = Path(self.environment["DURABLE_DATA_DIR"], "durable.sqlite3")
+            with closing(sqlite3.connect(file, timeout=30, isolation_level=None)) as connection:
                 yield connection
 
     @contextmanager

@@ -5,25 +5,32 @@ import json
 import os
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from executions.access import acts
 from executions.engine import clock, due, invocation, leases
-from executions.engine.errors import CallbackClosed, Conflict, StaleToken
+from executions.engine.errors import CallbackClosed, Conflict, Invalid, StaleToken
 from executions.engine.finish import Outcome
 from executions.engine.invocation import Invocation, Report
 from executions.engine.updates import Update
 from executions.models import Event, Execution
-from tests.faults import histories
+from tests.faults import histories, sabotage
 from tests.faults.model import Model
 from tests.support.runs import ADMIN, Run
 
 # Time passes in thousands of seconds and nothing falls due on one, so the real time that a test takes does not matter.
 TICK, WAIT, CALLBACK, TIMEOUT = 1000, 1200, 2200, 6700
 LONGEST_BACKOFF = 4
-BRANCHES = st.sampled_from("ab")
+KINDS, BRANCHES = st.sampled_from(["CALLBACK", "STEP", "WAIT"]), st.sampled_from("ab")
 
 
 class OneExecution(RuleBasedStateMachine):
@@ -46,6 +53,14 @@ class OneExecution(RuleBasedStateMachine):
 
     # ---- workers and handlers
 
+    @initialize(kinds=st.lists(KINDS, max_size=2))
+    def under_way(self, kinds):
+        """Most runs begin in the middle of an invocation, where the races are."""
+        for kind, branch in zip(kinds, "ab", strict=False):
+            if not self.holder:
+                self.claim()
+            self.begin(kind, branch)
+
     @precondition(lambda self: not self.holder)
     @rule()
     def claim(self):
@@ -61,7 +76,7 @@ class OneExecution(RuleBasedStateMachine):
                 self.holder.checkpoint(Report([Update(name, "STEP", "START", name=name, at_most_once=False)]))
 
     @precondition(_may_begin)
-    @rule(kind=st.sampled_from(["STEP", "WAIT", "CALLBACK"]), branch=BRANCHES)
+    @rule(kind=KINDS, branch=BRANCHES)
     def begin(self, kind, branch):
         if not self.model.free(branch):
             return
@@ -204,9 +219,21 @@ def _then_lose_the_reply(write):
 
 def test_the_engine_agrees_with_the_model(engine):
     engine.function(lambda event, context: None, name="modelled", execution_timeout=TIMEOUT)
+    _run(engine, max_examples=int(os.environ.get("MODEL_EXAMPLES", 100)))
+
+
+@pytest.mark.parametrize("rule_name", sabotage.RULES)
+def test_the_model_notices_a_missing_rule(engine, monkeypatch, rule_name):
+    engine.function(lambda event, context: None, name="modelled", execution_timeout=TIMEOUT)
+    sabotage.RULES[rule_name](monkeypatch.setattr)
+    with pytest.raises((AssertionError, pytest.fail.Exception, Invalid)):
+        _run(engine, max_examples=2000, phases=[Phase.generate], report_multiple_bugs=False)
+
+
+def _run(engine, **more):
     options = settings(
-        max_examples=int(os.environ.get("MODEL_EXAMPLES", 60)),
-        stateful_step_count=50,
+        **more,
+        stateful_step_count=30,
         derandomize=True,
         deadline=None,
         database=None,

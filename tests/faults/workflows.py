@@ -35,7 +35,7 @@ class Work:
             slow = effects.is_open("slow")
             entry = effects.write(self.root, name, attempt=step.attempt, once=once, saw=dict(saw), slow=slow)
             if self.event.get("gated") == name:
-                effects.wait_at(f"{name}-{entry['invocation']}")
+                effects.wait_at(f"{name}-{min(entry['invocation'], 2)}")
             time.sleep(0.7 if slow else seconds)
             if once and step.attempt == 1 and self.event["n"] % 3 == 0:
                 raise ConnectionError("The gateway did not answer.")
