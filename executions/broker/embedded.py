@@ -58,11 +58,11 @@ class Channel(filesystem.Channel):
     def _size(self, queue: str) -> int:
         return len(self._messages({queue}))
 
-    def _put(self, queue: str, message: dict[str, Any], **_: Any) -> None:
+    def _put(self, queue: str, payload: dict[str, Any], **_: Any) -> None:
         stem = f"{time.time_ns()}_{uuid.uuid4().hex[:8]}"
         draft = self.folder / f"{stem}.draft"
         try:
-            draft.write_text(json.dumps(message), encoding="utf-8")
+            draft.write_text(json.dumps(payload), encoding="utf-8")
             draft.rename(self.folder / f"{stem}.{queue}.msg")
         except OSError:
             draft.unlink(missing_ok=True)

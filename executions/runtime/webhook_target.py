@@ -20,7 +20,7 @@ _SHORTEST_SECRET = 16
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
     """Only the configuration says where data may go."""
 
-    def redirect_request(self, *_: object) -> None:  # type: ignore[override]
+    def redirect_request(self, *_: object) -> None:
         return None
 
 

@@ -128,7 +128,7 @@ class Worker:
         try:
             if outcome := watch.watch(running, self._functions[key], self._sandboxes):
                 self._database.insist(lambda: invocation.close(claimed, outcome))
-            _log(running, outcome and outcome.error)
+            _log(running, outcome.error if outcome else None)
         finally:
             with self._lock:
                 self._running.remove(running)

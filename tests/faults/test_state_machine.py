@@ -185,7 +185,7 @@ class OneExecution(RuleBasedStateMachine):
     @invariant()
     def agrees_with_the_model(self):
         row, model = self.run.row, self.model
-        assert (row.status, row.token is not None) == (model.status, model.invoked)
+        assert (row.status, row.token is not None, row.crashes) == (model.status, model.invoked, model.crashes)
         if not model.invoked:
             assert (row.ready_at is not None) == model.ready
         stored = {operation.id: (operation.status, operation.result) for operation in self.run.operations}
