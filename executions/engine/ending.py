@@ -26,9 +26,6 @@ def close_invocation(change: Change, error: ErrorObject | None = None) -> None:
         )
     execution.token = execution.lease_until = None
     execution.outlived = execution.kill = execution.lease_lapsed = False
-    if execution.status == Status.PAUSING:
-        execution.status = Status.PAUSED
-        record_paused(change)
 
 
 def record_paused(change: Change) -> None:

@@ -43,6 +43,9 @@ def apply(change: Change, outcome: Outcome) -> None:
         _count_crash(change, outcome.error or {})
     else:
         _end(change, outcome)
+    if execution.status == Status.PAUSING:
+        execution.status = Status.PAUSED
+        ending.record_paused(change)
     if not execution.ended:
         timers.fire_due(change)
 

@@ -140,3 +140,11 @@ def test_a_succeeded_execution_refuses(engine, act):
 def test_a_stopped_execution_that_never_ran_is_not_claimed(engine, sleeping):
     acts.stop(ADMIN, Run.start("sleeper").id)
     assert engine.claim() is None
+
+
+def test_an_execution_that_ends_while_pausing_was_never_paused(engine):
+    engine.function(
+        lambda event, context: context.step(lambda: acts.pause(ADMIN, this_execution(context)).status), name="f"
+    )
+    run = engine.start("f")
+    assert (run.result, "ExecutionPaused" in run.history) == ("PAUSING", False)
