@@ -54,6 +54,7 @@ def run(site, seed, executions, fault_count, progress=lambda started, faults: No
                 tended_at = time.monotonic()
                 progress(started, done.total())
             time.sleep(0.005)
+        progress(started, done.total())
         for future in inflicted:
             future.result()
         traffic.settle()
