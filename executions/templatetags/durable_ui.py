@@ -2,6 +2,7 @@
 
 import math
 from datetime import UTC, datetime, timedelta
+from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import urlencode
 
@@ -37,6 +38,7 @@ _UNITS = [("d", 86400), ("h", 3600), ("min", 60), ("s", 1)]
 
 
 @register.simple_tag
+@cache
 def icon(name: str) -> str:
     return format_html('<svg class="icon" viewBox="0 0 16 16" aria-hidden="true"><path d="{}"/></svg>', PATHS[name])
 
@@ -47,6 +49,7 @@ def badge(label: str, tone: str = "plain", icon_name: str = "") -> str:
 
 
 @register.simple_tag
+@lru_cache
 def status_badge(status: str, label: str = "") -> str:
     """Of an execution, operation or callback."""
     return badge(label or words(status), *_STATUSES.get(status, ("plain", "circle")))
