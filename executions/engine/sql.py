@@ -43,9 +43,9 @@ def run(statement: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]
     database.close_if_health_check_failed()
     database.ensure_connection()
     with database.wrap_database_errors:
-        cursor, numbered = _cursor(database.connection, statement)
-        cursor.execute(numbered, parameters)
-        return cursor.fetchall() if cursor.rownumber is not None else []
+        kept, numbered = _cursor(database.connection, statement)
+        kept.execute(numbered, parameters)
+        return kept.fetchall() if kept.rownumber is not None else []
 
 
 def _cursor(driver: psycopg.Connection[Any], statement: str) -> tuple[psycopg.RawCursor[Any], str]:
