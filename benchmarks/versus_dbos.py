@@ -59,7 +59,7 @@ def servers():
 
 @contextmanager
 def scratch_database(server):
-    name = f"durable_bench_{os.getpid()}"
+    name = f"durable_bench_{os.urandom(4).hex()}"
     with psycopg.connect(server, autocommit=True) as admin:
         admin.execute(f"CREATE DATABASE {name}")
         try:

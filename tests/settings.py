@@ -14,5 +14,7 @@ from durable_admin.settings import DATABASES  # noqa: E402
 
 # A file and not memory: the engine uses several connections.
 _on_sqlite = DATABASES["default"]["ENGINE"].endswith("sqlite3")
-DATABASES["default"]["TEST"] = {"NAME": f"{_folder}/test.sqlite3" if _on_sqlite else f"durable_test_{os.getpid()}"}
+DATABASES["default"]["TEST"] = {
+    "NAME": f"{_folder}/test.sqlite3" if _on_sqlite else f"durable_test_{os.urandom(4).hex()}"
+}
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
