@@ -1,5 +1,7 @@
 """Each thing that goes wrong. A fault returns once its cause is over, and does nothing to help the product recover."""
 
+import signal
+import subprocess
 import time
 from contextlib import suppress
 
@@ -10,6 +12,7 @@ from tests.faults.site import EMBEDDED, PRODUCTION, signal_all
 from tests.support.waiting import eventually
 
 PAST_THE_LEASE = (leases.LEASE + leases.GRACE).total_seconds() + 2
+DRAIN_SECONDS = 120
 
 
 def busy_sandbox(site, worker):
@@ -49,9 +52,16 @@ def kill_a_worker(site, worker, random):
 
 def replace_a_worker(site, worker, random):
     busy_sandbox(site, worker)
-    old = site.running.pop(worker)
+    old = site.running[worker]
     old.process.terminate()
-    assert old.process.wait(300) == 0, old.output
+    try:
+        status = old.process.wait(DRAIN_SECONDS)
+    except subprocess.TimeoutExpired:
+        for process in site.family(worker):
+            process.send_signal(signal.SIGUSR2)
+            time.sleep(0.3)
+        status = "still running"
+    assert status == 0, f"{worker} did not drain ({status}):\n{old.output}"
     site.start(worker)
 
 
