@@ -23,7 +23,9 @@ def operation(row: Operation) -> dict[str, Any]:
     if row.finished or row.type == "STEP":
         details = {"Result": row.result, "Error": row.error}
     if row.type == "STEP":
-        key, details = "StepDetails", details | {"Attempt": row.attempt, "NextAttemptTimestamp": row.due_at}
+        # An abandoned step's timer never fires, and the SDK would resume it for ever once its time had passed.
+        next_attempt = None if row.abandoned else row.due_at
+        key, details = "StepDetails", details | {"Attempt": row.attempt, "NextAttemptTimestamp": next_attempt}
     elif row.type == "WAIT":
         key, details = "WaitDetails", {"ScheduledEndTimestamp": row.due_at or row.ended_at}
     elif row.type == "CALLBACK":

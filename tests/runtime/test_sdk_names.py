@@ -15,6 +15,7 @@ SIGNATURES = {
         "_consume_refresh_wake": "self",
         "_seconds_until_next_refresh": "self now",
         "_drain_unsent_operations": "self",
+        "schedule_refresh": "self earliest_check_time",
         "stop_checkpointing": "self",
         "close": "self",
         "wrap_user_function": "self user_function operation_identifier is_replay_children attempt",

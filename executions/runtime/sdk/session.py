@@ -52,7 +52,7 @@ class Session:
     def halting(self) -> bool:
         return self.outcome is not None or self.fenced or self.invocation.must_suspend or self._draining()
 
-    def _suspend(self) -> NoReturn:
+    def suspend(self) -> NoReturn:
         self.interrupted = True
         raise SuspendExecution("The service has suspended this invocation.")
 
@@ -70,16 +70,16 @@ class Session:
             self.outcome = self.outcome or Outcome(status, update.payload, update.error)
             return None
         if update.action == "START" and self.halting:
-            self._suspend()
+            self.suspend()
         if not update.reports_step and (self.outcome or self.invocation.execution.outlived):
-            self._suspend()
+            self.suspend()
         self._annotate(update, is_sync)
         try:
             updates.check(update)
         except Invalid as refusal:
             self.fail(refusal.as_error())
             if not update.reports_step:
-                self._suspend()
+                self.suspend()
             update.action, update.payload, update.error = "FAIL", None, refusal.as_error()
         object.__setattr__(sent, "admitted", update)
         return update
@@ -102,10 +102,10 @@ class Session:
         if update.awaits_reply:
             row = self.invocation.state.operations.get(update.id)
             if row is None or row.discarded or row.status != "STARTED":
-                self._suspend()
+                self.suspend()
             self._promised.add(update.id)
         elif self.outcome or self.invocation.execution.outlived:
-            self._suspend()
+            self.suspend()
 
     def refuse_to_wait_for_own_transaction(self) -> None:
         if step_connections.in_transaction() and not sql.is_postgres():
@@ -114,7 +114,7 @@ class Session:
                 "would wait for ever. Open the transaction inside the step."
             )
             self.fail(error_object("Execution.OpenTransaction", message))
-            self._suspend()
+            self.suspend()
 
     def checkpoint(self, *, updates: list[sdk.OperationUpdate], **_: Any) -> sdk.CheckpointOutput:
         report = self.report(updates)
@@ -148,7 +148,7 @@ class Session:
         if operation_id in self._promised:
             self._promised.remove(operation_id)
         elif self.halting:
-            self._suspend()
+            self.suspend()
         row = self.invocation.state.operations.get(operation_id)
         attempt = arguments[-1].attempt
         step = step_scope.Step(self.invocation.execution.id, operation_id, row.generation if row else 0, attempt)

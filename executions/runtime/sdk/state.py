@@ -112,6 +112,12 @@ class DirectState(ExecutionState):
                 with suppress(_OneBatchSent):
                     super().checkpoint_batches_forever()
 
+    def schedule_refresh(self, earliest_check_time: float) -> Any:
+        # An ended execution's timers do not fire, so a branch whose moment has passed would be resumed for ever.
+        if self.session.halting:
+            self.session.suspend()
+        return super().schedule_refresh(earliest_check_time)
+
     def flush_soon(self) -> None:
         self._outbox.stirred.set()
 
