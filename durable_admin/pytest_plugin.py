@@ -21,7 +21,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def pytest_itemcollected(item: pytest.Item) -> None:
     """In a project that pytest-django manages, that plugin makes and empties the test database."""
-    if item.config.stash[_PYTEST_DJANGO] and "durable" in getattr(item, "fixturenames", ()):
+    if item.config.stash[_PYTEST_DJANGO] and "_durable_is_ours" in getattr(item, "fixturenames", ()):
         item.add_marker(pytest.mark.django_db(transaction=True), append=False)
 
 
@@ -48,7 +48,12 @@ def _durable_database(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None
 
 
 @pytest.fixture
-def durable(request: pytest.FixtureRequest) -> Iterator["Durable"]:
+def _durable_is_ours() -> None:
+    """Tells the tests that use our `durable` from those with a fixture or parameter of their own by that name."""
+
+
+@pytest.fixture
+def durable(request: pytest.FixtureRequest, _durable_is_ours: None) -> Iterator["Durable"]:
     """Runs handlers on the real engine, in this process, with no broker and with time skipped."""
     managed = request.config.stash.get(_PYTEST_DJANGO, False)
     if not managed:

@@ -58,7 +58,7 @@ class Channel(filesystem.Channel):
     def _size(self, queue: str) -> int:
         return len(self._messages({queue}))
 
-    def _put(self, queue: str, payload: dict[str, Any], **_: Any) -> None:
+    def _put(self, queue: str, payload: dict[str, Any], **_: Any) -> None:  # type: ignore[override]
         stem = f"{time.time_ns()}_{uuid.uuid4().hex[:8]}"
         draft = self.folder / f"{stem}.draft"
         try:

@@ -22,6 +22,7 @@ _EXIT_SECONDS = 0.5
 class _Sender:
     def __init__(self) -> None:
         self._pending: Counter[tuple[str, str]] = Counter()
+        self._room: Counter[str] = Counter()  # in each queue when last asked, less what has been sent since
         self._changed = threading.Condition()
         self._thread: threading.Thread | None = None
         self._busy = self._failing = False
@@ -60,8 +61,10 @@ class _Sender:
             connection.ensure_connection(max_retries=0)
             self._producer = connection.Producer(serializer="json")
         queue = queue_name(function, version)
-        waiting = self._producer.channel.queue_declare(queue).message_count
-        for _ in range(min(count, QUEUE_LIMIT - waiting)):
+        if self._room[queue] < count:
+            self._room[queue] = QUEUE_LIMIT - self._producer.channel.queue_declare(queue).message_count
+        for _ in range(min(count, self._room[queue])):
+            self._room[queue] -= 1
             # Celery's message protocol 1, written out: `send_task` costs several times as much.
             message = {"task": WAKE, "id": str(uuid.uuid4()), "args": [function, version], "kwargs": {}}
             self._producer.publish(message, routing_key=queue)
