@@ -6,7 +6,7 @@ import pytest
 
 from executions import limits
 from executions.access import acts, checkpoints
-from executions.engine import clock, invocation, sql
+from executions.engine import children, clock, invocation, sql
 from executions.engine.finish import Outcome
 from executions.models import Operation
 from tests.support.lambda_api import lambda_client, new_key, refusal
@@ -124,7 +124,7 @@ def test_odd_text_is_recorded_or_fails_only_its_operation(handler, text):
         update("CHAINED_INVOKE", "START", "name", ChainedInvokeOptions={"FunctionName": text}),
         update("CHAINED_INVOKE", "START", "input", Payload=text, ChainedInvokeOptions={"FunctionName": "echo"}),
     )
-    clock.advance(2)
+    clock.advance(children.GRACE.total_seconds())
 
     assert handler.send() == {"name": "FAILED", "input": "FAILED"}
     assert handler.run.operation(text).error == {"ErrorMessage": text}
