@@ -60,7 +60,7 @@ def big_maps(system):
     return figures
 
 
-def many_asleep(system, count=100_000, idle_seconds=20):
+def many_asleep(system, count=100_000, idle_seconds=10):
     """Copies of one really suspended execution's rows, then the idle CPU of all three roles, and a 1 s wait."""
     system.asleep([original := system.start("sleeper", 3600)])
     for model, key in ((Execution, "id"), (Operation, "execution_id"), (Event, "execution_id")):

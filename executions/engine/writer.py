@@ -6,7 +6,7 @@ On PostgreSQL that is one statement, so one round trip, and no lock is held whil
 import json
 from collections import defaultdict
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from django.db import connection, transaction
@@ -136,7 +136,9 @@ def _postgres_statement(head: str, models: tuple[type[Model], ...]) -> str:
     return f"WITH {', '.join(parts)} SELECT 1 FROM head"
 
 
-_to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":"), default=str).encode
+# The rows of one change repeat the same id and times, which are slow to turn into text.
+_as_text = lru_cache(maxsize=16)(str)
+_to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":"), default=_as_text).encode
 
 
 def _write_postgres(head: str, parameters: list[Any], tables: dict[type[Model], list[Model]]) -> bool:

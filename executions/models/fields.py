@@ -10,6 +10,7 @@ from django.db import models
 # hex digits; so is U+FFFF itself.
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff\uffff]")
 _ESCAPED = re.compile("\uffff([0-9a-f]{4})")
+_compact_json = json.JSONEncoder(separators=(",", ":")).encode
 
 if TYPE_CHECKING:
     _TextField = models.TextField[Any, Any]
@@ -44,7 +45,7 @@ class JsonTextField(_TextField):
         return value
 
     def get_prep_value(self, value: Any) -> str | None:
-        return None if value is None else json.dumps(value, separators=(",", ":"))
+        return None if value is None else _compact_json(value)
 
     def from_db_value(self, value: str | None, *_: Any) -> Any:
         return None if value is None else json.loads(value)

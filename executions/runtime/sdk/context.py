@@ -1,5 +1,6 @@
 """A DurableContext that tells the session what the wire format leaves out: program order, awaits and mismatches."""
 
+import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,6 +13,20 @@ from aws_durable_execution_sdk_python.identifier import OperationIdentifier
 from executions.engine import paths
 from executions.runtime.sdk.logs import StoredLogger
 from executions.runtime.sdk.state import DirectState
+
+
+class _Counter:
+    """The SDK's makes an Event for every increment, to serve threads in order. A context belongs to one thread."""
+
+    def __init__(self) -> None:
+        self._numbers, self._current = itertools.count(1), 0
+
+    def increment(self) -> int:
+        self._current = number = next(self._numbers)
+        return number
+
+    def get_current(self) -> int:
+        return self._current
 
 
 class TrackedContext(DurableContext):
@@ -67,6 +82,6 @@ class TrackedContext(DurableContext):
 
 
 def _track(context: Any, path: str, operation_id: str = "") -> TrackedContext:
-    context.__class__, context.path = TrackedContext, path
+    context.__class__, context.path, context._step_counter = TrackedContext, path, _Counter()
     context.state.session.contexts[operation_id] = context
     return context

@@ -40,6 +40,18 @@ def update(sent: sdk.OperationUpdate) -> Update:
 
 
 def operation(row: Operation) -> sdk.Operation:
+    if row.type == "STEP" and row.status == "SUCCEEDED":  # most rows are, and this way is several times as fast
+        return sdk.Operation(
+            row.id,
+            sdk.OperationType.STEP,
+            sdk.OperationStatus.SUCCEEDED,
+            row.parent_id or None,
+            row.name or None,
+            row.started_at,
+            row.ended_at,
+            row.sub_type or None,
+            step_details=sdk.StepDetails(row.attempt, result=row.result),
+        )
     return sdk.Operation.from_dict(wire.operation(row))
 
 

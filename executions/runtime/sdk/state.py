@@ -144,9 +144,12 @@ class DirectState(ExecutionState):
             until_refresh = self._seconds_until_next_refresh(time.time())
             if until_refresh is not None and until_refresh <= 0:
                 self.flush(force=True)
-            elif outbox.stirred.wait(until_refresh) and not self._checkpointing_stopped.wait(_LINGER_SECONDS):
+            elif outbox.stirred.wait(until_refresh):
                 outbox.stirred.clear()
-                self.flush(force=bool(self.session.logs))
+                lingering = outbox.added
+                stopped = self._checkpointing_stopped.wait(_LINGER_SECONDS)
+                if not stopped and (outbox.taken < lingering or self.session.logs):
+                    self.flush(force=bool(self.session.logs))
         self._checkpointing_stopped.wait()
         with self._sending:
             super().checkpoint_batches_forever()  # stopped, it only releases whoever waits for a refresh
