@@ -20,7 +20,7 @@ _complained_at: dict[str, float] = {}
 class EngineConnections:
     """A few connections that any thread can borrow as its default one.
 
-    Handlers run on short-lived threads and may have a transaction open; a checkpoint must depend on neither.
+    Branches run on short-lived threads, and a handler may have a transaction open; a checkpoint must depend on neither.
     """
 
     def __init__(self, size: int) -> None:

@@ -75,7 +75,7 @@ def limit(file: int | None = None, count: int = 0) -> None:
 
 
 def in_transaction() -> bool:
-    return _thread.connected and connections["default"].in_atomic_block
+    return connections["default"].in_atomic_block
 
 
 def release() -> None:

@@ -1,6 +1,8 @@
 """The SDK's non-public names that executions/runtime/sdk relies on. An upgrade that moves one fails here."""
 
+import contextvars
 import inspect
+import threading
 
 import pytest
 from aws_durable_execution_sdk_python import DurableContext, durable_execution, execution, state
@@ -50,7 +52,7 @@ def test_context_attribute():
     assert (context._step_counter.increment(), context._step_counter.get_current()) == (1, 1)
 
 
-@pytest.mark.parametrize("name", ["ExecutionState", "DurableContext", "logger"])
+@pytest.mark.parametrize("name", ["ExecutionState", "DurableContext", "ThreadPoolExecutor", "logger"])
 def test_the_decorator_looks_this_up_at_each_invocation(name):
     wrapper = durable_execution(lambda event, context: None)
     nested = [constant for constant in wrapper.__code__.co_consts if inspect.iscode(constant)]
@@ -64,6 +66,18 @@ def test_an_invocation_pays_neither_of_the_sdks_waits(engine, monkeypatch):
     monkeypatch.setattr(state.ExecutionState, "_read_timeout", lambda *_: pytest.fail("it waited for a batch"))
     engine.function(lambda event, context: [context.step(lambda: 1) for _ in range(3)], name="quick")
     assert engine.start("quick").result == [1, 1, 1]
+
+
+def test_the_handler_runs_on_the_calling_thread_with_a_clean_context(engine):
+    tenant = contextvars.ContextVar("tenant", default=None)
+
+    @engine.function
+    def remembers(event, context):
+        seen = tenant.get()
+        tenant.set(event)
+        return [seen, threading.get_ident()]
+
+    assert [engine.start("remembers", name).result for name in "ab"] == [[None, threading.get_ident()]] * 2
 
 
 def test_a_handlers_plugins_still_hear_every_operation(engine):

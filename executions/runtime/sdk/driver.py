@@ -13,14 +13,15 @@ from executions.engine.finish import Outcome
 from executions.engine.invocation import DryInvocation
 from executions.models import Execution, Operation
 from executions.runtime.registry import Handler
-from executions.runtime.sdk import convert
+from executions.runtime.sdk import convert, threads
 from executions.runtime.sdk.context import TrackedContext
 from executions.runtime.sdk.session import Session
 from executions.runtime.sdk.state import create_state
 
-# The decorator looks both names up at each invocation. For any other client than ours they behave as before.
+# The decorator looks these names up at each invocation. For any other client than ours they behave as before.
 sdk_execution.ExecutionState = create_state  # type: ignore[assignment,misc]
 sdk_execution.DurableContext = TrackedContext  # type: ignore[misc]
+sdk_execution.ThreadPoolExecutor = threads.create_executor  # type: ignore[assignment,misc]
 # The SDK logs every failed attempt with its error, which is stored already and may hold data that must be purged.
 logging.getLogger("aws_durable_execution_sdk_python").setLevel(logging.CRITICAL)
 
@@ -75,7 +76,8 @@ def _invoke(handler: Handler, session: Session, input: str | None, lambda_contex
     )
     _last_failure.clear()
     try:
-        outcome = _read(handler(event, lambda_context))
+        with threads.reused():
+            outcome = _read(handler(event, lambda_context))
     except BaseException as error:
         outcome = _crash(error)
     if session.fenced:
