@@ -8,7 +8,7 @@ BIN := $(VENV)/bin
 run: $(VENV)/.run
 	exec $(BIN)/durable-admin up --demo --port $(PORT)
 
-test: $(VENV)/.dev
+test: $(VENV)/.dev $(VENV)/typescript/node_modules
 	$(BIN)/python -m pytest $(ARGS)
 
 lint: $(VENV)/.dev
@@ -25,6 +25,11 @@ soak: $(VENV)/.dev
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+# Without npm the TypeScript example's test is skipped.
+$(VENV)/typescript/node_modules: examples/typescript/package.json | $(BIN)/python
+	@mkdir -p $(@D) && cp $< $(@D)
+	-cd $(@D) && command -v npm >/dev/null && npm install --silent --ignore-scripts --no-audit --no-fund && touch node_modules
 
 $(VENV)/.run: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .

@@ -11,6 +11,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+from django.db import connections
+
 from executions import conf
 from executions.engine import hints
 from executions.engine.state import build
@@ -54,6 +56,7 @@ def main(pipe: Connection, shared_file: int) -> None:
 
     hints.route_to(lambda name, version: send("hint", name, version))
     step_connections.limit(shared_file, conf.number("DURABLE_STEP_CONNECTIONS", 20))
+    connections.close_all()  # any that the import opened: a step makes its own
     database = EngineConnections(1)
     while True:
         claimed = build(Execution, pipe.recv())

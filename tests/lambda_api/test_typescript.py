@@ -2,6 +2,8 @@ import json
 import os
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -14,13 +16,12 @@ from tests.support.waiting import eventually, missing
 @pytest.fixture
 def example(tmp_path):
     """A built copy of examples/typescript."""
-    if not shutil.which("npm"):
-        missing("Node.js and npm")
+    packages = Path(sys.prefix, "typescript/node_modules")
+    if not (shutil.which("npm") and packages.is_dir()):
+        missing("Node.js 20 or later, and the example's packages, which `make test` installs")
     copy = tmp_path / "typescript"
     shutil.copytree(ROOT / "examples/typescript", copy, ignore=shutil.ignore_patterns("node_modules", "dist"))
-    install = ["npm", "install", "--prefer-offline", "--ignore-scripts", "--no-audit", "--no-fund", "--fetch-retries=0"]
-    if (installed := subprocess.run(install, cwd=copy, capture_output=True, text=True)).returncode:
-        missing(f"the example's npm packages:\n{installed.stderr[-1000:]}")
+    (copy / "node_modules").symlink_to(packages)
     subprocess.run(["npm", "run", "build"], cwd=copy, check=True)
     return copy
 
