@@ -102,7 +102,7 @@ def read(data: bytes, what: str = "The file") -> Exported:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise Invalid(f'{what} is not an exported execution: it lacks "format": "{FORMAT}".')
     if (version := document.get("format_version")) != VERSION:
-        raise Invalid(f"{what} has format version {str(version)[:20]}; this release reads version {VERSION}.")
+        raise Invalid(f"{what} has format version {version!r:.20}; this release reads version {VERSION}.")
     try:
         return _exported(document)
     except ValueError as error:
