@@ -14,7 +14,7 @@ from executions.engine.errors import Invalid, NotFound
 from executions.models import Execution, Status
 from executions.queries import export
 from executions.queries.export import Exported
-from executions.runtime import remote, sources, step_connections
+from executions.runtime import remote, sources
 from executions.runtime.lambda_context import LambdaContext
 from executions.runtime.registry import Registered
 from executions.runtime.sdk import driver
@@ -53,7 +53,6 @@ class Findings:
 
 def check(source: sources.Source, selection: Selection, done: set[Key]) -> list[Findings]:
     """Loads users' code into this process, so each source gets a process of its own."""
-    step_connections.limit()
     return [
         _check_function(function, selection)
         for function in sources.load(source)
