@@ -40,8 +40,8 @@ def fill(executions: int) -> None:
     from django.core.management import call_command
 
     from executions.engine import start
-    from executions.runtime import registry
-    from executions.runtime.inline import Inline
+    from executions.functions import registry
+    from executions.worker.inline import Inline
 
     call_command("fill_scratch", executions=executions, stdout=sys.stderr)
     get_user_model().objects.create_superuser("benchmark")

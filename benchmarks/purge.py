@@ -23,7 +23,7 @@ from durable_admin import start
 from executions.engine import clock, expiry, sql
 from executions.engine.state import build
 from executions.models import Execution, Process
-from executions.runtime import installation
+from executions.server import startup
 
 STEPS, STARTS_A_SECOND = 3, 10
 
@@ -76,7 +76,7 @@ def main():
     parser.add_argument("--quiet-seconds", type=int, default=30, help="measured before the purge, and again after it")
     options = parser.parse_args()
     quiet = timedelta(seconds=options.quiet_seconds)
-    installation.prepare()
+    startup.prepare()
     if Execution.objects.exists():
         sys.exit("This database holds executions. The benchmark needs an empty one.")
     with running() as system:

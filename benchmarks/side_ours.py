@@ -15,10 +15,10 @@ from durable_admin.script import set_up_django
 set_up_django()
 
 from durable_admin import start  # noqa: E402
-from executions.access import acts  # noqa: E402
-from executions.access.principal import APPLICATION  # noqa: E402
+from executions.auth.principal import APPLICATION  # noqa: E402
 from executions.engine import sql, store, waiting  # noqa: E402
 from executions.models import Callback, Event, Execution, Operation, Process  # noqa: E402
+from executions.services import actions  # noqa: E402
 
 
 class Ours:
@@ -44,7 +44,7 @@ class Ours:
     def answerer(self, handle):
         self.asleep([handle])
         callback = Callback.objects.get(execution_id=handle)
-        return lambda: acts.succeed_callback(APPLICATION, callback.id, "1")
+        return lambda: actions.succeed_callback(APPLICATION, callback.id, "1")
 
     def workers(self):
         pids = set(Process.objects.filter(role="worker").values_list("pid", flat=True))

@@ -5,11 +5,11 @@ from typing import Any
 
 # name: (module, whether it needs Django to be set up)
 _EXPORTS = {
-    "durable_function": ("executions.runtime.registry", False),
-    "register": ("executions.runtime.registry", False),
-    "step_token": ("executions.runtime.step_scope", False),
-    "request_approval": ("executions.runtime.approvals", False),
-    "register_remote": ("executions.runtime.remote", False),
+    "durable_function": ("executions.functions.registry", False),
+    "register": ("executions.functions.registry", False),
+    "step_token": ("executions.handlers.step_scope", False),
+    "request_approval": ("executions.handlers.approvals", False),
+    "register_remote": ("executions.functions.remote", False),
     "idempotent": ("executions.idempotency.decorator", True),
     **dict.fromkeys(
         ("MissingKey", "PayloadMismatch", "KeyInProgress", "ResultNotStored"), ("executions.idempotency.errors", True)

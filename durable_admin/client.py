@@ -10,7 +10,7 @@ from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import quote, urlencode, urlsplit
 
-from executions.engine import payloads
+from executions.formats import payloads
 
 Record = dict[str, Any]
 Reference = Mapping[str, Any] | str  # a record, or its id

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from executions.access import acts
-from executions.access.principal import APPLICATION
-from executions.engine import payloads
+from executions.auth.principal import APPLICATION
+from executions.formats import payloads
 from executions.models import Execution
+from executions.services import actions
 
 
 def start(function: str, input: Any = payloads.ABSENT, *, name: str | None = None) -> Execution:
@@ -13,4 +13,4 @@ def start(function: str, input: Any = payloads.ABSENT, *, name: str | None = Non
 
     Inside `transaction.atomic()` it commits with the caller's rows: a rollback starts nothing.
     """
-    return acts.start(APPLICATION, function, payloads.serialize(input), name=name).execution
+    return actions.start(APPLICATION, function, payloads.serialize(input), name=name).execution

@@ -24,7 +24,7 @@ def set_up_for_program() -> None:
     if not settings.configured:
         set_up_django()
         if os.environ["DJANGO_SETTINGS_MODULE"] == SETTINGS:
-            import_module("executions.runtime.installation").prepare(check_key=False)
+            import_module("executions.server.startup").prepare(check_key=False)
             connections.close_all()  # so that the program may fork
 
 

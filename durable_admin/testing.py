@@ -7,15 +7,15 @@ from typing import Any
 from uuid import UUID
 
 from executions import limits
-from executions.engine import callbacks, payloads, start, store
-from executions.engine.errors import ErrorObject, error_object
+from executions.engine import callbacks, start, store
+from executions.errors import ErrorObject, error_object
+from executions.formats import payloads
+from executions.functions import registry
+from executions.functions.registry import Handler, Registered
+from executions.handlers.lambda_context import LambdaContext
+from executions.handlers.sdk import driver
 from executions.models import Callback, Execution, LogLine, Status
-from executions.queries import values
-from executions.runtime import registry
-from executions.runtime.inline import Inline
-from executions.runtime.lambda_context import LambdaContext
-from executions.runtime.registry import Handler, Registered
-from executions.runtime.sdk import driver
+from executions.worker.inline import Inline
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,7 @@ class Run:
     def operations(self) -> list[Operation]:
         rows = [row for row in store.operations(store.execution(self.id), store.ALL) if not row.discarded]
         return [
-            Operation(row.name, row.type, row.status, row.attempt, _plain(values.result_of(row)), row.error)
-            for row in rows
+            Operation(row.name, row.type, row.status, row.attempt, _plain(row.result_value), row.error) for row in rows
         ]
 
     def operation(self, name: str) -> Operation:
@@ -137,7 +136,7 @@ class Durable:
         for known in [*self._mine, *reversed(registry.registered)]:
             if known.handler is handler:
                 self._chosen.append(known)
-                return ":".join(known.spec.key)
+                return ":".join(known.spec.version_id)
         self.register(handler, name := f"handler-{len(self._mine)}", execution_timeout=limits.YEAR_SECONDS)
         return name
 

@@ -40,6 +40,10 @@ def broker_url() -> str:
     return text("DURABLE_BROKER_URL") or text("REDIS_URL")
 
 
+def sandbox_memory_mb() -> int:
+    return number("DURABLE_SANDBOX_MEMORY_MB", 2048)
+
+
 def region() -> str:
     return text("DURABLE_REGION", "us-east-1")
 

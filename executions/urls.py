@@ -1,4 +1,4 @@
-"""Every door, for one `include()`."""
+"""Every interface, for one `include()`."""
 
 from django.urls import include, path
 

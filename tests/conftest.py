@@ -7,17 +7,25 @@ import pytest
 from django.db import connection
 from django.test.utils import setup_databases, teardown_databases
 
-from executions.runtime import installation
+from executions.server import startup
 from tests.support.database import close_other_connections, database_url, empty_tables
 from tests.support.engine import Engine
 from tests.support.product import Launcher
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Some tests log lone surrogates, which pytest-xdist cannot send between its processes."""
+    report = yield
+    report.sections = [(title, text.encode(errors="backslashreplace").decode()) for title, text in report.sections]
+    return report
 
 
 @pytest.fixture(scope="session", autouse=True)
 def database(django_test_environment, django_db_blocker):
     with django_db_blocker.unblock():
         created = setup_databases(verbosity=0, interactive=False, serialized_aliases=())
-        installation.prepare()
+        startup.prepare()
         yield
         close_other_connections()
         teardown_databases(created, verbosity=0)

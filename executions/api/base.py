@@ -9,9 +9,9 @@ from ninja import Field, Schema
 from ninja.security import HttpBearer
 from pydantic import BaseModel, ConfigDict
 
-from executions.access import keys
-from executions.access.principal import Permission, Principal
-from executions.engine.errors import Invalid
+from executions.auth import api_keys
+from executions.auth.principal import Permission, Principal
+from executions.errors import Invalid
 from executions.queries import paging
 
 Item = TypeVar("Item")
@@ -35,12 +35,12 @@ class Token(HttpBearer):
 
     def __call__(self, request: HttpRequest) -> Principal:
         if (who := super().__call__(request)) is None:
-            raise keys.Unauthenticated("Send a key's token in the header `Authorization: Bearer TOKEN`.")
+            raise api_keys.Unauthenticated("Send a key's token in the header `Authorization: Bearer TOKEN`.")
         _check_envelope(request)
         return who
 
     def authenticate(self, request: HttpRequest, token: str) -> Principal:
-        who = keys.authenticate(token)
+        who = api_keys.authenticate(token)
         if self.permission:
             who.require(self.permission)
         if self.unlimited:
@@ -95,9 +95,9 @@ class Paging(Schema):
         rows: QuerySet[Any, Any],
         order: str | tuple[str, ...],
         show: Callable[[Any], Any] = lambda row: row,
-        weigh: Callable[[Any], int] | None = None,
+        large: tuple[str, ...] = (),
     ) -> paging.Page[Any]:
-        found = paging.page(rows, order, self.cursor, self.limit, weigh=weigh)
+        found = paging.page(rows, order, self.cursor, self.limit, large=large)
         return paging.Page([show(row) for row in found.items], found.next)
 
 

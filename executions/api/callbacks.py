@@ -7,11 +7,13 @@ from uuid import UUID
 from ninja import Field, Query, Router, Schema
 
 from executions import models
-from executions.access import acts, lookup
 from executions.api import base
+from executions.auth import lookup
 from executions.engine import callbacks
-from executions.queries import inbox, records
-from executions.queries.exact_json import Json
+from executions.formats.exact_json import Json
+from executions.presenters import records
+from executions.queries import inbox
+from executions.services import actions
 
 router = Router(tags=["Callbacks"])
 
@@ -79,7 +81,7 @@ def list_callbacks(
         rows.filter(function=function.strip()) if function.strip() else rows,
         inbox.NEWEST_DECISION_FIRST if decided else inbox.MOST_URGENT_FIRST,
         lambda row: records.callback(row, who.sees_data),
-        lambda row: len(str(row.approval)),
+        large=("approval",),
     )
 
 
@@ -100,7 +102,7 @@ def _as_it_is_now(request: base.Request, answered: models.Callback) -> records.R
 def succeed_callback(request: base.Request, id: str, body: Success = base.optional(Success)) -> Any:
     """For an approval, `result` is the form's values. 409 once it is closed."""
     result = body.result.text if body.result else None
-    return _as_it_is_now(request, acts.succeed_callback(request.auth, id, result, body.comment or ""))
+    return _as_it_is_now(request, actions.succeed_callback(request.auth, id, result, body.comment or ""))
 
 
 @router.post("/callbacks/{id}/fail", auth=base.ANSWER, response=Callback)
@@ -108,10 +110,10 @@ def fail_callback(request: base.Request, id: str, body: Failure = base.optional(
     """The handler gets an exception or, for an approval, a rejection. 409 once it is closed."""
     given = body.error.model_dump(exclude_none=True) if body.error else {}
     error = {records.ERROR_PARTS[part]: value for part, value in given.items()}
-    return _as_it_is_now(request, acts.fail_callback(request.auth, id, error or None, body.comment or ""))
+    return _as_it_is_now(request, actions.fail_callback(request.auth, id, error or None, body.comment or ""))
 
 
 @router.post("/callbacks/{id}/heartbeat", auth=base.ANSWER, response=Callback)
 def heartbeat_callback(request: base.Request, id: str) -> Any:
     """Start its heartbeat timeout again. 409 once it is closed."""
-    return _as_it_is_now(request, acts.heartbeat_callback(request.auth, id))
+    return _as_it_is_now(request, actions.heartbeat_callback(request.auth, id))

@@ -5,13 +5,15 @@ from typing import Any
 from ninja import Field, Router, Schema
 
 from executions import models
-from executions.access import acts, lookup
-from executions.access.principal import Permission
 from executions.api import base, schemas
+from executions.auth import lookup
+from executions.auth.principal import Permission
 from executions.engine import retry
-from executions.engine.errors import Invalid
 from executions.engine.retry_plan import Plan
-from executions.queries import records, values
+from executions.errors import Invalid
+from executions.formats import values
+from executions.presenters import records
+from executions.services import actions
 
 router = Router(tags=["Control"])
 _OPERATION = "An operation's id or, if no other has it, its name."
@@ -88,17 +90,17 @@ def _act(path: str, auth: base.Token = base.OPERATE) -> Any:
 
 @_act("stop")
 def stop_execution(request: base.Request, id: str, body: Stop = base.optional(Stop)) -> Any:
-    return _shown(request, acts.stop(request.auth, id, body.why, kill=body.kill, children=body.children))
+    return _shown(request, actions.stop(request.auth, id, body.why, kill=body.kill, children=body.children))
 
 
 @_act("pause")
 def pause_execution(request: base.Request, id: str, body: Pause = base.optional(Pause)) -> Any:
-    return _shown(request, acts.pause(request.auth, id, body.why, pause_deadline=body.pause_deadline))
+    return _shown(request, actions.pause(request.auth, id, body.why, pause_deadline=body.pause_deadline))
 
 
 @_act("resume")
 def resume_execution(request: base.Request, id: str, body: base.Reasoned = base.NO_REASON) -> Any:
-    return _shown(request, acts.resume(request.auth, id, body.why))
+    return _shown(request, actions.resume(request.auth, id, body.why))
 
 
 @router.post("/executions/{id}/retry", auth=base.OPERATE, response=schemas.Execution | RetryPlan)
@@ -114,8 +116,8 @@ def retry_execution(request: base.Request, id: str, body: Retry = base.optional(
         revision=body.revision,
     )
     if body.dry_run:
-        return _plan(acts.preview_retry(who, id, asked))
-    return _shown(request, acts.retry(who, id, body.why, asked))
+        return _plan(actions.preview_retry(who, id, asked))
+    return _shown(request, actions.retry(who, id, body.why, asked))
 
 
 @_act("wake")
@@ -123,26 +125,26 @@ def wake_execution(request: base.Request, id: str, body: Wake = base.optional(Wa
     """End a wait or a backoff early."""
     who = request.auth
     one = None if body.operation is None else _operation_id(lookup.execution(who, id), body.operation)
-    return _shown(request, acts.wake(who, id, body.why, operation_id=one, only_retries=body.only_retries))
+    return _shown(request, actions.wake(who, id, body.why, operation_id=one, only_retries=body.only_retries))
 
 
 @_act("extend")
 def extend_deadline(request: base.Request, id: str, body: Extend) -> Any:
-    return _shown(request, acts.extend_deadline(request.auth, id, body.seconds, body.why))
+    return _shown(request, actions.extend_deadline(request.auth, id, body.seconds, body.why))
 
 
 @_act("mark-handled")
 def mark_handled(request: base.Request, id: str, body: base.Reasoned = base.NO_REASON) -> Any:
     """Take a failure off the overview."""
-    return _shown(request, acts.mark_handled(request.auth, id, body.why))
+    return _shown(request, actions.mark_handled(request.auth, id, body.why))
 
 
 @_act("hold", base.ADMINISTER)
 def hold_execution(request: base.Request, id: str, body: base.Reasoned = base.NO_REASON) -> Any:
     """Keep it, and its children, past retention."""
-    return _shown(request, acts.set_hold(request.auth, id, True, body.why))
+    return _shown(request, actions.set_hold(request.auth, id, True, body.why))
 
 
 @_act("release-hold", base.ADMINISTER)
 def release_hold(request: base.Request, id: str, body: base.Reasoned = base.NO_REASON) -> Any:
-    return _shown(request, acts.set_hold(request.auth, id, False, body.why))
+    return _shown(request, actions.set_hold(request.auth, id, False, body.why))

@@ -4,11 +4,12 @@ from typing import Any
 
 from ninja import Field, Query, Router, Schema, Status
 
-from executions.access import acts, lookup
 from executions.api import base, schemas
+from executions.auth import lookup
 from executions.engine import waiting
-from executions.queries import records
-from executions.queries.exact_json import Json
+from executions.formats.exact_json import Json
+from executions.presenters import records
+from executions.services import actions
 
 router = Router(tags=["Executions"])
 LONGEST_WAIT = 300
@@ -33,7 +34,7 @@ def start_execution(request: base.Request, name: str, poll: Query[LongPoll], bod
     A duplicate, by name and input or by idempotency key, gets 200 and the first execution.
     """
     who, text = request.auth, body.input.text if body.input else None
-    started = acts.start(who, name, text, reason=body.why, name=body.name, tenant_id=body.tenant_id)
+    started = actions.start(who, name, text, reason=body.why, name=body.name, tenant_id=body.tenant_id)
     execution = started.execution
     if poll.wait and not execution.ended and not started.gone:
         execution = waiting.until_ended(execution.id, poll.wait)
@@ -58,4 +59,4 @@ def get_execution(request: base.Request, id: str, poll: Query[LongPoll]) -> Any:
 @router.delete("/executions/{id}", auth=base.ADMINISTER, response={204: None})
 def delete_execution(request: base.Request, id: str, reason: str = "") -> None:
     """409 unless it has ended."""
-    acts.delete(request.auth, id, reason)
+    actions.delete(request.auth, id, reason)

@@ -6,13 +6,13 @@ from typing import Any
 from ninja import Field, Query, Router, Schema
 
 from executions import conf, limits
-from executions.access import acts, bulk
-from executions.access.principal import Principal
 from executions.api import base, jobs
-from executions.engine.errors import Invalid, NotFound
+from executions.auth.principal import Principal
+from executions.errors import Invalid, NotFound
+from executions.formats.exact_json import Json
 from executions.models import Function as FunctionRow
 from executions.queries import functions, paging, statistics
-from executions.queries.exact_json import Json
+from executions.services import actions, bulk
 
 router = Router(tags=["Functions"])
 
@@ -102,7 +102,7 @@ def configure_function(request: base.Request, name: str, body: Overrides) -> Any
     """Override the code's configuration, for new executions of every version."""
     if not (overrides := body.model_dump(exclude={"reason"}, exclude_unset=True)):
         raise Invalid(f"Give at least one of {', '.join(limits.CONFIGURATION)}.")
-    acts.configure_function(request.auth, name, overrides, body.why)
+    actions.configure_function(request.auth, name, overrides, body.why)
     return _one(request.auth, name)
 
 

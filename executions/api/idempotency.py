@@ -6,9 +6,9 @@ from uuid import UUID
 
 from ninja import Field, Query, Router, Schema, Status
 
-from executions.access import idempotency
 from executions.api import base
-from executions.queries.keys import Filters
+from executions.queries.idempotency_keys import Filters
+from executions.services import idempotency_keys
 
 router = Router(tags=["Idempotency keys"])
 
@@ -41,23 +41,23 @@ class IdempotencyKey(Schema):
 @router.get("/idempotency-keys", auth=base.VIEW, response=base.Page[IdempotencyKey])
 def list_idempotency_keys(request: base.Request, filters: Query[KeyFilters], paging: Query[base.Paging]) -> Any:
     """Keys that have not expired, newest first."""
-    return idempotency.search(request.auth, Filters(**filters.dict()), paging.cursor, paging.limit)
+    return idempotency_keys.search(request.auth, Filters(**filters.dict()), paging.cursor, paging.limit)
 
 
 @router.get("/idempotency-keys/{key_id}", auth=base.VIEW, response=IdempotencyKey)
 def get_idempotency_key(request: base.Request, key_id: str) -> Any:
     """One key."""
-    return idempotency.get(request.auth, key_id)
+    return idempotency_keys.get(request.auth, key_id)
 
 
 @router.post("/idempotency-keys/{key_id}/release", auth=base.ADMINISTER, response={204: None})
 def release_idempotency_key(request: base.Request, key_id: str, body: base.Reasoned = base.NO_REASON) -> Any:
     """Forget the key, so that the next event with it does the work again."""
-    idempotency.release(request.auth, key_id, body.why)
+    idempotency_keys.release(request.auth, key_id, body.why)
     return Status(204, None)
 
 
 @router.post("/idempotency-keys/{key_id}/erase", auth=base.ADMINISTER, response=IdempotencyKey)
 def erase_idempotency_key(request: base.Request, key_id: str, body: base.Reasoned = base.NO_REASON) -> Any:
     """Delete the key's text and stored result. Its hash stays, and still ends duplicates."""
-    return idempotency.erase_result(request.auth, key_id, body.why)
+    return idempotency_keys.erase_result(request.auth, key_id, body.why)

@@ -7,10 +7,11 @@ from uuid import UUID
 from ninja import Field, Query, Router, Schema, Status
 from pydantic import ConfigDict, field_validator
 
-from executions.access import bulk, lookup
 from executions.api import base, schemas
-from executions.engine.errors import Invalid
+from executions.auth import lookup
+from executions.errors import Invalid
 from executions.models.job import JobStatus, Outcome
+from executions.services import bulk
 
 router = Router(tags=["Bulk jobs"])
 MOST_IDS = 10_000

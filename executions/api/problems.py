@@ -6,13 +6,13 @@ from typing import Any
 
 from django.conf import settings
 from django.core.exceptions import RequestDataTooBig, SuspiciousOperation
-from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, UnreadablePostError
 from ninja import Field, Schema
 from ninja.errors import HttpError, ValidationError
 
 from executions.api import wire
-from executions.engine.errors import Refused
+from executions.engine.outages import OUTAGE
+from executions.errors import Refused
 
 logger = logging.getLogger(__name__)
 MEDIA_TYPE = "application/problem+json"
@@ -55,7 +55,7 @@ def respond(request: HttpRequest, error: Any) -> HttpResponse:
             return problem(413, "TooLarge", f"The body is larger than the limit of {limit:,} bytes.")
         case HttpError() | SuspiciousOperation() | UnreadablePostError():
             return problem(getattr(error, "status_code", 400), "Invalid", str(error))
-        case OperationalError() | InterfaceError():
+        case _ if isinstance(error, OUTAGE):
             logger.warning("Could not answer %s %s: %s", request.method, request.path, error)
             return problem(503, "Unavailable", "The database is not answering. Try again shortly.")
     logger.error("Could not answer %s %s", request.method, request.path, exc_info=error)

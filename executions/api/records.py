@@ -7,12 +7,13 @@ from uuid import UUID
 from ninja import Field, Query, Router, Schema
 
 from executions import models
-from executions.access import lookup, trail
-from executions.access.principal import Principal
 from executions.api import base, schemas
-from executions.engine.errors import NotFound
-from executions.queries import attempts, records
-from executions.queries.exact_json import Json
+from executions.auth import audit_trail, lookup
+from executions.auth.principal import Principal
+from executions.errors import NotFound
+from executions.formats.exact_json import Json
+from executions.presenters import records
+from executions.queries import attempts
 
 router = Router(tags=["Records"])
 
@@ -62,10 +63,6 @@ class AuditEntry(Schema):
     details: Json
 
 
-def _size(payload: str | None, error: object) -> int:
-    return len(payload or "") + len(str(error))
-
-
 @router.get("/executions/{id}/operations", auth=base.VIEW, response=base.Page[schemas.Operation])
 def list_operations(
     request: base.Request,
@@ -81,7 +78,7 @@ def list_operations(
         rows,
         ("sequence", "id"),
         lambda row: records.operation(row, request.auth.sees_data),
-        lambda row: _size(row.result, row.error),
+        large=("result", "error"),
     )
 
 
@@ -102,7 +99,7 @@ def list_history(request: base.Request, id: str, paging: Query[base.Paging], new
         lookup.execution(request.auth, id).events.all(),
         "-number" if newest_first else "number",
         lambda row: records.event(row, request.auth.sees_data),
-        lambda row: _size(row.payload, row.error),
+        large=("payload", "error"),
     )
 
 
@@ -115,7 +112,7 @@ def list_logs(request: base.Request, id: str, paging: Query[base.Paging], operat
         rows.filter(operation_id=operation) if operation else rows,
         "id",
         lambda row: vars(row) | {"operation": row.operation_id or None},
-        lambda row: len(row.message),
+        large=("message",),
     )
 
 
@@ -123,7 +120,7 @@ def _entry(who: Principal, row: models.AuditEntry) -> records.Record:
     return vars(row) | {
         "function": row.function or None,
         "execution": row.execution_id,
-        "reason": trail.reason(who, row) or None,
+        "reason": audit_trail.reason(who, row) or None,
         "details": Json.of(row.details or {}),
     }
 
@@ -131,7 +128,9 @@ def _entry(who: Principal, row: models.AuditEntry) -> records.Record:
 @router.get("/executions/{id}/audit", auth=base.VIEW, response=base.Page[AuditEntry])
 def list_execution_audit(request: base.Request, id: str, paging: Query[base.Paging]) -> Any:
     who = request.auth
-    return paging.of(trail.entries(who, execution_id=lookup.execution(who, id).id), "-id", lambda row: _entry(who, row))
+    return paging.of(
+        audit_trail.entries(who, execution_id=lookup.execution(who, id).id), "-id", lambda row: _entry(who, row)
+    )
 
 
 @router.get("/audit", auth=base.ADMINISTER, response=base.Page[AuditEntry])
@@ -144,5 +143,5 @@ def list_audit(
     execution: UUID | None = None,
 ) -> Any:
     """Newest first. Entries outlive their executions."""
-    rows = trail.entries(request.auth, function=function, actor=actor, action=action, execution_id=execution)
+    rows = audit_trail.entries(request.auth, function=function, actor=actor, action=action, execution_id=execution)
     return paging.of(rows, "-id", lambda row: _entry(request.auth, row))

@@ -9,10 +9,10 @@ from django.utils.http import content_disposition_header
 from ninja import Field, Router, Schema
 from pydantic import StrictBool, StrictInt
 
-from executions.access import retention
 from executions.api import base
-from executions.engine import erase
 from executions.queries.retention import ChangePreview, Expired, PurgeProgress, Stored
+from executions.retention import erase
+from executions.services import retention
 
 router = Router(tags=["Retention"])
 _PURGE_SECONDS = 10

@@ -6,12 +6,12 @@ from uuid import UUID
 
 from ninja import Field, Schema
 
-from executions.access import lookup
-from executions.access.principal import Principal
+from executions.auth import lookup
+from executions.auth.principal import Principal
+from executions.formats.exact_json import Json
 from executions.models import OperationStatus, OperationType, Status, WaitingFor
 from executions.models.execution import ExecutionQuerySet
 from executions.queries import search
-from executions.queries.exact_json import Json
 
 
 class Error(Schema):

@@ -5,8 +5,8 @@ from typing import Any
 
 from ninja import Field, Router, Schema
 
-from executions.access import lookup
 from executions.api import base
+from executions.auth import lookup
 from executions.models import Execution
 from executions.queries import health, overview, statistics
 

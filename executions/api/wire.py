@@ -10,9 +10,9 @@ from ninja.parser import Parser
 from ninja.renderers import BaseRenderer
 
 from executions import limits
-from executions.engine import payloads
-from executions.engine.errors import InvalidPayload
-from executions.queries.exact_json import Json, encode
+from executions.errors import InvalidPayload
+from executions.formats import payloads
+from executions.formats.exact_json import Json, encode
 
 _PAYLOAD_MEMBERS = ("input", "result")  # these reach a view as Json
 _MOST_MEMBERS = 100

@@ -1,1 +1,1 @@
-"""Every state change, one module per verb. docs/architecture.md states the rules."""
+"""Every change to an execution. docs/architecture.md states the rules."""

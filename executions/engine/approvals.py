@@ -4,8 +4,8 @@ import json
 from datetime import datetime
 from typing import Any
 
-from executions.engine import payloads
-from executions.engine.errors import Invalid
+from executions.errors import Invalid
+from executions.formats import payloads
 
 
 class InvalidAnswer(Invalid):

@@ -1,4 +1,4 @@
-"""Answering a callback. Every door comes through here, so an approval's group, schema and stamp cannot be skipped."""
+"""Answering a callback. Every interface comes here, so none can skip an approval's group, schema or stamp."""
 
 import json
 import re
@@ -6,9 +6,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from executions import limits
-from executions.engine import approvals, payloads, sql, store, timers
-from executions.engine.errors import CallbackClosed, ErrorObject, Forbidden, NotFound
+from executions.engine import approvals, sql, store, timers
 from executions.engine.state import Change
+from executions.errors import CallbackClosed, ErrorObject, Forbidden, NotFound
+from executions.formats import payloads
 from executions.models import AuditEntry, Callback, Operation
 
 _ID = re.compile(r"[a-zA-Z0-9]{1,64}")

@@ -4,10 +4,11 @@ import secrets
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 
-from executions.engine import ending, history, paths, payloads, timers
-from executions.engine.errors import Invalid
+from executions.engine import ending, history, paths, timers
 from executions.engine.state import Change, build
 from executions.engine.updates import Update
+from executions.errors import Invalid
+from executions.formats import payloads
 from executions.models import Operation, Status
 
 StartChild = Callable[[Change, Operation, Update], None]
@@ -16,7 +17,8 @@ StartChild = Callable[[Change, Operation, Update], None]
 def apply(change: Change, updates: Sequence[Update], start_child: StartChild) -> None:
     execution = change.execution
     execution.checkpoints += 1
-    timers.fire_if_due(change)
+    if execution.is_due(change.now) and not execution.ended:
+        ending.apply_due(change)
     for update in updates:
         if not _wanted(change, update):
             continue
@@ -35,7 +37,7 @@ def apply(change: Change, updates: Sequence[Update], start_child: StartChild) ->
 def _wanted(change: Change, update: Update) -> bool:
     """While pausing or after the end, nothing new begins, but work that has begun is still heard."""
     execution = change.execution
-    if update.awaits_reply and (execution.outlived or execution.status != Status.RUNNING):
+    if update.awaits_reply and execution.must_suspend:
         return False
     return not execution.outlived or update.type == "STEP" or (update.type, update.action) == ("CONTEXT", "START")
 
@@ -43,9 +45,9 @@ def _wanted(change: Change, update: Update) -> bool:
 def _end_execution(change: Change, update: Update, *, is_last: bool) -> None:
     if not is_last:
         raise Invalid("An EXECUTION update must be the last of its checkpoint.")
-    ending.close_invocation(change)
+    ending.release_claim(change)
     status = Status.SUCCEEDED if update.action == "SUCCEED" else Status.FAILED
-    ending.end(change, status, result=update.payload, error=update.error)
+    ending.end_execution(change, status, result=update.payload, error=update.error)
 
 
 def _operation(change: Change, update: Update) -> Operation:
@@ -153,6 +155,6 @@ def note_awaited(change: Change, awaited: dict[str, int]) -> None:
         if operation and operation.option("awaited_after") is None:
             noted = change.edit(operation)
             noted.set_options(awaited_after=position)
-            # To the handler nothing has changed, so this must not look like news.
+            # To the handler nothing has changed, so this must not look like an update.
             if noted.status == change.state.operations.get(operation_id, noted).status:
                 noted.revision = operation.revision

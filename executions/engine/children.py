@@ -4,9 +4,9 @@ from contextlib import suppress
 from datetime import timedelta
 
 from executions.engine import history, sql, start, store, timers
-from executions.engine.errors import ErrorObject, NotFound, Refused, error_object
 from executions.engine.state import Change
 from executions.engine.updates import Update
+from executions.errors import ErrorObject, NotFound, Refused, error_object
 from executions.models import Execution, Operation
 
 # Lambda's history shows the caller's invocation ending before the outcome arrives, which a fast child could reverse.

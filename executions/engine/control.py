@@ -6,9 +6,9 @@ from typing import Any
 from uuid import UUID
 
 from executions import limits
-from executions.engine import aftermath, clock, ending, expiry, sql, store, timers
-from executions.engine.errors import Conflict, ErrorObject, Invalid, NotFound, error_object
+from executions.engine import after_end, clock, ending, expiry, pausing, sql, store, timers
 from executions.engine.state import Change
+from executions.errors import Conflict, ErrorObject, Invalid, NotFound, error_object
 from executions.models import ENDED, Execution, Status
 
 
@@ -27,11 +27,11 @@ def stop(
             execution = change.execution
             if not (kill and execution.ended and execution.token):
                 _require_live(change, "stop")
-                ending.end(change, Status.STOPPED, error=error)
+                ending.end_execution(change, Status.STOPPED, error=error)
             execution.kill = kill and execution.token is not None
         if children:
             _stop_descendants(execution, error, kill)
-    aftermath.after_change(execution)
+    after_end.on_commit(execution)
     return execution
 
 
@@ -54,7 +54,7 @@ def pause(execution_id: UUID, reason: str = "", *, pause_deadline: bool = False)
         execution.paused_at, execution.pause_reason, execution.deadline_paused = change.now, reason, pause_deadline
         execution.status = Status.PAUSING if execution.token else Status.PAUSED
         if not execution.token:
-            ending.record_paused(change)
+            pausing.record_paused(change)
         timers.reschedule(change)
     return execution
 
@@ -68,7 +68,7 @@ def resume(execution_id: UUID, reason: str = "") -> Execution:
             record_resumed(change, reason)
         paused_for = change.now - execution.paused_at if execution.deadline_paused else timedelta()
         execution.status = Status.RUNNING
-        ending.clear_pause(execution)
+        pausing.clear_pause(execution)
         timers.move_deadline(change, execution.deadline + paused_for)
     return execution
 
@@ -128,7 +128,7 @@ def set_hold(execution_id: UUID, held: bool) -> Execution:
 
 def delete(execution_id: UUID) -> Execution:
     # A caller that still waits for this outcome gets it first.
-    aftermath.run(store.execution(execution_id))
+    after_end.run(store.execution(execution_id))
     with sql.atomic():
         execution = store.execution(execution_id, lock=True)
         if not execution.ended:

@@ -5,10 +5,10 @@ import time
 from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
-from django.db import InterfaceError, OperationalError
 from django.db.models import F
 
-from executions.engine import aftermath, clock, ending, leases, sql, store, timers
+from executions.engine import after_end, clock, ending, leases, sql, store
+from executions.engine.outages import OUTAGE
 from executions.engine.state import Change, State
 from executions.models import Execution
 
@@ -31,7 +31,7 @@ def run_due() -> int:
         try:
             handled += _advance(execution_id)
         except Exception as error:
-            if isinstance(error, OperationalError | InterfaceError):
+            if isinstance(error, OUTAGE):
                 sql.run("SELECT 1")  # raises if the fault is the database's and not this row's
             logger.exception("Could not advance execution %s", execution_id, extra={"execution_id": str(execution_id)})
             _postpone(execution_id, error)
@@ -52,10 +52,10 @@ def _advance(execution_id: UUID) -> bool:
         if execution.ended:
             ending.schedule_ended(change)
         else:
-            timers.fire_due(change)
+            ending.apply_due(change)
         execution.scheduler_failures, execution.scheduler_error = 0, ""
         store.write_locked(change)
-    aftermath.run(execution)
+    after_end.run(execution)
     return True
 
 

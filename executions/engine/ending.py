@@ -1,20 +1,66 @@
-"""Ending an invocation or an execution. Pure transitions."""
+"""How an invocation ends, and how an execution ends. Pure transitions, in the order in which they happen.
 
+The caller writes the change, and then calls `after_end.on_commit` to tell the execution's callers.
+"""
+
+from dataclasses import dataclass
 from datetime import timedelta
-from uuid import UUID
 
-from executions.engine import history, payloads, whereabouts
-from executions.engine.errors import ErrorObject
+from executions import limits
+from executions.engine import current_operation, history, pausing, suspension, timers
 from executions.engine.state import Change
-from executions.models import Execution, Status
+from executions.errors import MISMATCH, ErrorObject, TooLarge, error_object
+from executions.formats import payloads
+from executions.models import Status
 
 
-def request_id(execution: Execution) -> str:
-    """Names the invocation in progress, without giving away its token."""
-    return str(UUID(int=execution.id.int ^ execution.invocations << 32))
+@dataclass(frozen=True)
+class Outcome:
+    """How an invocation ended. `status` is Lambda's SUCCEEDED, FAILED or PENDING, or one of:
+
+    CRASHED: it raised, exited or timed out, which counts against the execution.
+    INTERRUPTED: we cut it short (a pause, a deploy, an outage), which does not. It runs again after `delay` seconds.
+    """
+
+    status: str
+    result: str | None = None
+    error: ErrorObject | None = None
+    delay: float = 0
+
+    @property
+    def is_mismatch(self) -> bool:
+        return (self.error or {}).get("ErrorType") == MISMATCH
 
 
-def close_invocation(change: Change, error: ErrorObject | None = None) -> None:
+def end_invocation(change: Change, outcome: Outcome) -> None:
+    """Needs every open operation in the state and, for PENDING, every one written since the claim."""
+    execution = change.execution
+    outlived = execution.outlived
+    cut_short = outcome.status in ("CRASHED", "INTERRUPTED")
+    release_claim(change, outcome.error if cut_short else None)
+    if execution.ended:
+        schedule_ended(change)
+        return
+    if outlived:
+        _hand_over_to_retry(change)
+    elif outcome.status == "PENDING":
+        if not suspension.suspend(change):
+            message = "The handler suspended with no wait, retry, callback or invoke to wait for."
+            _count_crash(change, error_object("Execution.NothingToWaitFor", message))
+    elif outcome.status == "INTERRUPTED":
+        execution.ready_at = change.now + timedelta(seconds=outcome.delay)
+    elif outcome.status == "CRASHED":
+        _count_crash(change, outcome.error or {})
+    else:
+        _end_as_the_handler_did(change, outcome)
+    if execution.status == Status.PAUSING:
+        execution.status = Status.PAUSED
+        pausing.record_paused(change)
+    if not execution.ended:
+        apply_due(change)
+
+
+def release_claim(change: Change, error: ErrorObject | None = None) -> None:
     execution = change.execution
     if not execution.ended and execution.invoked_at:
         change.record(
@@ -22,28 +68,62 @@ def close_invocation(change: Change, error: ErrorObject | None = None) -> None:
             error=payloads.bounded_error(error),
             StartTimestamp=execution.invoked_at.timestamp(),
             EndTimestamp=change.now.timestamp(),
-            RequestId=request_id(execution),
+            RequestId=execution.request_id,
         )
     execution.token = execution.lease_until = None
     execution.outlived = execution.kill = execution.lease_lapsed = False
 
 
-def record_paused(change: Change) -> None:
+def _hand_over_to_retry(change: Change) -> None:
+    """The execution was retried while this invocation still ran a step, on the promise that it would report."""
+    for operation in change.open():
+        if operation.at_most_once and operation.status == "STARTED":
+            message = f"Step {operation.label!r} was interrupted and may have had its effect. Retry to decide."
+            end_execution(change, Status.FAILED, error=error_object("Execution.NeedsDecision", message))
+            return
+    change.wake()
+
+
+def _count_crash(change: Change, error: ErrorObject) -> None:
     execution = change.execution
-    change.record(
-        "ExecutionPaused",
-        PauseRequestTimestamp=(execution.paused_at or change.now).timestamp(),
-        Reason={"Payload": execution.pause_reason} if execution.pause_reason else None,
-        ExecutionTimeoutPaused=execution.deadline_paused,
-    )
+    execution.crashes += 1
+    if not execution.durable:
+        end_execution(change, Status.FAILED, error=error)
+    elif execution.crashes >= limits.CRASHES_WITHOUT_PROGRESS:
+        message = f"{execution.crashes} invocations in a row made no progress. The last: {error.get('ErrorMessage')}"
+        end_execution(change, Status.FAILED, error=error | {"ErrorMessage": message})
+    else:
+        backoff = 0 if execution.crashes == 1 else 2 ** (execution.crashes - 2)
+        execution.ready_at = change.now + timedelta(seconds=backoff)
+        current_operation.note(change, None, error)
 
 
-def clear_pause(execution: Execution) -> None:
-    execution.paused_at, execution.pause_reason = None, ""
-    execution.deadline_paused = execution.paused_by_function = False
+def _end_as_the_handler_did(change: Change, outcome: Outcome) -> None:
+    execution = change.execution
+    if execution.moved_from and outcome.is_mismatch:
+        execution.version = execution.moved_from
+    execution.moved_from = ""
+    try:
+        payloads.check_size(outcome.result, limits.RESULT_BYTES, "The execution's result")
+    except TooLarge as refusal:
+        end_execution(change, Status.FAILED, error=refusal.as_error())
+    else:
+        end_execution(change, outcome.status, result=outcome.result, error=outcome.error)
 
 
-def end(change: Change, status: str, *, result: str | None = None, error: ErrorObject | None = None) -> None:
+def apply_due(change: Change) -> None:
+    """Fire the timers that are due, and end the execution if its deadline has passed. Needs every open operation."""
+    execution = change.execution
+    overdue = not execution.deadline_paused and execution.deadline <= change.now
+    timers.fire_until(change, execution.deadline if overdue else change.now)
+    if overdue:
+        message = f"The execution passed its deadline (execution_timeout is {execution.execution_timeout:,} s)."
+        end_execution(change, Status.TIMED_OUT, error=error_object("Execution.Timeout", message))
+    else:
+        timers.reschedule(change)
+
+
+def end_execution(change: Change, status: str, *, result: str | None = None, error: ErrorObject | None = None) -> None:
     """Needs every open operation in the state. They stay as they are, for a retry to carry on from."""
     execution = change.execution
     error = None if status == Status.SUCCEEDED else payloads.bounded_error(error) or {}
@@ -51,30 +131,36 @@ def end(change: Change, status: str, *, result: str | None = None, error: ErrorO
     execution.status, execution.ended_at, execution.ready_at = status, change.now, None
     execution.outlived, execution.handled_at = execution.token is not None, None
     execution.tallied, execution.announced = False, status not in (Status.FAILED, Status.TIMED_OUT)
-    clear_pause(execution)
-    whereabouts.note_end(change, error)
-    touch_callbacks(change)
+    pausing.clear_pause(execution)
+    _note_where_it_ended(change, error)
+    change.touch_callbacks()
     execution.expires_at = change.now + timedelta(days=execution.retention_days)
     if not execution.on_hold and execution.parent_id is None:
         execution.purge_at = execution.expires_at
     schedule_ended(change)
 
 
+def _note_where_it_ended(change: Change, error: ErrorObject | None) -> None:
+    """A failure goes by the innermost operation that raised it: CardDeclined, not the SDK's StepError around it."""
+    execution = change.execution
+    execution.waiting_for, execution.waiting_since = "", None
+    if error is None:
+        current_operation.note(change, None, None)
+        return
+    message = error.get("ErrorMessage")
+    raised = [row for row in change.all() if row.finished and row.error and row.error.get("ErrorMessage") == message]
+    if raised:
+        origin = max(raised, key=lambda row: (row.type != "CONTEXT", row.revision, row.sequence))
+        current_operation.note(change, origin, origin.error)
+    else:
+        unfinished = [operation for operation in change.open() if operation.type != "CONTEXT"]
+        current_operation.note(change, max(unfinished, key=lambda operation: operation.sequence, default=None), error)
+
+
 def schedule_ended(change: Change) -> None:
-    """An ended execution stays due until its aftermath is done and its last invocation is over."""
+    """An ended execution stays due until `after_end` has run and its last invocation is over."""
     execution = change.execution
     execution.due_at = execution.lease_until
-    if has_aftermath(execution):
-        # Whoever ended it does the aftermath at once; the scheduler only covers for a crash.
+    if execution.has_dependents:
+        # Whoever ended it runs `after_end` at once; the scheduler only covers for a crash.
         change.look_by(change.now + timedelta(seconds=1))
-
-
-def has_aftermath(execution: Execution) -> bool:
-    return execution.awaited or execution.has_children or execution.keyed
-
-
-def touch_callbacks(change: Change) -> None:
-    """Rewrites the open callbacks, whose rows depend on the execution's status and deadline."""
-    for operation in change.open():
-        if operation.callback_id:
-            change.edit(operation)

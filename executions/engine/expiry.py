@@ -7,7 +7,7 @@ from uuid import UUID
 from django.db.models import CASCADE, Case, DateTimeField, Model, Value, When
 from django.db.models.functions import Greatest
 
-from executions.engine import keys, sql
+from executions.engine import idempotency_keys, sql
 from executions.models import Execution, IdempotencyKey
 
 
@@ -25,7 +25,7 @@ def refresh(execution_id: UUID) -> None:
                 purge_at = max(purge_at, parents) if purge_at and parents else None
             Execution.objects.filter(id=execution.id).update(purge_at=purge_at)
             if execution.keyed:
-                keys.follow_locked([execution.id])
+                idempotency_keys.follow_locked([execution.id])
             if execution.has_children:
                 _pass_down(execution.id, purge_at)
 
@@ -72,11 +72,11 @@ def remove(execution_ids: Collection[UUID]) -> None:
         return
     marks, table = ", ".join(["%s"] * len(ids)), Execution._meta.db_table
     flags = sql.run(f"SELECT DISTINCT keyed, has_children FROM {table} WHERE id IN ({marks})", ids)
-    # Their aftermath may not have run, and afterwards nothing would start their keys' and children's expiry.
+    # `after_end` may not have run for them, and afterwards nothing would start their keys' and children's expiry.
     if any(keyed for keyed, _ in flags):
-        keys.follow_locked(ids, only_unfinished=True)
+        idempotency_keys.follow_locked(ids, only_unfinished=True)
         # A key that outlives its execution needs only its digest; the readable form came from the input.
-        IdempotencyKey.objects.filter(kind=keys.FUNCTION, execution_id__in=ids).update(key="")
+        IdempotencyKey.objects.filter(kind=idempotency_keys.FUNCTION, execution_id__in=ids).update(key="")
     for model in parts().values():
         sql.run(f"DELETE FROM {model._meta.db_table} WHERE execution_id IN ({marks})", ids)
     sql.run(f"DELETE FROM {table} WHERE id IN ({marks})", ids)

@@ -1,11 +1,11 @@
-"""The stored catalogue of functions: finding one by reference, and what operators set on it."""
+"""The stored catalog of functions: finding one by reference, and what operators set on it."""
 
 import re
 from collections.abc import Mapping
 
 from executions import limits
 from executions.engine import clock, sql
-from executions.engine.errors import Invalid, NotFound
+from executions.errors import Invalid, NotFound
 from executions.models import LATEST, Function, FunctionVersion
 
 _REFERENCE = re.compile(

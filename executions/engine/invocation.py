@@ -3,12 +3,12 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from executions.engine import aftermath, checkpoint, children, clock, finish, sql, store, writer
-from executions.engine.errors import NotFound, StaleToken
-from executions.engine.finish import Outcome
+from executions.engine import after_end, checkpoint, children, clock, ending, sql, store, writer
+from executions.engine.ending import Outcome
 from executions.engine.state import Change, State, clone
 from executions.engine.updates import Update
-from executions.models import Execution, LogLine, Operation, Status
+from executions.errors import NotFound, StaleToken
+from executions.models import Execution, LogLine, Operation
 
 
 @dataclass
@@ -35,25 +35,21 @@ class Invocation:
         self.state.quiet_since = claimed.invoked_at
         self._checkpoints = claimed.checkpoints
         self._in_doubt = False
-        self._news: dict[str, Operation] = {}
+        self._changed: dict[str, Operation] = {}
 
     @property
     def execution(self) -> Execution:
         return self.state.execution
 
-    @property
-    def must_suspend(self) -> bool:
-        return self.execution.outlived or self.execution.status != Status.RUNNING
-
     def checkpoint(self, report: Report) -> list[Operation]:
         """Returns the operations that have changed since the last call."""
         self._write(report, lambda change: None)
-        news, self._news = self._news, {}
-        return list(news.values())
+        changed, self._changed = self._changed, {}
+        return list(changed.values())
 
     def finish(self, outcome: Outcome, report: Report) -> None:
-        self._write(report, lambda change: finish.apply(change, outcome))
-        aftermath.after_change(self.execution)
+        self._write(report, lambda change: ending.end_invocation(change, outcome))
+        after_end.on_commit(self.execution)
 
     def _write(self, report: Report, then: Callable[[Change], None]) -> None:
         def decide() -> Change:
@@ -93,7 +89,7 @@ class Invocation:
     def _absorb(self, execution: Execution, operations: Collection[Operation]) -> None:
         self.state.absorb(execution, operations)
         self.state.quiet_since = clock.estimate()
-        self._news |= {operation.id: operation for operation in operations}
+        self._changed |= {operation.id: operation for operation in operations}
 
 
 class DryInvocation(Invocation):
@@ -106,7 +102,7 @@ class DryInvocation(Invocation):
         self.execution.outlived = True
 
     def _write(self, report: Report, then: Callable[[Change], None]) -> None:
-        self._news = {}
+        self._changed = {}
 
 
 def _starts_child(updates: Sequence[Update]) -> bool:
@@ -119,7 +115,7 @@ def close(claimed: Execution, outcome: Outcome) -> None:
         with store.locked(claimed.id, f"{store.OPEN} OR t.revision > %s", claimed.claim_revision) as change:
             if change.execution.token != claimed.token:
                 raise StaleToken
-            finish.apply(change, outcome)
+            ending.end_invocation(change, outcome)
     except (NotFound, StaleToken):
         return
-    aftermath.after_change(change.execution)
+    after_end.on_commit(change.execution)

@@ -13,8 +13,8 @@ from django.db.models import Model
 from jmespath.exceptions import JMESPathError
 from jmespath.functions import Functions, signature
 
-from executions.engine import payloads
-from executions.engine.errors import Invalid
+from executions.errors import Invalid
+from executions.formats import payloads
 
 _READABLE_CHARS = 500
 _UNUSABLE = (JMESPathError, Invalid, TypeError, ValueError, RecursionError)

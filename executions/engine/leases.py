@@ -7,10 +7,10 @@ from datetime import timedelta
 from itertools import groupby
 from typing import NamedTuple
 
-from executions.engine import clock, finish, sql
-from executions.engine.errors import error_object
-from executions.engine.finish import Outcome
+from executions.engine import clock, ending, sql
+from executions.engine.ending import Outcome
 from executions.engine.state import Change
+from executions.errors import error_object
 from executions.models import Execution, Function
 
 LEASE = timedelta(seconds=8)
@@ -98,4 +98,4 @@ def expire(change: Change, *, stalled: bool) -> None:
         execution.lease_until, execution.lease_lapsed = change.now + GRACE, True
     else:
         error = error_object("Runtime.WorkerLost", f"Worker {execution.worker} stopped renewing its lease.")
-        finish.apply(change, Outcome("INTERRUPTED", error=error))
+        ending.end_invocation(change, Outcome("INTERRUPTED", error=error))

@@ -10,19 +10,20 @@ from executions import limits
 from executions.engine import (
     children,
     control,
+    ending,
     expiry,
     functions,
     history,
-    keys,
-    payloads,
+    idempotency_keys,
     retry_plan,
     sql,
     store,
     timers,
 )
-from executions.engine.errors import Conflict, Invalid, NeedsDecision, NotFound
 from executions.engine.retry_plan import Plan
 from executions.engine.state import Change
+from executions.errors import Conflict, Invalid, NeedsDecision, NotFound
+from executions.formats import payloads
 from executions.models import RETRYABLE, Execution, Operation, Status
 
 
@@ -100,10 +101,10 @@ def _carry_out(plan: Plan, request: Request, reason: str) -> None:
                 _discard(change.edit(operation))
         for operation in plan.reopened + plan.continued:
             _reopen(change, change.edit(operation))
-        timers.fire_due(change)
+        ending.apply_due(change)
     expiry.refresh(plan.execution.id)
     if plan.execution.keyed:
-        keys.follow(plan.execution.id)
+        idempotency_keys.follow(plan.execution.id)
 
 
 def _revive(change: Change, request: Request, reason: str) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from executions.engine import paths
-from executions.engine.errors import MISMATCH, NotFound
+from executions.errors import MISMATCH, NotFound
 from executions.models import Execution, Operation
 
 # Errors of a step that mean its body may have done its work.

@@ -1,21 +1,20 @@
 """Starting an execution, or finding the one that this name or key already has."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-import jmespath
 from django.db.models import Model
-from jmespath.exceptions import JMESPathError
 
 from executions import limits
-from executions.engine import clock, ending, expiry, functions, keys, payloads, sql, store, writer
-from executions.engine.errors import Invalid, NameTaken, NotFound
+from executions.engine import clock, expiry, functions, idempotency_keys, pausing, search_fields, sql, store, writer
 from executions.engine.state import Change, State, build
-from executions.models import Execution, FunctionVersion, IdempotencyKey, SearchField, Status
+from executions.errors import Invalid, NameTaken, NotFound
+from executions.formats import payloads
+from executions.models import Execution, FunctionVersion, IdempotencyKey, Status
 
 _NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _TENANT = re.compile(r"[a-zA-Z0-9._:/=+\-@ ]{1,256}")
@@ -54,7 +53,7 @@ def start(
     payloads.check_size(input, limits.INPUT_BYTES, "The input")
     input = input.removeprefix("\ufeff") if input and input.strip() else "{}"
     event = payloads.parse(input)
-    key = keys.extract(version.idempotency_key, event) if version.idempotency_key else None
+    key = idempotency_keys.extract(version.idempotency_key, event) if version.idempotency_key else None
 
     now = clock.now()
     change = Change(State(_new(version, name, parent, now)), now)
@@ -70,11 +69,11 @@ def start(
     )
     if version.function.paused_at:
         _hold_for_function(change)
-    change.rows += _search_fields(version, event, execution)
+    change.rows += search_fields.rows_for(version, event, execution)
     change.rows += if_created(execution)
 
     with sql.atomic() if key else nullcontext():
-        if key and (taken := keys.take(version, key, execution, now)):
+        if key and (taken := idempotency_keys.take(version, key, execution, now)):
             return _first_with(taken)
         while not writer.write(change):
             if existing := _named(execution, event):
@@ -109,29 +108,7 @@ def _hold_for_function(change: Change) -> None:
     execution.status, execution.paused_at, execution.due_at = Status.PAUSED, change.now, None
     execution.pause_reason = "Its function is paused."
     execution.deadline_paused = execution.paused_by_function = True
-    ending.record_paused(change)
-
-
-def search_text(value: Any) -> str:
-    """How a search field's value is stored and looked up: 42 and "42" are the same."""
-    text = value.strip() if isinstance(value, str) else payloads.dump(value, canonical=True)
-    return text[: limits.SEARCH_VALUE_CHARS]
-
-
-def _search_fields(version: FunctionVersion, event: Any, execution: Execution) -> list[SearchField]:
-    pairs = {(field, search_text(value)) for field in version.search for value in _values_of(field, event)}
-    if execution.parent_id:
-        pairs.update(SearchField.objects.filter(execution_id=execution.parent_id).values_list("field", "value"))
-    return [
-        build(SearchField, {"execution_id": execution.id, "field": field, "value": value}) for field, value in pairs
-    ]
-
-
-def _values_of(expression: str, event: Any) -> Iterator[Any]:
-    with suppress(JMESPathError, TypeError):
-        found = jmespath.search(expression, event)
-        values = found[: limits.SEARCH_VALUES_PER_FIELD] if isinstance(found, list) else [found]
-        yield from (value for value in values if value is not None and not isinstance(value, dict | list))
+    pausing.record_paused(change)
 
 
 def _named(new: Execution, event: Any) -> Execution | None:

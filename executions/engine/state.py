@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from django.db.models import Model
 from django.db.models.base import ModelState
 
-from executions.engine.errors import ErrorObject
+from executions.errors import ErrorObject
 from executions.models import Event, Execution, Operation
 
 M = TypeVar("M", bound=Model)
@@ -91,6 +91,12 @@ class Change:
         operation.revision = self.execution.revision
         self.operations[operation.id] = operation
         return operation
+
+    def touch_callbacks(self) -> None:
+        """Rewrite the open callbacks, whose rows depend on the execution's status and deadline."""
+        for operation in self.open():
+            if operation.callback_id:
+                self.edit(operation)
 
     def backdated(self, moment: datetime | None) -> datetime:
         """The nearest time to this past one that keeps the history in order."""

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from uuid import UUID
 
 from executions.engine import clock, sql, writer
-from executions.engine.errors import NotFound
 from executions.engine.state import Change, State
+from executions.errors import NotFound
 from executions.models import Event, Execution, Operation
 
 # Which operations to load, as a condition on the operation table `t`.

@@ -2,10 +2,10 @@
 
 from datetime import UTC, datetime, timedelta
 
-from executions.engine import ending, history
-from executions.engine.errors import ErrorObject, error_object
+from executions.engine import history
 from executions.engine.state import Change
-from executions.models import Operation, Status
+from executions.errors import ErrorObject, error_object
+from executions.models import Operation
 
 # Where a callback counts as awaited when its handler cannot say.
 AT_THE_END = 2**31
@@ -61,25 +61,11 @@ def fire(change: Change, operation: Operation) -> None:
         complete(change, operation, "TIMED_OUT", error=error_object("Callback.Heartbeat", message))
 
 
-def fire_if_due(change: Change) -> None:
-    due_at = change.execution.due_at
-    if due_at and due_at <= change.now and not change.execution.ended:
-        fire_due(change)
-
-
-def fire_due(change: Change) -> None:
+def fire_until(change: Change, moment: datetime) -> None:
     """Needs every open operation in the state."""
-    execution = change.execution
-    overdue = not execution.deadline_paused and execution.deadline <= change.now
-    until = execution.deadline if overdue else change.now
-    due = [operation for operation in change.open() if operation.due_at and operation.due_at <= until]
+    due = [operation for operation in change.open() if operation.due_at and operation.due_at <= moment]
     for operation in sorted(due, key=lambda operation: (operation.due_at, operation.sequence)):
         fire(change, operation)
-    if overdue:
-        message = f"The execution passed its deadline (execution_timeout is {execution.execution_timeout:,} s)."
-        ending.end(change, Status.TIMED_OUT, error=error_object("Execution.Timeout", message))
-    else:
-        reschedule(change)
 
 
 def reschedule(change: Change) -> None:
@@ -93,5 +79,5 @@ def reschedule(change: Change) -> None:
 
 def move_deadline(change: Change, deadline: datetime) -> None:
     change.execution.deadline = deadline
-    ending.touch_callbacks(change)
+    change.touch_callbacks()
     reschedule(change)

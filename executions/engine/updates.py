@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import Any
 
 from executions import limits
-from executions.engine import payloads
-from executions.engine.errors import ErrorObject, Invalid
+from executions.errors import ErrorObject, Invalid
+from executions.formats import payloads
 
 _ID = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _SUB_TYPE = re.compile(r"[a-zA-Z0-9_-]{0,32}")

@@ -5,9 +5,10 @@ import time
 from dataclasses import dataclass, field
 from uuid import UUID
 
-from django.db import DatabaseError, InterfaceError, connection
+from django.db import connection
 
 from executions.engine import sql, store
+from executions.engine.outages import OUTAGE, drop_connection
 from executions.models import Execution
 
 _SHORTEST_POLL, _LONGEST_POLL = 0.001, 0.2
@@ -66,8 +67,8 @@ def _poll() -> None:
         try:
             for first in range(0, len(waiters), _CHUNK):
                 _release_ended(waiters[first : first + _CHUNK])
-        except (DatabaseError, InterfaceError):
-            connection.close()
+        except OUTAGE:
+            drop_connection()
             time.sleep(_LONGEST_POLL)
     connection.close()
 

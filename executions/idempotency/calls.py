@@ -12,6 +12,7 @@ from typing import Any
 from django.db import Error, OperationalError, connection, transaction
 
 from executions.engine import sql
+from executions.engine.outages import is_busy
 from executions.idempotency import holders, results, side_connection
 from executions.idempotency.claims import Claim, Stored
 from executions.idempotency.errors import KeyInProgress, ResultNotStored
@@ -103,7 +104,7 @@ class Call:
             try:
                 stored = side_connection.call(lambda: self._claim.attempt(lock=True))
             except OperationalError as error:
-                if not side_connection.is_busy(error):
+                if not is_busy(error):
                     raise
                 stored = None
             if not self._claim.taken:
@@ -121,7 +122,7 @@ class Call:
     def _record(self, value: Any) -> Stored:
         stored = self._written(value)
         # Giving up would let a duplicate do the work again.
-        side_connection.insist(lambda: self._claim.finish(stored), through_outages=True)
+        side_connection.retry_on_outage(lambda: self._claim.finish(stored), through_outages=True)
         holders.unlock(self._claim.holder)
         return stored
 
@@ -163,7 +164,7 @@ def _begin(stack: ExitStack) -> bool:
     try:
         stack.enter_context(transaction.atomic())
     except OperationalError as error:
-        if side_connection.is_busy(error):
+        if is_busy(error):
             return False
         raise
     return True

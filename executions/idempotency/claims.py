@@ -9,9 +9,9 @@ from uuid import UUID
 from django.db import transaction
 from django.db.models import F
 
-from executions.engine import clock, keys
-from executions.engine.errors import NotFound
+from executions.engine import clock, idempotency_keys
 from executions.engine.key_expressions import Key
+from executions.errors import NotFound
 from executions.idempotency import holders, origin
 from executions.idempotency.errors import PayloadMismatch
 from executions.models import Execution, IdempotencyKey
@@ -113,7 +113,7 @@ class Claim:
             unstored=stored.unstored,
         )
         if is_deleted(self._execution_id):  # an erase cannot see a key that is not yet committed
-            keys.erase(self._rows.filter(execution_id__in=[self._execution_id]))
+            idempotency_keys.erase(self._rows.filter(execution_id__in=[self._execution_id]))
         self.taken = False
 
     def free(self) -> None:
@@ -138,7 +138,7 @@ def count_duplicate(row: IdempotencyKey) -> None:
 
 
 def sweep() -> None:
-    """A scheduler duty: delete the keys of dead holders that no duplicate has come to take over."""
+    """A scheduler task: delete the keys of dead holders that no duplicate has come to take over."""
     old = IdempotencyKey.objects.filter(holder__isnull=False, created_at__lt=clock.now() - _ABANDONED_AFTER)
     absent = [holder for holder in old.values_list("holder", flat=True)[:500] if not holders.is_present(holder or 0)]
     if absent:

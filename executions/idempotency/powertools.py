@@ -12,7 +12,7 @@ from aws_lambda_powertools.utilities.idempotency.exceptions import (
 from aws_lambda_powertools.utilities.idempotency.persistence.datarecord import DataRecord
 from django.db import connection
 
-from executions.engine import key_expressions, keys
+from executions.engine import idempotency_keys, key_expressions
 from executions.idempotency import claims, holders, origin, side_connection
 from executions.models import IdempotencyKey
 from executions.models.idempotency_key import IdempotencyKeyQuerySet
@@ -44,7 +44,11 @@ class DurableAdminPersistenceLayer(BasePersistenceLayer):
 
 
 def _run(action: Callable[[], T], *, through_outages: bool = False) -> T:
-    return action() if connection.in_atomic_block else side_connection.insist(action, through_outages=through_outages)
+    return (
+        action()
+        if connection.in_atomic_block
+        else side_connection.retry_on_outage(action, through_outages=through_outages)
+    )
 
 
 def _identity(idempotency_key: str) -> dict[str, str]:
@@ -97,7 +101,7 @@ def _finish(record: DataRecord) -> None:
     if not rows.filter(erased=False).update(**done, held_until=None, expires_at=_moment(record.expiry_timestamp)):
         _insert(record, **done)
     if claims.is_deleted(origin.execution_id):
-        keys.erase(rows)
+        idempotency_keys.erase(rows)
 
 
 def _record(idempotency_key: str, row: IdempotencyKey) -> DataRecord:

@@ -12,9 +12,10 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import psycopg
-from django.db import Error, InterfaceError, OperationalError, connections
+from django.db import Error, connections
 
 from executions.engine import sql
+from executions.engine.outages import OUTAGE, is_busy
 
 T = TypeVar("T")
 _TICK_SECONDS = 1
@@ -26,14 +27,6 @@ def ask_for_keepalives(*, this_transaction_only: bool) -> None:
     if sql.is_postgres():
         settings = (f"set_config('{name}', '{value}', {this_transaction_only})" for name, value in _KEEPALIVE.items())
         sql.run(f"SELECT {', '.join(settings)}")
-
-
-def is_busy(error: Exception) -> bool:
-    """Whether the database only gave up waiting for another transaction."""
-    cause = error.__cause__
-    return isinstance(cause, psycopg.errors.LockNotAvailable) or getattr(cause, "sqlite_errorname", "").startswith(
-        "SQLITE_BUSY"
-    )
 
 
 class _SideConnection:
@@ -50,7 +43,7 @@ class _SideConnection:
             own = connections["default"]
             try:
                 return self._run(action)
-            except (OperationalError, InterfaceError):
+            except OUTAGE:
                 if self._wrapper is None or self._wrapper.is_usable():
                     raise
                 self._close()
@@ -124,12 +117,12 @@ os.register_at_fork(
 )
 
 
-def insist(action: Callable[[], T], *, through_outages: bool) -> T:
+def retry_on_outage(action: Callable[[], T], *, through_outages: bool) -> T:
     """`call`, repeated for as long as the database is busy or, with `through_outages`, away."""
     while True:
         try:
             return call(action)
-        except (OperationalError, InterfaceError) as error:
+        except OUTAGE as error:
             if not (through_outages or is_busy(error)):
                 raise
             time.sleep(0.02 if is_busy(error) else 0.5)

@@ -5,8 +5,8 @@ from typing import Any
 
 from django.db import connection
 
-from executions.access import checkpoints, receipts
-from executions.engine import clock, wire
+from executions.auth.principal import Permission
+from executions.engine import client_tokens, clock, remote_checkpoint, wire
 from executions.engine.updates import Update
 from executions.lambda_api import names, reads
 from executions.lambda_api.members import Call
@@ -18,11 +18,18 @@ _LONGEST_HOLD_SECONDS = 10
 
 def checkpoint(call: Call) -> dict[str, Any]:
     updates = [_update(sent) for sent in call.get("Updates", ())]
-    execution, digest = names.execution(call), receipts.digest(call.members)
-    token, news = checkpoints.checkpoint(call.who, execution, call["CheckpointToken"], updates, digest)
+    execution, digest = _execution(call), client_tokens.digest(call.members)
+    token, changed = remote_checkpoint.apply(execution, call["CheckpointToken"], updates, digest)
     if token and updates:
         _hold_while_pausing(execution)
-    return {"CheckpointToken": token, "NewExecutionState": {"Operations": [wire.operation(row) for row in news]}}
+    return {"CheckpointToken": token, "NewExecutionState": {"Operations": [wire.operation(row) for row in changed]}}
+
+
+def _execution(call: Call) -> Execution:
+    execution = names.execution(call)
+    call.who.require(Permission.OPERATE, execution.function)
+    call.who.require_data()
+    return execution
 
 
 def _hold_while_pausing(execution: Execution) -> None:
@@ -62,7 +69,7 @@ def _update(sent: dict[str, Any]) -> Update:
 
 
 def state(call: Call) -> dict[str, Any]:
-    execution = names.execution(call)
-    checkpoints.require_current(call.who, execution, call["CheckpointToken"])
+    execution = _execution(call)
+    remote_checkpoint.require_current(execution, call["CheckpointToken"])
     operations, marker = replay_state.page(execution, call.get("Marker"), reads.page_size(call))
     return {"Operations": operations, "NextMarker": marker}

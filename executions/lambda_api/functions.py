@@ -5,14 +5,13 @@ import uuid
 from typing import Any
 
 from executions import conf, limits
-from executions.access import acts
 from executions.engine import functions
-from executions.engine.errors import Invalid, Refused
+from executions.errors import Invalid, Refused
 from executions.lambda_api import names
 from executions.lambda_api.members import Call
 from executions.models import Function, FunctionVersion
 from executions.queries import paging
-from executions.runtime.lambda_context import memory_limit_mb
+from executions.services import actions
 
 _PAGE_SIZE = 50
 _DURABLE_CONFIG = {"ExecutionTimeout": "execution_timeout", "RetentionPeriodInDays": "retention_days"}
@@ -35,7 +34,7 @@ def _configuration(version: FunctionVersion, qualifier: str = "") -> dict[str, A
         "Handler": version.handler,
         "Description": version.description[:256],
         "Timeout": settings["timeout"],
-        "MemorySize": memory_limit_mb(),
+        "MemorySize": conf.sandbox_memory_mb(),
         "DurableConfig": durable_config if version.durable else None,
         "LastModified": f"{modified_at:%Y-%m-%dT%H:%M:%S}.{modified_at.microsecond // 1000:03}+0000",
         "RevisionId": str(uuid.uuid5(uuid.NAMESPACE_OID, f"{version}:{settings}")),
@@ -81,5 +80,5 @@ def update_configuration(call: Call) -> dict[str, Any]:
     if "Timeout" in call.members:
         overrides["timeout"] = call["Timeout"]
     if overrides:
-        acts.configure_function(call.who, current["FunctionName"], overrides)
+        actions.configure_function(call.who, current["FunctionName"], overrides)
     return configuration(call)

@@ -3,13 +3,10 @@
 from functools import cache
 from typing import Any
 
-from django.db.models import Value
-from django.db.models.functions import Coalesce, Length
-
 from executions.lambda_api import names, reads, routes
 from executions.lambda_api.members import Call
 from executions.models import Event, Execution
-from executions.queries import large_pages, paging
+from executions.queries import paging
 
 
 def page(call: Call) -> dict[str, Any]:
@@ -18,14 +15,12 @@ def page(call: Call) -> dict[str, Any]:
     purpose = f"history:{execution.id}:{bool(newest_first)}"
     if marker := call.get("Marker"):
         events = events.filter(**{"number__lt" if newest_first else "number__gt": paging.read_cursor(marker, purpose)})
-    sizes = events.values_list("number", Coalesce(Length("payload"), 0) + Coalesce(Length("error"), 0))
-    if not with_data:
-        sizes = events.values_list("number", Value(0))
-        events = events.defer("payload")
-    numbers, more = large_pages.cut(sizes[: reads.page_size(call) + 1], reads.page_size(call))
+    most, size = reads.page_size(call), paging.size_of(*("payload", "error") if with_data else ())
+    sizes = list(events.values_list(size, flat=True)[: most + 1])
+    shown = list((events if with_data else events.defer("payload"))[: paging.rows_that_fit(sizes, most)])
     return {
-        "Events": [_event(execution, event, with_data) for event in events.filter(number__in=numbers)],
-        "NextMarker": paging.write_cursor(numbers[-1], purpose) if more else None,
+        "Events": [_event(execution, event, with_data) for event in shown],
+        "NextMarker": paging.write_cursor(shown[-1].number, purpose) if 0 < len(shown) < len(sizes) else None,
     }
 
 

@@ -10,13 +10,14 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 
 from executions import limits
-from executions.access import acts
-from executions.engine import payloads, store, waiting
-from executions.engine.errors import ErrorObject, InvalidPayload, error_object
+from executions.engine import store, waiting
 from executions.engine.start import Started
+from executions.errors import ErrorObject, InvalidPayload, error_object
+from executions.formats import payloads
 from executions.lambda_api import names, replies
 from executions.lambda_api.members import Call
 from executions.models import Execution, LogLine, Status
+from executions.services import actions
 
 # The web server has 600 threads, and a caller who waits holds one.
 WAITING_CALLS = 500
@@ -62,7 +63,7 @@ def _client_context(call: Call) -> str | None:
 
 
 def _start(call: Call, input: str, client_context: str | None) -> Started:
-    return acts.start(
+    return actions.start(
         call.who,
         names.reference(call),
         input,

@@ -5,13 +5,13 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from executions.access import bulk
 from executions.engine import clock
-from executions.engine.errors import Conflict, Invalid, NotFound
+from executions.errors import Conflict, Invalid, NotFound
 from executions.lambda_api import names, reads
 from executions.lambda_api.members import Call
 from executions.models.job import Job, JobStatus, Outcome
 from executions.queries import paging
+from executions.services import bulk
 
 _TYPE = "StopDurableExecutionsByFunction"
 _CLOCK_DIFFERENCE = timedelta(minutes=15)
@@ -32,7 +32,7 @@ def _qualifier(call: Call) -> str:
 
 
 def _of_function(call: Call) -> QuerySet[Job]:
-    """Its stop jobs, whichever door started them."""
+    """Its stop jobs, whichever interface started them."""
     return bulk.listed(call.who).filter(action="stop", function=names.version(call).function_id)
 
 

@@ -11,9 +11,9 @@ from botocore.model import Shape
 from botocore.utils import parse_timestamp
 from django.http import HttpRequest
 
-from executions.access.principal import Principal
-from executions.engine import payloads
-from executions.engine.errors import Invalid, InvalidPayload
+from executions.auth.principal import Principal
+from executions.errors import Invalid, InvalidPayload
+from executions.formats import payloads
 from executions.lambda_api.routes import Route
 
 # Other members are checked where they are used, more clearly or more leniently than by the model's pattern.

@@ -2,10 +2,10 @@
 
 import re
 
-from executions.access import lookup
-from executions.access.principal import Permission
+from executions.auth import lookup
+from executions.auth.principal import Permission
 from executions.engine import functions
-from executions.engine.errors import Invalid, NotFound
+from executions.errors import Invalid, NotFound
 from executions.lambda_api.members import Call
 from executions.models import Execution, FunctionVersion
 

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from executions import limits
-from executions.access import lookup
+from executions.auth import lookup
 from executions.engine import store
 from executions.lambda_api import names
 from executions.lambda_api.members import Call

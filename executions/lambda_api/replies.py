@@ -6,7 +6,7 @@ from typing import Any
 
 from django.http import HttpResponse
 
-from executions.engine.errors import Refused
+from executions.errors import Refused
 
 # Where Lambda's status is not the one that the admin API gives.
 _STATUS = {"CallbackTimeoutException": 400, "UnrecognizedClientException": 403}

@@ -13,7 +13,7 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 from django.http import HttpRequest
 
-from executions.engine.errors import Forbidden
+from executions.errors import Forbidden
 from executions.lambda_api.routes import Route
 
 SKEW = timedelta(minutes=5)

@@ -9,11 +9,12 @@ from typing import Any
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import BaseCommand, CommandError
 
-from executions import conf
-from executions.engine.errors import Refused
-from executions.runtime import demo, installation, processes, sam, sources
-from executions.runtime.registry import FunctionError
-from executions.runtime.sources import Source
+from executions import conf, processes
+from executions.errors import Refused
+from executions.functions import sam, sources
+from executions.functions.registry import FunctionError
+from executions.functions.sources import Source
+from executions.server import demo, startup
 
 
 class ProductCommand(BaseCommand):
@@ -24,7 +25,7 @@ class ProductCommand(BaseCommand):
 
     def execute(self, *arguments: Any, **options: Any) -> Any:
         try:
-            installation.prepare(migrate=self.migrates)
+            startup.prepare(migrate=self.migrates)
             return super().execute(*arguments, **options)
         except (Refused, FunctionError, ImproperlyConfigured) as error:
             raise CommandError(str(error)) from None

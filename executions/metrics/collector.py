@@ -7,7 +7,7 @@ from typing import Any
 from django.db.models import Count, Min, QuerySet
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
-from executions.access.principal import Principal
+from executions.auth.principal import Principal
 from executions.engine import clock
 from executions.models import ENDED, Callback, CallbackStatus, Execution, Function, Process, Status
 from executions.models.tally import Tally

@@ -1,5 +1,4 @@
 from django.contrib.auth.decorators import login_not_required
-from django.db import InterfaceError, OperationalError
 from django.db.transaction import non_atomic_requests
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.cache import never_cache
@@ -7,9 +6,10 @@ from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_safe
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from executions.access import keys
-from executions.access.principal import Permission
-from executions.engine.errors import Refused
+from executions.auth import api_keys
+from executions.auth.principal import Permission
+from executions.engine.outages import OUTAGE
+from executions.errors import Refused
 from executions.metrics.collector import Readings
 
 
@@ -22,13 +22,13 @@ def metrics(request: HttpRequest) -> HttpResponse:
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
     try:
         if scheme.lower() != "bearer":
-            raise keys.Unauthenticated("Send a key's token in the header `Authorization: Bearer TOKEN`.")
-        who = keys.authenticate(token)
+            raise api_keys.Unauthenticated("Send a key's token in the header `Authorization: Bearer TOKEN`.")
+        who = api_keys.authenticate(token)
         who.require(Permission.VIEW)
         return HttpResponse(generate_latest(Readings(who)), content_type=CONTENT_TYPE_PLAIN_0_0_4)
     except Refused as refusal:
         return _no(refusal.http_status, str(refusal))
-    except (OperationalError, InterfaceError):
+    except OUTAGE:
         return _no(503, "The database is not answering.")
 
 

@@ -36,7 +36,7 @@ FAILING = Q(handled_at=None) & (Q(status__in=["FAILED", "TIMED_OUT"]) | Q(status
 
 class ExecutionQuerySet(models.QuerySet["Execution"]):
     def retained(self, now: datetime) -> "ExecutionQuerySet":
-        """What any door may show: past its retention an execution is gone, whether or not it has been purged."""
+        """What any interface may show: past its retention an execution is gone, whether or not it has been purged."""
         return self.filter(Q(purge_at=None) | Q(purge_at__gt=now))
 
 
@@ -174,6 +174,24 @@ class Execution(models.Model):
     @property
     def ended(self) -> bool:
         return self.status in ENDED
+
+    def is_due(self, now: datetime) -> bool:
+        return self.due_at is not None and self.due_at <= now
+
+    @property
+    def must_suspend(self) -> bool:
+        """The invocation in progress may begin nothing more: the execution is pausing, or ended while it ran."""
+        return self.outlived or self.status != Status.RUNNING
+
+    @property
+    def has_dependents(self) -> bool:
+        """Its end matters to a caller, to its children's retention or to its idempotency key."""
+        return self.awaited or self.has_children or self.keyed
+
+    @property
+    def request_id(self) -> str:
+        """Names the invocation in progress, without giving away its token."""
+        return str(UUID(int=self.id.int ^ self.invocations << 32))
 
     @property
     def duration(self) -> timedelta | None:

@@ -20,7 +20,7 @@ class Function(models.Model):
 
 
 class FunctionVersion(models.Model):
-    """What the code declares, stored so that a door can start an execution without loading that code."""
+    """What the code declares, stored so that an interface can start an execution without loading that code."""
 
     function = models.ForeignKey(Function, models.CASCADE, related_name="versions")
     version = models.CharField(max_length=16)

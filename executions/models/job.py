@@ -34,7 +34,7 @@ class Job(models.Model):
     function = models.CharField(max_length=140, default="")  # empty if the selection spans several
     releases_function = models.BooleanField(default=False)  # it lets go what a function's pause held
     dry_run = models.BooleanField(default=False)
-    parameters = JsonTextField(null=True)  # whatever the door that made it wants back
+    parameters = JsonTextField(null=True)  # whatever the interface that made it wants back
 
     created_by = models.CharField(max_length=200)
     acts_as = models.CharField(max_length=200)  # whoever last gave the go-ahead

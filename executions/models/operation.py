@@ -3,6 +3,7 @@ from typing import Any
 from django.db import models
 from django.db.models import Q
 
+from executions.formats import values
 from executions.models.execution import Execution, part_of_execution
 from executions.models.fields import ExactTextField, JsonTextField
 
@@ -94,9 +95,14 @@ class Operation(models.Model):
     def is_wait_for_callback(self) -> bool:
         return self.type == "CONTEXT" and self.sub_type == "WaitForCallback"
 
+    @property
+    def result_value(self) -> Any:
+        """The result as the handler saw it."""
+        return values.of_operation(self.type, self.result) if self.finished or self.type == "STEP" else None
+
     def option(self, name: str) -> Any:
         return self.options.get(name) if self.options else None
 
-    def set_options(self, **values: Any) -> None:
+    def set_options(self, **changed: Any) -> None:
         """Replaces the dictionary, which copies of this row share."""
-        self.options = {name: value for name, value in ((self.options or {}) | values).items() if value is not None}
+        self.options = {name: value for name, value in ((self.options or {}) | changed).items() if value is not None}

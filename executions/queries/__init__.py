@@ -1,1 +1,1 @@
-"""Reads that the doors share."""
+"""Database reads that the interfaces share."""

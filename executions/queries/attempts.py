@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
-from executions.engine.errors import ErrorObject
+from executions.errors import ErrorObject
 from executions.models import Event, Execution, Operation
 
 _MOST_EVENTS = 400
@@ -109,7 +109,7 @@ def _lane(execution: Execution, events: Iterable[Event]) -> Lane:
     for event in events:
         details = event.details or {}
         if event.type == "InvocationCompleted":
-            number = (UUID(details["RequestId"]).int ^ execution.id.int) >> 32  # undoes engine.ending.request_id
+            number = (UUID(details["RequestId"]).int ^ execution.id.int) >> 32  # undoes Execution.request_id
             started_at = datetime.fromtimestamp(details["StartTimestamp"], UTC)
             found.invocations.append(Invocation(number, started_at, event.at, event.error))
         elif event.type == "ExecutionPaused":

@@ -1,4 +1,4 @@
-"""The catalogue, with what each version still has to do. `names` is what the caller may see; None for all."""
+"""The catalog, with what each version still has to do. `names` is what the caller may see; None for all."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -41,7 +41,7 @@ class FunctionUse:
         return sum(version.live for version in self.versions)
 
 
-def catalogue(names: Collection[str] | None) -> dict[str, list[FunctionVersion]]:
+def catalog(names: Collection[str] | None) -> dict[str, list[FunctionVersion]]:
     """By name. Versions are in the order of `engine.functions.versions`."""
     rows = FunctionVersion.objects.select_related("function")
     found = defaultdict(list)
@@ -67,7 +67,7 @@ def in_use(names: Collection[str] | None, period: str) -> list[FunctionUse]:
         FunctionUse(
             rows[0].function, [use(row, row is rows[0]) for row in rows], summaries.get(name, statistics.Summary())
         )
-        for name, rows in catalogue(names).items()
+        for name, rows in catalog(names).items()
     ]
 
 

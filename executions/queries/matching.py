@@ -8,7 +8,7 @@ from django.db.models import CharField, F, OuterRef, Q, Subquery, Value
 from django.db.models.functions import Cast, Lower, Replace, StrIndex
 from django.db.models.lookups import Exact, GreaterThan, IContains
 
-from executions.engine.start import search_text
+from executions.engine.search_fields import search_text
 from executions.models import Execution, Function, FunctionVersion, SearchField
 from executions.models.execution import ExecutionQuerySet
 from executions.models.fields import escape

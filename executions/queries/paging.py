@@ -1,20 +1,23 @@
 """Keyset paging. A cursor holds the last row's sort key, so rows that come or go cause no skip and no repeat."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import accumulate, islice
 from typing import Any, Generic, TypeVar
 
 from django.core import signing
-from django.db.models import Q, QuerySet
+from django.db.models import Q, QuerySet, Value
+from django.db.models.expressions import Combinable
+from django.db.models.functions import Coalesce, Length
 
+from executions import limits
 from executions.engine import clock
-from executions.engine.errors import Invalid
+from executions.errors import Invalid
 
 Row = TypeVar("Row")
 DEFAULT_SIZE, LARGEST_SIZE = 100, 1000
 CURSOR_SECONDS = 24 * 3600
-PAGE_CHARS = 8 * 1024 * 1024
-_HEAVY_ROWS_AT_ONCE = 25
+PAGE_CHARS = 4 * limits.MB
 
 
 class BadCursor(Invalid):
@@ -33,11 +36,11 @@ def page(
     cursor: str | None = None,
     limit: int = DEFAULT_SIZE,
     *,
-    weigh: Callable[[Row], int] | None = None,
+    large: tuple[str, ...] = (),
 ) -> Page[Row]:
     """`order` is as for `order_by`: columns that are never null and that together are unique among the rows.
 
-    For rows that hold payloads, `weigh` gives their size, and a page ends early once it is heavy.
+    `large` names the columns that may hold megabytes. A page then ends before it would pass PAGE_CHARS.
     """
     if not 1 <= limit <= LARGEST_SIZE:
         raise Invalid(f"The limit must be from 1 to {LARGEST_SIZE:,}.")
@@ -45,15 +48,29 @@ def page(
     purpose = f"{rows.model._meta.label}:{','.join(order)}"
     if cursor and cursor.strip():
         rows = rows.filter(_after(order, read_cursor(cursor, purpose)))
-    rows = rows.order_by(*order)[: limit + 1]
-    found: list[Row] = []
-    weight = 0
-    for row in rows.iterator(_HEAVY_ROWS_AT_ONCE) if weigh else rows:
-        if len(found) == limit or weight > PAGE_CHARS:
-            return Page(found, write_cursor(_key(found[-1], order), purpose))
-        found.append(row)
-        weight += weigh(row) if weigh else 0
-    return Page(found, None)
+    rows = rows.order_by(*order)
+    if large:
+        sizes = list(rows.values_list(size_of(*large), flat=True)[: limit + 1])
+        found = list(rows[: rows_that_fit(sizes, limit)])
+        more = bool(found) and len(found) < len(sizes)
+    else:
+        found = list(rows[: limit + 1])
+        found, more = found[:limit], len(found) > limit
+    return Page(found, write_cursor(_key(found[-1], order), purpose) if more else None)
+
+
+def size_of(*columns: str) -> Combinable:
+    """The characters that a row holds in these columns."""
+    return sum((Coalesce(Length(column), 0) for column in columns), Value(0))
+
+
+def rows_that_fit(sizes: Iterable[int], most: int) -> int:
+    """How many rows of these sizes make one page. The first is always taken, whatever its size.
+
+    Sizes are read before the rows, so that nothing is loaded only to be left out.
+    """
+    fitting = sum(total <= PAGE_CHARS for total in accumulate(islice(sizes, most)))
+    return max(1, fitting)
 
 
 def _key(row: Any, order: tuple[str, ...]) -> list[int | str]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from executions.engine import sql, store, wire
 from executions.models import Execution, Operation
-from executions.queries import large_pages, paging
+from executions.queries import paging
 
 _REPLAYED = f"NOT t.discarded AND {store.REPLAYED}"
 _SIZES = f"""SELECT t.sequence, COALESCE(LENGTH(t.result), 0) + COALESCE(LENGTH(t.error), 0)
@@ -18,8 +18,9 @@ def page(execution: Execution, marker: str | None, most: int) -> tuple[list[dict
     after = paging.read_cursor(marker, purpose) if marker else 0
     input = None if marker else store.first_event(execution).payload or ""
     sizes: list[Any] = [] if input is None else [(0, len(input))]
-    sequences, more = large_pages.cut(sizes + sql.run(_SIZES, [execution.id, after, most + 1]), most)
-    last = max(sequences, default=after)
+    sizes += sql.run(_SIZES, [execution.id, after, most + 1])
+    count = paging.rows_that_fit((size for _, size in sizes), most)
+    last, more = max((sequence for sequence, _ in sizes[:count]), default=after), count < len(sizes)
     rows = store.operations(execution, f"t.sequence > %s AND t.sequence <= %s AND {_REPLAYED}", after, last)
     own = [] if input is None else [wire.execution_operation(execution, input)]
     return own + [wire.operation(row) for row in rows], paging.write_cursor(last, purpose) if more else None

@@ -7,10 +7,12 @@ from typing import Any
 
 from django.db.models import BigIntegerField, Count, Func, Model, Q, QuerySet, Sum
 
-from executions.engine import clock, purge, retention_change
-from executions.engine.purge import Functions
+from executions.engine import clock
 from executions.models import Event, Execution, FunctionVersion, LogLine, Operation
 from executions.models.purge import Purge
+from executions.retention import change as retention_change
+from executions.retention import purge
+from executions.retention.purge import Functions
 
 _PAYLOAD_COLUMNS: dict[type[Model], tuple[str, ...]] = {
     Event: ("payload", "error", "details"),

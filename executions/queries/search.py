@@ -10,11 +10,12 @@ from uuid import UUID
 from django.db.models import Q
 
 from executions.engine import clock
-from executions.engine.errors import Forbidden, Invalid
+from executions.errors import Forbidden, Invalid
+from executions.formats import times
 from executions.models import Execution, Status, WaitingFor
 from executions.models.execution import FAILING, ExecutionQuerySet
 from executions.models.fields import unescape
-from executions.queries import matching, moments
+from executions.queries import matching
 
 OVERDUE_AFTER = timedelta(seconds=30)
 TEXT_CHARS = 1024
@@ -47,9 +48,11 @@ class Filters:
     def parse(cls, parameters: Mapping[str, Any]) -> "Filters":
         """From a QueryDict or a dictionary. `tz` is the zone of times that name none; other keys are ignored."""
         text = {name: _text(parameters, name) for name in (*NAMES, "tz")}
-        local = moments.zone(text["tz"])
+        local = times.zone(text["tz"])
         since, until = (
-            moments.parse(text[name], name.capitalize(), local, end_of_day=name == "until") if text[name] else None
+            times.parse(text[name], name.capitalize(), clock.now(), local, end_of_day=name == "until")
+            if text[name]
+            else None
             for name in ("since", "until")
         )
         if since and until and since > until:
@@ -80,7 +83,7 @@ class Filters:
     def apply(self, rows: ExecutionQuerySet, *, sees_data: bool) -> ExecutionQuerySet:
         """Narrows `rows`. Without `sees_data`, nothing may be learnt about errors or search fields."""
         if self.error_type and not sees_data:
-            raise Forbidden("Filtering by error needs sight of payloads and errors.")
+            raise Forbidden("Filtering by error needs permission to see payloads and errors.")
         functions = matching.functions_named(self.function) if self.function else []
         if self.version:
             rows = matching.on_version(rows, self.version, functions)

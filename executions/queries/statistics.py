@@ -9,7 +9,7 @@ from itertools import accumulate
 from django.db.models import QuerySet, Sum
 
 from executions.engine import clock
-from executions.engine.errors import Invalid
+from executions.errors import Invalid
 from executions.models.tally import PERIODS, Tally
 
 DEFAULT_PERIOD = "24h"

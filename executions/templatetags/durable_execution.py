@@ -1,6 +1,6 @@
 from django import template
 
-from executions.queries import error_names
+from executions.formats import error_names
 
 register = template.Library()
 register.filter("error_name", error_names.short)

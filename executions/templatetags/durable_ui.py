@@ -11,7 +11,7 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from executions.engine import clock
-from executions.queries import durations, error_names
+from executions.formats import durations, error_names
 from executions.queries.overview import COUNT_CAP
 from executions.templatetags.icons import PATHS
 

@@ -6,9 +6,9 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 
-from executions.access import first_admin, passwords
-from executions.access.throttle import Throttled
-from executions.engine.errors import Invalid
+from executions.auth import first_admin, passwords
+from executions.auth.throttle import Throttled
+from executions.errors import Invalid
 from executions.views import typed
 from executions.views.base import public_page, render
 

@@ -18,10 +18,10 @@ from django.views.decorators.csrf import csrf_protect
 from django.views.decorators.http import require_http_methods
 from django_htmx.http import HttpResponseClientRedirect
 
-from executions.access import principal
-from executions.access.principal import Permission, Principal
+from executions.auth import principal
+from executions.auth.principal import Permission, Principal
 from executions.engine import clock
-from executions.engine.errors import Forbidden, Invalid, Refused, TooLarge
+from executions.errors import Forbidden, Invalid, Refused, TooLarge
 from executions.views import navigation
 
 View = Callable[..., HttpResponseBase]

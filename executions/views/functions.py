@@ -7,13 +7,15 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 
 from executions import conf, limits
-from executions.access import acts, bulk, lookup
-from executions.access.principal import Permission, Principal
-from executions.engine.errors import NotFound
+from executions.auth import lookup
+from executions.auth.principal import Permission, Principal
+from executions.errors import NotFound
+from executions.formats import durations, numbers
 from executions.models import RETRYABLE, FunctionVersion
 from executions.queries import functions as queries
 from executions.queries import statistics
-from executions.views import chart, typed
+from executions.services import actions, bulk
+from executions.views import chart
 from executions.views.base import done, page, render
 
 # option: (label, unit, what it bounds)
@@ -51,7 +53,7 @@ def _settings(row: FunctionVersion) -> list[Setting]:
 
 
 def _newest(who: Principal, name: str) -> FunctionVersion:
-    found = queries.catalogue([name] if who.covers(name) else [])
+    found = queries.catalog([name] if who.covers(name) else [])
     if not found:
         raise NotFound(f"There is no function named {name[:140]!r}.")
     return found[name][0]
@@ -94,11 +96,11 @@ def configure(request: HttpRequest, who: Principal, name: str) -> HttpResponse:
     if request.method != "POST":
         return render(request, "executions/functions/configure.html", {"name": name, "settings": settings})
     overrides = {
-        setting.option: typed.length(request.POST.get(setting.option, ""), setting.label, setting.unit)
+        setting.option: durations.whole(request.POST.get(setting.option, ""), setting.label, setting.unit)
         for setting in settings
         if setting.option in request.POST
     }
-    acts.configure_function(who, name, overrides, request.POST.get("reason", ""))
+    actions.configure_function(who, name, overrides, request.POST.get("reason", ""))
     return done(request, "Saved. It applies to new executions.", _url(name))
 
 
@@ -117,6 +119,6 @@ def resume(request: HttpRequest, who: Principal, name: str) -> HttpResponse:
     if request.method != "POST":
         context = {"name": name, "held": bulk.held(name).count(), "rate": bulk.ACTIONS["resume"].rate}
         return render(request, "executions/functions/resume.html", context)
-    rate = typed.number(request.POST.get("rate", ""), "The rate")
+    rate = numbers.parse(request.POST.get("rate", ""), "The rate")
     job = bulk.resume_function(who, name, request.POST.get("reason", ""), rate=rate)
     return done(request, f"Resumed {name}.", reverse("durable:job", args=[job.id]) if job.total else _url(name))

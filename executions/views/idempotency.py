@@ -5,9 +5,9 @@ from dataclasses import fields
 from django.http import HttpRequest, HttpResponse
 from django.urls import path, reverse
 
-from executions.access import idempotency
-from executions.access.principal import Permission, Principal
-from executions.queries.keys import STATES, Filters, Kind
+from executions.auth.principal import Permission, Principal
+from executions.queries.idempotency_keys import STATES, Filters, Kind
+from executions.services import idempotency_keys
 from executions.views.base import done, page, render
 
 _PAGE_SIZE = 50
@@ -19,7 +19,7 @@ def keys(request: HttpRequest, who: Principal) -> HttpResponse:
     context = {
         "filters": filters,
         "filtered": filters != Filters(),
-        "found": idempotency.search(who, filters, request.GET.get("cursor"), _PAGE_SIZE),
+        "found": idempotency_keys.search(who, filters, request.GET.get("cursor"), _PAGE_SIZE),
         "kinds": Kind.choices,
         "states": STATES,
     }
@@ -29,16 +29,16 @@ def keys(request: HttpRequest, who: Principal) -> HttpResponse:
 @page(Permission.ADMINISTER)
 def release(request: HttpRequest, who: Principal, key_id: str) -> HttpResponse:
     if request.method != "POST":
-        return render(request, "executions/idempotency/release.html", {"key": idempotency.get(who, key_id)})
-    idempotency.release(who, key_id, request.POST.get("reason", ""))
+        return render(request, "executions/idempotency/release.html", {"key": idempotency_keys.get(who, key_id)})
+    idempotency_keys.release(who, key_id, request.POST.get("reason", ""))
     return done(request, "Released. The next event with that key does the work again.", _back(request))
 
 
 @page(Permission.ADMINISTER)
 def erase(request: HttpRequest, who: Principal, key_id: str) -> HttpResponse:
     if request.method != "POST":
-        return render(request, "executions/idempotency/erase.html", {"key": idempotency.get(who, key_id)})
-    idempotency.erase_result(who, key_id, request.POST.get("reason", ""))
+        return render(request, "executions/idempotency/erase.html", {"key": idempotency_keys.get(who, key_id)})
+    idempotency_keys.erase_result(who, key_id, request.POST.get("reason", ""))
     return done(request, "Erased the key's text and stored result.", _back(request))
 
 

@@ -6,14 +6,16 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 
-from executions.access import bulk, lookup
-from executions.access.principal import Permission, Principal
+from executions.auth import lookup
+from executions.auth.principal import Permission, Principal
 from executions.engine import clock
-from executions.engine.errors import Invalid
+from executions.errors import Invalid
+from executions.formats import numbers
 from executions.models import Process
 from executions.models.job import Job, JobStatus, Outcome
 from executions.queries import functions, paging
-from executions.views import listing, typed
+from executions.services import bulk
+from executions.views import listing
 from executions.views.base import done, page, render
 
 _NAMED_IN_CONFIRMATION = 5
@@ -56,7 +58,7 @@ def confirm(request: HttpRequest, who: Principal, job_id: str) -> HttpResponse:
     job, form = bulk.get(who, job_id), request.POST
     action = bulk.ACTIONS[job.action]
     if request.method == "POST":
-        pace = bulk.Pace(typed.number(form.get("rate", ""), "The rate"), bulk.TRIAL if form.get("trial") else None)
+        pace = bulk.Pace(numbers.parse(form.get("rate", ""), "The rate"), bulk.TRIAL if form.get("trial") else None)
         options = {name: form.get(name) if name == "version" else name in form for name in action.options}
         bulk.start(who, job.id, form.get("reason", ""), options=options, pace=pace)
         return done(request, "", _url(job))
@@ -70,7 +72,7 @@ def confirm(request: HttpRequest, who: Principal, job_id: str) -> HttpResponse:
         "trial": bulk.TRIAL,
         "named": named,
         "unnamed": job.total - len(named),
-        "versions": functions.catalogue([job.function]).get(job.function, []),
+        "versions": functions.catalog([job.function]).get(job.function, []),
     }
     return render(request, "executions/jobs/confirm.html", context)
 
@@ -114,7 +116,7 @@ def _shares(job: Job) -> list[dict[str, object]]:
 def proceed(request: HttpRequest, who: Principal, job_id: str) -> HttpResponse:
     if request.method != "POST":
         return render(request, "executions/jobs/continue.html", {"job": bulk.get(who, job_id)})
-    rate = typed.number(request.POST.get("rate", ""), "The rate")
+    rate = numbers.parse(request.POST.get("rate", ""), "The rate")
     return done(request, "The job goes on.", _url(bulk.proceed(who, job_id, request.POST.get("reason", ""), rate=rate)))
 
 

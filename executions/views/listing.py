@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
-from executions.access import lookup
-from executions.access.principal import Principal
+from executions.auth import lookup
+from executions.auth.principal import Principal
 from executions.engine import clock
-from executions.engine.errors import Invalid
+from executions.errors import Invalid
 from executions.models import Status
 from executions.models.execution import ExecutionQuerySet
-from executions.queries import functions, listing, overview, paging
+from executions.presenters import list_export
+from executions.queries import functions, overview, paging
 from executions.queries.search import Filters
-from executions.views import whereabouts
+from executions.views import current_activity
 from executions.views.base import page, render
 
 PAGE_SIZE = 50
@@ -43,7 +44,7 @@ _CHIPS = {
     "on_hold": "On hold",
     "parent": "Started by",
 }
-_FORMATS = {"csv": (listing.as_csv, "text/csv; charset=utf-8"), "json": (listing.as_json, "application/json")}
+_FORMATS = {"csv": (list_export.as_csv, "text/csv; charset=utf-8"), "json": (list_export.as_json, "application/json")}
 
 
 def matching(request: HttpRequest, who: Principal) -> ExecutionQuerySet:
@@ -55,17 +56,17 @@ def executions(request: HttpRequest, who: Principal) -> HttpResponse:
     filters, now = Filters.parse(request.GET), clock.now()
     rows = filters.apply(lookup.executions(who), sees_data=who.sees_data)
     found = paging.page(rows, "-id", request.GET.get("cursor"), PAGE_SIZE)
-    query, catalogue = filters.as_query(), functions.catalogue(who.functions)
-    versions = [row for name, known in catalogue.items() if filters.function in ("", name) for row in known]
+    query, catalog = filters.as_query(), functions.catalog(who.functions)
+    versions = [row for name, known in catalog.items() if filters.function in ("", name) for row in known]
     choices = {
-        "function": ("Function", {name: name for name in catalogue}),
+        "function": ("Function", {name: name for name in catalog}),
         "version": ("Version", {row.version: row.version for row in sorted(versions, key=lambda row: -row.rank)}),
         "status": ("Status", {status.value: status.label.capitalize() for status in Status}),
         "waiting_for": ("Waits for", _WAITS),
     }
     context = {
         "filters": filters,
-        "rows": [(execution, whereabouts.of(execution, now)) for execution in found.items],
+        "rows": [(execution, current_activity.of(execution, now)) for execution in found.items],
         "next": found.next,
         "is_filtered": bool(query),
         "shortcuts": [(label, wanted, wanted == query) for label, wanted in _SHORTCUTS.items()],

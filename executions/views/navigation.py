@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from django.http import HttpRequest
 from django.urls import reverse
 
-from executions.access.principal import Permission, Principal
+from executions.auth.principal import Permission, Principal
 
 # label, icon, route, who sees it
 _SECTIONS = [

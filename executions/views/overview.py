@@ -1,12 +1,13 @@
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from executions.access import bulk, lookup
-from executions.access.principal import Permission, Principal
+from executions.auth import lookup
+from executions.auth.principal import Permission, Principal
 from executions.models import Execution, Function
 from executions.models.job import JobStatus
 from executions.queries import health, inbox, statistics
 from executions.queries import overview as queries
+from executions.services import bulk
 from executions.views import chart
 from executions.views.base import page, render
 

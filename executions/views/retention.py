@@ -11,11 +11,12 @@ from django.urls import path, reverse
 from django.utils.http import content_disposition_header
 
 from executions import limits
-from executions.access import acts, retention
-from executions.access.principal import Permission, Principal
-from executions.engine import clock, retention_change
-from executions.engine.errors import Invalid
+from executions.auth.principal import Permission, Principal
+from executions.engine import clock
+from executions.errors import Invalid
 from executions.models import Process
+from executions.retention import change as retention_change
+from executions.services import actions, retention
 from executions.views.base import done, page, render
 
 _PURGE_SECONDS = 1
@@ -53,7 +54,7 @@ def change(request: HttpRequest, who: Principal, name: str) -> HttpResponse:
         context = {"name": name, "days": retention_change.present_days(name), "lowest": lowest, "highest": highest}
         return render(request, "executions/retention/change.html", context)
     days = _days(request) if request.POST.get("days", "").strip() else None
-    acts.configure_function(who, name, {"retention_days": days}, request.POST.get("reason", ""))
+    actions.configure_function(who, name, {"retention_days": days}, request.POST.get("reason", ""))
     message = f"New executions of {name} get a {retention_change.present_days(name)}-day retention."
     return done(request, message, reverse("durable:retention"))
 

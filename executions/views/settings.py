@@ -5,11 +5,13 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.urls import reverse
 
-from executions.access import keys, passwords, trail, users
-from executions.access.principal import Permission, Principal
-from executions.engine.errors import NotFound
+from executions.auth import api_keys, audit_trail, passwords, users
+from executions.auth.principal import Permission, Principal
+from executions.engine import clock
+from executions.errors import NotFound
+from executions.formats import times
 from executions.models import Role
-from executions.queries import moments, paging
+from executions.queries import paging
 from executions.views import typed
 from executions.views.base import done, page, render
 from executions.views.listing import PAGE_SIZE
@@ -79,8 +81,8 @@ def remove_user(request: HttpRequest, who: Principal, username: str) -> HttpResp
 
 @page(Permission.ADMINISTER)
 def key_list(request: HttpRequest, who: Principal) -> HttpResponse:
-    found = paging.page(keys.listed(who), "-id", request.GET.get("cursor"), PAGE_SIZE)
-    context = {"page": found, "keys": [(key, keys.state(key)) for key in found.items]}
+    found = paging.page(api_keys.listed(who), "-id", request.GET.get("cursor"), PAGE_SIZE)
+    context = {"page": found, "keys": [(key, api_keys.state(key)) for key in found.items]}
     return render(request, "executions/settings/keys.html", context)
 
 
@@ -90,17 +92,17 @@ def create_key(request: HttpRequest, who: Principal) -> HttpResponse:
     if request.method != "POST":
         return render(request, "executions/settings/key.html", {"grant": _NEW_GRANT, "roles": _ROLES})
     form, expires = request.POST, request.POST.get("expires", "").strip()
-    expires_at = moments.parse(expires, "The expiry", end_of_day=True) if expires else None
-    credentials = keys.create(who, form.get("name", ""), expires_at=expires_at, **_grant(form))
+    expires_at = times.parse(expires, "The expiry", clock.now(), end_of_day=True) if expires else None
+    credentials = api_keys.create(who, form.get("name", ""), expires_at=expires_at, **_grant(form))
     return render(request, "executions/settings/key_created.html", {"credentials": credentials})
 
 
 @page(Permission.ADMINISTER)
 def revoke_key(request: HttpRequest, who: Principal, access_key_id: str) -> HttpResponse:
     if request.method == "POST":
-        revoked = keys.revoke(who, access_key_id, request.POST.get("reason", ""))
+        revoked = api_keys.revoke(who, access_key_id, request.POST.get("reason", ""))
         return done(request, f"Revoked {revoked.name}.", reverse("durable:keys"))
-    key = keys.listed(who).filter(access_key_id=access_key_id).first()
+    key = api_keys.listed(who).filter(access_key_id=access_key_id).first()
     if key is None:
         raise NotFound("There is no key with this access key id.")
     return render(request, "executions/settings/revoke_key.html", {"key": key})
@@ -109,7 +111,7 @@ def revoke_key(request: HttpRequest, who: Principal, access_key_id: str) -> Http
 @page(Permission.ADMINISTER)
 def audit(request: HttpRequest, who: Principal) -> HttpResponse:
     actor, action, function = (request.GET.get(name, "").strip() for name in ("actor", "action", "function"))
-    entries = trail.entries(who, actor=actor, action=action.replace(" ", "_"), function=function)
+    entries = audit_trail.entries(who, actor=actor, action=action.replace(" ", "_"), function=function)
     found = paging.page(entries, "-id", request.GET.get("cursor"), PAGE_SIZE)
-    context = {"page": found, "entries": [(entry, trail.reason(who, entry)) for entry in found.items]}
+    context = {"page": found, "entries": [(entry, audit_trail.reason(who, entry)) for entry in found.items]}
     return render(request, "executions/settings/audit.html", context)

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 
-from executions.access import acts, lookup
-from executions.access.principal import Permission, Principal
+from executions.auth import lookup
+from executions.auth.principal import Permission, Principal
 from executions.engine import store
-from executions.engine.errors import Refused
+from executions.errors import Refused
 from executions.models import LATEST, FunctionVersion
 from executions.queries import functions
+from executions.services import actions
 from executions.views.base import done, is_htmx, page, render
 
 
@@ -38,7 +39,7 @@ def start(request: HttpRequest, who: Principal) -> HttpResponse:
         execution = lookup.execution(who, earlier)
         form = {"function": execution.function, "input": store.first_event(execution).payload or ""}
 
-    choices = [choice for versions in functions.catalogue(who.functions).values() for choice in _choices(versions)]
+    choices = [choice for versions in functions.catalog(who.functions).values() for choice in _choices(versions)]
     wanted = form.get("function") or request.GET.get("function", "").strip()
     chosen = next((choice for choice in choices if choice.reference == wanted), None)
     chosen = chosen or (choices[0] if len(choices) == 1 else None)
@@ -50,7 +51,7 @@ def start(request: HttpRequest, who: Principal) -> HttpResponse:
 def _start(request: HttpRequest, who: Principal, form: dict[str, str]) -> HttpResponse:
     # Browsers send every line break of a text area as CRLF.
     text = form.get("input", "").replace("\r\n", "\n")
-    started = acts.start(who, form.get("function", ""), text, name=form.get("name"), reason=form.get("reason", ""))
+    started = actions.start(who, form.get("function", ""), text, name=form.get("name"), reason=form.get("reason", ""))
     if started.gone:
         message = "Nothing was started: this work was done before. Its result has passed retention and is gone."
         return done(request, message, reverse("durable:executions"))

@@ -8,8 +8,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from executions import limits
-from executions.access import bulk, lookup, users
+from executions.auth import lookup, users
 from executions.models import Execution
+from executions.services import bulk
 from tests.support.api import Api
 from tests.support.runs import ADMIN
 

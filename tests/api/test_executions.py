@@ -4,7 +4,7 @@ import pytest
 from django.db import transaction
 
 import durable_admin
-from executions.engine.errors import InvalidPayload, NameTaken
+from executions.errors import InvalidPayload, NameTaken
 from executions.models import AuditEntry, Event, Execution
 from tests.support.api import Api
 from tests.support.runs import Run
@@ -110,7 +110,7 @@ def test_a_page_of_large_results_ends_early(api, engine):
             context.step(lambda: "x" * 1_000_000)
 
     path = f"/executions/{engine.start('bulky').id}/operations"
-    assert len(api.get(path).data["items"]) == 9
+    assert len(api.get(path).data["items"]) == 4
     assert len(api.all(path)) == 12
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from executions.engine import statistics
+from executions.scheduler import statistics
 from tests.support.api import Api
 from tests.support.jobs import run_jobs
 

@@ -1,6 +1,6 @@
-from executions.access import bulk
 from executions.models import AuditEntry, Execution
 from executions.models.job import Job
+from executions.services import bulk
 from tests.support.runs import ADMIN, Run
 from tests.support.waiting import eventually
 

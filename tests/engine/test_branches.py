@@ -3,8 +3,8 @@ import threading
 import pytest
 from aws_durable_execution_sdk_python.config import CompletionConfig, MapConfig, NestingType, ParallelConfig
 
-from executions.access import acts
-from executions.engine.errors import CallbackClosed
+from executions.errors import CallbackClosed
+from executions.services import actions
 from tests.support.runs import ADMIN
 
 FIRST_SUCCESS = ParallelConfig(completion_config=CompletionConfig.first_successful())
@@ -60,7 +60,7 @@ def test_the_losers_callback_is_no_longer_offered(engine):
     run = engine.start("race")
     assert (run.callbacks, run.row.waiting_for) == ([], "timer")
     with pytest.raises(CallbackClosed, match="went on without it"):
-        acts.succeed_callback(ADMIN, sent[0])
+        actions.succeed_callback(ADMIN, sent[0])
     engine.run(run.id)
     assert run.result == ["STARTED", "SUCCEEDED"]
 
@@ -82,7 +82,9 @@ def test_a_short_wait_goes_on_beside_a_branch_that_is_still_running(engine):
 
 def test_a_callback_answered_by_its_own_submitter_goes_on_beside_an_hours_wait(engine):
     def approve(branch):
-        answer = branch.wait_for_callback(lambda callback_id: acts.succeed_callback(ADMIN, callback_id, "yes") and None)
+        answer = branch.wait_for_callback(
+            lambda callback_id: actions.succeed_callback(ADMIN, callback_id, "yes") and None
+        )
         branch.step(lambda: answer, name="after")
 
     engine.function(lambda event, context: context.parallel([approve, lambda b: b.wait(3600)]).total_count, name="f")
@@ -103,7 +105,7 @@ def test_an_answer_that_only_a_sibling_was_told_of_is_not_lost(engine, nesting):
             suspended.set()
 
     def answerer(branch):
-        branch.step(lambda: suspended.wait(30) and acts.succeed_callback(ADMIN, sent[0], "late") and None)
+        branch.step(lambda: suspended.wait(30) and actions.succeed_callback(ADMIN, sent[0], "late") and None)
         branch.step(lambda: None)
 
     config = ParallelConfig(nesting_type=nesting)
@@ -114,7 +116,7 @@ def test_an_answer_that_only_a_sibling_was_told_of_is_not_lost(engine, nesting):
 def test_an_answer_that_its_branch_used_causes_no_extra_invocation(engine):
     @engine.function
     def prompt(event, context):
-        context.wait_for_callback(lambda callback_id: acts.succeed_callback(ADMIN, callback_id) and None)
+        context.wait_for_callback(lambda callback_id: actions.succeed_callback(ADMIN, callback_id) and None)
         context.wait(60)
 
     assert engine.start("prompt").row.invocations == 1

@@ -3,10 +3,10 @@ from aws_durable_execution_sdk_python.config import CallbackConfig, Duration
 
 from durable_admin import request_approval
 from executions import limits
-from executions.access import acts
-from executions.access.principal import Principal
+from executions.auth.principal import Principal
 from executions.engine import clock
-from executions.engine.errors import CallbackClosed, Forbidden, Invalid, NotFound, TooLarge
+from executions.errors import CallbackClosed, Forbidden, Invalid, NotFound, TooLarge
+from executions.services import actions
 from tests.support.runs import ADMIN
 
 
@@ -20,23 +20,23 @@ def waiting(engine):
 
 def test_the_handler_gets_the_answers_text(engine, waiting):
     run, callback = waiting
-    acts.succeed_callback(ADMIN, callback, '{"n": 9223372036854775807}')
+    actions.succeed_callback(ADMIN, callback, '{"n": 9223372036854775807}')
     engine.settle()
     assert run.result == '{"n": 9223372036854775807}'
 
 
 def test_a_rejection_fails_it_with_the_error(engine, waiting):
     run, callback = waiting
-    acts.fail_callback(ADMIN, callback, {"ErrorType": "No", "ErrorMessage": "too dear"})
+    actions.fail_callback(ADMIN, callback, {"ErrorType": "No", "ErrorMessage": "too dear"})
     engine.settle()
     assert (run.status, run.row.error_type, run.error["ErrorMessage"]) == ("FAILED", "No", "too dear")
 
 
 def test_a_second_answer_is_told_who_was_first(waiting):
     run, callback = waiting
-    acts.succeed_callback(ADMIN, callback, "1")
+    actions.succeed_callback(ADMIN, callback, "1")
     with pytest.raises(CallbackClosed, match="test-admin already approved"):
-        acts.fail_callback(ADMIN, callback)
+        actions.fail_callback(ADMIN, callback)
     assert run.operation("ask").result == "1"
 
 
@@ -50,7 +50,7 @@ def test_heartbeats_do_not_put_off_the_timeout(engine, waiting):
     run, callback = waiting
     for _ in range(3):
         engine.advance(30)
-        acts.heartbeat_callback(ADMIN, callback)
+        actions.heartbeat_callback(ADMIN, callback)
     engine.advance(11)
     assert (run.status, run.row.error_type) == ("FAILED", "Callback.Timeout")
 
@@ -58,15 +58,15 @@ def test_heartbeats_do_not_put_off_the_timeout(engine, waiting):
 def test_an_answer_is_late_even_before_the_scheduler_has_noticed(waiting):
     clock.advance(41)
     with pytest.raises(CallbackClosed, match="timed out"):
-        acts.succeed_callback(ADMIN, waiting[1])
+        actions.succeed_callback(ADMIN, waiting[1])
 
 
 def test_a_refused_answer_leaves_it_waiting(waiting):
     run, callback = waiting
     with pytest.raises(TooLarge):
-        acts.succeed_callback(ADMIN, callback, "x" * (limits.OPERATION_BYTES + 1))
+        actions.succeed_callback(ADMIN, callback, "x" * (limits.OPERATION_BYTES + 1))
     with pytest.raises(NotFound):
-        acts.succeed_callback(ADMIN, "a/b+c\x00")
+        actions.succeed_callback(ADMIN, "a/b+c\x00")
     assert run.callbacks == [callback]
 
 
@@ -87,15 +87,15 @@ FINANCE = Principal("approver", "approver", groups=frozenset({"finance"}))
 def test_an_approval_checks_group_and_schema_and_stamps_the_identity(engine, approval):
     (callback,) = approval.callbacks
     with pytest.raises(Forbidden, match="finance"):
-        acts.succeed_callback(ADMIN, callback, '{"amount": 1}')
+        actions.succeed_callback(ADMIN, callback, '{"amount": 1}')
     with pytest.raises(Invalid, match="amount"):
-        acts.succeed_callback(FINANCE, callback, '{"amount": "one"}')
-    acts.succeed_callback(FINANCE, callback, '{"amount": 1, "by": "someone else"}', "fine")
+        actions.succeed_callback(FINANCE, callback, '{"amount": "one"}')
+    actions.succeed_callback(FINANCE, callback, '{"amount": 1, "by": "someone else"}', "fine")
     engine.settle()
     assert approval.result == [True, "approver", "fine", {"amount": 1, "by": "someone else"}]
 
 
 def test_a_rejected_approval_is_an_answer(engine, approval):
-    acts.fail_callback(FINANCE, approval.callbacks[0], comment="no receipt")
+    actions.fail_callback(FINANCE, approval.callbacks[0], comment="no receipt")
     engine.settle()
     assert approval.result == [False, "approver", "no receipt", None]

@@ -2,8 +2,8 @@ import time
 
 import pytest
 
-from executions.access import acts
-from executions.engine.errors import CallbackClosed, Conflict
+from executions.errors import CallbackClosed, Conflict
+from executions.services import actions
 from tests.support.engine import AT_MOST_ONCE
 from tests.support.runs import ADMIN, Run, this_execution
 
@@ -35,7 +35,7 @@ def act_in_a_step(request, engine, calls):
 
 
 def test_a_stop_lets_the_running_step_finish_and_starts_no_other(engine, act_in_a_step, calls):
-    run = act_in_a_step(lambda execution: acts.stop(ADMIN, execution, "wrong order"))
+    run = act_in_a_step(lambda execution: actions.stop(ADMIN, execution, "wrong order"))
     assert (run.status, run.error["ErrorMessage"], calls) == ("STOPPED", "wrong order", ["first"])
     assert (run.history[-1], run.result_of("first"), run.row.token) == ("ExecutionStopped", "paid", None)
     assert "StepSucceeded" not in run.history
@@ -47,8 +47,8 @@ def test_a_stop_lets_the_running_step_finish_and_starts_no_other(engine, act_in_
 
 def test_a_retry_under_a_running_step_waits_for_it(act_in_a_step, engine, calls):
     def stop_and_retry(execution):
-        acts.stop(ADMIN, execution)
-        acts.retry(ADMIN, execution)
+        actions.stop(ADMIN, execution)
+        actions.retry(ADMIN, execution)
         calls.append(engine.claim())
 
     run = act_in_a_step(stop_and_retry)
@@ -56,23 +56,23 @@ def test_a_retry_under_a_running_step_waits_for_it(act_in_a_step, engine, calls)
 
 
 def test_a_pause_loses_no_result(engine, act_in_a_step, calls):
-    run = act_in_a_step(lambda execution: calls.append(acts.pause(ADMIN, execution).status))
+    run = act_in_a_step(lambda execution: calls.append(actions.pause(ADMIN, execution).status))
     assert (run.status, calls, run.operation("second")) == ("PAUSED", ["first", "PAUSING"], None)
     assert run.history[-2:] == ["InvocationCompleted", "ExecutionPaused"]
-    acts.resume(ADMIN, run.id)
+    actions.resume(ADMIN, run.id)
     engine.settle()
     assert (run.result, calls[2:]) == ("paid", ["second"])
 
 
 def test_a_resume_while_pausing_lets_the_invocation_go_on(act_in_a_step):
-    run = act_in_a_step(lambda execution: acts.pause(ADMIN, execution) and acts.resume(ADMIN, execution))
+    run = act_in_a_step(lambda execution: actions.pause(ADMIN, execution) and actions.resume(ADMIN, execution))
     assert (run.result, run.row.invocations) == ("paid", 1)
 
 
 def test_no_step_starts_after_a_stop_that_came_between_steps(engine, calls):
     @engine.function
     def dawdles(event, context):
-        acts.stop(ADMIN, this_execution(context))
+        actions.stop(ADMIN, this_execution(context))
         time.sleep(0.06)
         context.step(lambda: calls.append("ran"))
 
@@ -87,23 +87,23 @@ def sleeping(engine):
 
 
 def test_a_wait_completes_during_a_pause_but_the_handler_does_not_run(engine, sleeping):
-    acts.pause(ADMIN, sleeping.id)
+    actions.pause(ADMIN, sleeping.id)
     engine.advance(200)
     assert (sleeping.status, sleeping.history[-1]) == ("PAUSED", "WaitSucceeded")
-    acts.resume(ADMIN, sleeping.id)
+    actions.resume(ADMIN, sleeping.id)
     engine.settle()
     assert sleeping.status == "SUCCEEDED"
 
 
 @pytest.mark.parametrize(("pause_deadline", "status"), [(False, "TIMED_OUT"), (True, "PAUSED")])
 def test_a_pause_holds_the_deadline_only_if_asked(engine, sleeping, pause_deadline, status):
-    acts.pause(ADMIN, sleeping.id, pause_deadline=pause_deadline)
+    actions.pause(ADMIN, sleeping.id, pause_deadline=pause_deadline)
     engine.advance(5000)
     assert sleeping.status == status
 
 
 def test_wake_ends_a_wait_early(engine, sleeping):
-    acts.wake(ADMIN, sleeping.id)
+    actions.wake(ADMIN, sleeping.id)
     engine.settle()
     assert sleeping.status == "SUCCEEDED"
 
@@ -111,25 +111,25 @@ def test_wake_ends_a_wait_early(engine, sleeping):
 def test_an_extended_deadline_moves_its_callbacks_too(engine):
     engine.function(lambda event, context: context.create_callback().result(), name="ask", execution_timeout=100)
     run = engine.start("ask")
-    acts.extend_deadline(ADMIN, run.id, 100)
+    actions.extend_deadline(ADMIN, run.id, 100)
     engine.advance(150)
     assert (run.status, run.row.callbacks.get().closes_at) == ("RUNNING", run.row.deadline)
     (callback,) = run.callbacks
     engine.advance(60)
     assert (run.status, run.callbacks) == ("TIMED_OUT", [])
     with pytest.raises(CallbackClosed):
-        acts.succeed_callback(ADMIN, callback)
+        actions.succeed_callback(ADMIN, callback)
 
 
 @pytest.mark.parametrize(("children", "status"), [(False, "RUNNING"), (True, "STOPPED")])
 def test_stopping_a_parent_stops_its_descendants_only_if_asked(engine, sleeping, children, status):
     engine.function(lambda depth, context: context.invoke("nest" if depth else "sleeper", depth - 1), name="nest")
     run = engine.start("nest", 1)
-    acts.stop(ADMIN, run.id, children=children)
+    actions.stop(ADMIN, run.id, children=children)
     assert (run.children[0].status, run.children[0].children[0].status) == (status, status)
 
 
-@pytest.mark.parametrize("act", [acts.stop, acts.pause, acts.resume, acts.retry, acts.wake])
+@pytest.mark.parametrize("act", [actions.stop, actions.pause, actions.resume, actions.retry, actions.wake])
 def test_a_succeeded_execution_refuses(engine, act):
     engine.function(lambda event, context: 1, name="one")
     run = engine.start("one")
@@ -138,13 +138,13 @@ def test_a_succeeded_execution_refuses(engine, act):
 
 
 def test_a_stopped_execution_that_never_ran_is_not_claimed(engine, sleeping):
-    acts.stop(ADMIN, Run.start("sleeper").id)
+    actions.stop(ADMIN, Run.start("sleeper").id)
     assert engine.claim() is None
 
 
 def test_an_execution_that_ends_while_pausing_was_never_paused(engine):
     engine.function(
-        lambda event, context: context.step(lambda: acts.pause(ADMIN, this_execution(context)).status), name="f"
+        lambda event, context: context.step(lambda: actions.pause(ADMIN, this_execution(context)).status), name="f"
     )
     run = engine.start("f")
     assert (run.result, "ExecutionPaused" in run.history) == ("PAUSING", False)

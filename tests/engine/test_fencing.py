@@ -4,9 +4,9 @@ from django.db import OperationalError, connection
 
 from executions import limits
 from executions.engine import clock, due, leases, sql, writer
-from executions.engine.errors import Invalid, StaleToken
 from executions.engine.invocation import Invocation, Report
 from executions.engine.updates import Update
+from executions.errors import Invalid, StaleToken
 from executions.models import LogLine
 from tests.support.runs import Run
 

@@ -2,8 +2,8 @@ import threading
 
 import pytest
 
-from executions.access import acts
 from executions.engine import children, clock, due
+from executions.services import actions
 from tests.support.runs import ADMIN, Run
 
 
@@ -43,7 +43,7 @@ def test_a_childs_failure_reaches_the_caller(engine, caller, durable):
 def test_a_childs_timeout_and_stop_reach_the_caller(engine, caller):
     engine.function(lambda event, context: context.wait(100), name="slow", execution_timeout=10)
     timed_out, stopped = engine.start("caller", "slow"), engine.start("caller", "slow")
-    acts.stop(ADMIN, stopped.children[0].id, "not needed")
+    actions.stop(ADMIN, stopped.children[0].id, "not needed")
     engine.advance(11)
     assert (timed_out.status, timed_out.operation("call").status) == ("FAILED", "TIMED_OUT")
     assert (stopped.operation("call").status, stopped.error["ErrorMessage"]) == ("STOPPED", "not needed")
@@ -85,7 +85,7 @@ def test_the_scheduler_reports_for_a_child_whose_process_died_first(engine, call
     engine.function(lambda event, context: "done", name="child")
     run = Run.start("caller", "child")
     engine.invoke(engine.claim())
-    monkeypatch.setattr("executions.engine.aftermath.after_change", lambda execution: None)
+    monkeypatch.setattr("executions.engine.after_end.on_commit", lambda execution: None)
     engine.invoke(engine.claim())
     assert run.operation("call").status == "STARTED"
     clock.advance(2)

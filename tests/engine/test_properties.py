@@ -4,10 +4,10 @@ from aws_durable_execution_sdk_python.serdes import ExtendedTypeSerDes
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from executions.engine import paths, payloads
+from executions.engine import paths
+from executions.formats import payloads, values
 from executions.models import Execution
 from executions.models.fields import escape, unescape
-from executions.queries import values
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
 awkward_text = st.text(st.sampled_from("\x00\uffff\ud800\udfff0af é"))

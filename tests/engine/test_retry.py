@@ -14,10 +14,10 @@ from aws_durable_execution_sdk_python.config import (
 )
 from aws_durable_execution_sdk_python.retries import RetryDecision
 
-from executions.access import acts
-from executions.engine.errors import CallbackClosed, Conflict, NeedsDecision
 from executions.engine.retry import Request
-from executions.queries import values
+from executions.errors import CallbackClosed, Conflict, NeedsDecision
+from executions.formats import values
+from executions.services import actions
 from tests.support.engine import AT_MOST_ONCE, NO_RETRY
 from tests.support.runs import ADMIN
 
@@ -44,7 +44,7 @@ def world():
 
 
 def preview(run, **request):
-    plan = acts.preview_retry(ADMIN, run.id, Request(**request))
+    plan = actions.preview_retry(ADMIN, run.id, Request(**request))
     parts = ("kept", "again", "discarded", "reopened", "continued", "undecided")
     return {part: [row.name for row in getattr(plan, part)] for part in parts if getattr(plan, part)}
 
@@ -137,7 +137,7 @@ def compensated(engine, world):
 
 
 def test_a_failure_that_was_compensated_stays_as_recorded(engine, world, compensated):
-    assert acts.preview_retry(ADMIN, compensated.id).repeats_nothing
+    assert actions.preview_retry(ADMIN, compensated.id).repeats_nothing
     engine.retry(compensated)
     assert (compensated.status, world.calls) == ("FAILED", {"reserve": 1, "charge": 1, "release": 1})
 
@@ -198,7 +198,7 @@ def test_a_parents_retry_does_not_repeat_its_childs_interrupted_payment(engine, 
 
 
 def test_a_stale_preview_is_refused(engine, compensated):
-    revision = acts.preview_retry(ADMIN, compensated.id).execution.revision
+    revision = actions.preview_retry(ADMIN, compensated.id).execution.revision
     engine.retry(compensated)
     with pytest.raises(Conflict, match="has changed"):
         engine.retry(compensated, revision=revision)
@@ -217,14 +217,14 @@ def test_a_timed_out_approval_is_asked_again_under_a_new_id(engine, sent):
     engine.retry(run)
     assert (len(set(sent)), run.callbacks) == (2, sent[1:])
     with pytest.raises(CallbackClosed, match="replaced"):
-        acts.succeed_callback(ADMIN, sent[0])
+        actions.succeed_callback(ADMIN, sent[0])
     engine.answer(run, "yes")
     assert run.result == "yes"
 
 
 def test_an_approval_that_was_merely_open_keeps_its_id_and_gets_its_time_again(engine, sent):
     run = engine.start("ask")
-    acts.stop(ADMIN, run.id)
+    actions.stop(ADMIN, run.id)
     engine.advance(600)
     engine.retry(run)
     assert (run.status, run.callbacks, len(sent)) == ("RUNNING", sent, 1)
@@ -263,7 +263,7 @@ def test_a_timed_out_execution_gets_a_new_deadline_and_its_wait_keeps_its_end(en
     engine.function(lambda event, context: context.wait(150), name="slow", execution_timeout=100)
     run = engine.start("slow")
     engine.advance(101)
-    acts.retry(ADMIN, run.id)
+    actions.retry(ADMIN, run.id)
     engine.advance(50)
     assert run.status == "SUCCEEDED"
 
@@ -276,7 +276,7 @@ def family(engine, world):
 
 def test_a_stopped_parent_picks_up_its_childs_result(engine, world, family):
     run = engine.start("parent")
-    acts.stop(ADMIN, run.id)
+    actions.stop(ADMIN, run.id)
     engine.advance(11)
     engine.retry(run)
     assert (run.result, len(run.children), world.calls["work"]) == ("work", 1, 1)

@@ -4,9 +4,9 @@ import pytest
 from django.db import connection
 
 from executions import limits
-from executions.access import acts
-from executions.engine.errors import Invalid, NameTaken, NotFound
+from executions.errors import Invalid, NameTaken, NotFound
 from executions.models import AuditEntry, Event, Execution
+from executions.services import actions
 from tests.support.runs import ADMIN
 
 
@@ -17,23 +17,23 @@ def functions(engine):
 
 
 def test_the_same_name_and_input_give_the_same_execution():
-    first = acts.start(ADMIN, "echo", '{"a": 1, "b": [2.50]}', name="one")
-    again = acts.start(ADMIN, "echo", '\ufeff{ "b":[2.5],\r\n"a":1 }', name=" one ")
+    first = actions.start(ADMIN, "echo", '{"a": 1, "b": [2.50]}', name="one")
+    again = actions.start(ADMIN, "echo", '\ufeff{ "b":[2.5],\r\n"a":1 }', name=" one ")
     assert (first.created, again.created, again.execution.id) == (True, False, first.execution.id)
-    assert acts.start(ADMIN, "other", "{}", name="one").created
+    assert actions.start(ADMIN, "other", "{}", name="one").created
 
 
 @pytest.mark.parametrize("other", ["2", "true", '"1"'])
 def test_the_same_name_with_other_input_is_a_conflict(other):
-    acts.start(ADMIN, "echo", "1", name="one")
+    actions.start(ADMIN, "echo", "1", name="one")
     with pytest.raises(NameTaken, match="with other input"):
-        acts.start(ADMIN, "echo", other, name="one")
+        actions.start(ADMIN, "echo", other, name="one")
 
 
 def test_concurrent_starts_make_one_execution():
     def start(number):
         try:
-            return acts.start(ADMIN, "echo", str(number % 2), name="raced").created
+            return actions.start(ADMIN, "echo", str(number % 2), name="raced").created
         except NameTaken:
             return "conflict"
         finally:
@@ -64,7 +64,7 @@ def test_concurrent_starts_make_one_execution():
 )
 def test_bad_input_names_its_cause_and_stores_nothing(function, text, name, refusal, cause):
     with pytest.raises(refusal, match=cause):
-        acts.start(ADMIN, function, text, name=name)
+        actions.start(ADMIN, function, text, name=name)
     assert not Execution.objects.exists()
 
 

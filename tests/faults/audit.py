@@ -26,7 +26,7 @@ def problems(site, traffic):
         orphans = f"SELECT 1 FROM executions_{table} WHERE execution_id NOT IN (SELECT id FROM executions_execution)"
         found += [f"a removed execution left rows in {table}"] * bool(site.query(orphans))
 
-    site.insist("POST", "/purge", {})
+    site.retry_on_outage("POST", "/purge", {})
     executions = {row["id"]: row for row in site.query("SELECT * FROM executions_execution")}
     events = _by("execution_id", site.query("SELECT * FROM executions_event ORDER BY execution_id, number"))
     steps = _by("execution_id", site.query("SELECT * FROM executions_operation WHERE type = 'STEP' AND NOT discarded"))

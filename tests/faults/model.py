@@ -28,7 +28,7 @@ class Model:
     crashes: int = 0
     ops: dict[str, Op] = field(default_factory=dict)
     running: set[str] = field(default_factory=set)  # the steps that this invocation has begun and not reported
-    news: set[str] = field(default_factory=set)  # branches with something that this invocation has not acted on
+    unused: set[str] = field(default_factory=set)  # branches with something that this invocation has not acted on
 
     def __post_init__(self):
         self.deadline = self.timeout
@@ -49,25 +49,25 @@ class Model:
         return all(op.status != "STARTED" for op in self.ops.values() if op.branch == branch)
 
     def claim(self):
-        self.invoked, self.ready, self.news, self.running = True, False, set(), set(self.waiting("STEP"))
+        self.invoked, self.ready, self.unused, self.running = True, False, set(), set(self.waiting("STEP"))
 
     def begin(self, name, kind, branch, seconds):
         self.ops[name] = Op(kind, branch, due=self.now + seconds if seconds else None)
         if kind != "STEP":
             self.crashes = 0
         if kind == "WAIT":
-            self.news.discard(branch)
+            self.unused.discard(branch)
 
     def report(self, name, result):
         op = self.ops[name]
         op.status, op.result, self.crashes = "SUCCEEDED", result, 0
         self.running.remove(name)
-        self.news.discard(op.branch)
+        self.unused.discard(op.branch)
 
     def complete(self, name, status, result=None):
         op = self.ops[name]
         op.status, op.result = status, result
-        self.news.add(op.branch)
+        self.unused.add(op.branch)
         self.ready = self.ready or not self.invoked or self.outlived
 
     def finish(self, how):
@@ -76,7 +76,7 @@ class Model:
             self.status = "PAUSED"
         if self.ended:
             return
-        if outlived or how == "INTERRUPTED" or (how == "PENDING" and self.news):
+        if outlived or how == "INTERRUPTED" or (how == "PENDING" and self.unused):
             self.ready = True
         elif how == "PENDING" and self.waiting("WAIT", "CALLBACK"):
             self.crashes = 0

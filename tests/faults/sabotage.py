@@ -20,10 +20,10 @@ def _without_fencing(replace):
 
 
 def _without_the_wake_up_rule(replace):
-    from executions.engine import finish
+    from executions.engine import suspension
 
-    assert finish.has_unused_news
-    replace(finish, "has_unused_news", lambda change: False)
+    assert suspension.has_unused_updates
+    replace(suspension, "has_unused_updates", lambda change: False)
 
 
 RULES = {"fencing": _without_fencing, "wake-up": _without_the_wake_up_rule}

@@ -10,7 +10,7 @@ class WithoutPolling(AppConfig):
     name = "tests.faults"
 
     def ready(self):
-        from executions.runtime.worker import Worker
+        from executions.worker.loop import Worker
 
         assert Worker._poll
         Worker._poll = lambda worker: None

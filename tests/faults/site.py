@@ -137,7 +137,7 @@ class Site:
     def call(self, method, path, body=None):
         return request(self.port, self.token, method, path, body)
 
-    def insist(self, method, path, body=None):
+    def retry_on_outage(self, method, path, body=None):
         """As a client with retries would: until the answer is neither missing nor "unavailable"."""
         deadline = time.monotonic() + 300
         while (answer := self.call(method, path, body))[0] in (None, 503) and time.monotonic() < deadline:
@@ -145,13 +145,13 @@ class Site:
         return answer
 
     def begin(self, function, event):
-        status, execution = self.insist("POST", f"/functions/{function}/executions", {"input": event})
+        status, execution = self.retry_on_outage("POST", f"/functions/{function}/executions", {"input": event})
         assert status == 201, execution
         return UUID(execution["id"]).hex
 
     def ended(self, execution_id):
         def look():
-            status, execution = self.insist("GET", f"/executions/{execution_id}")
+            status, execution = self.retry_on_outage("GET", f"/executions/{execution_id}")
             assert status == 200, execution
             return execution["status"] != "RUNNING" and execution
 

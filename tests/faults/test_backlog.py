@@ -8,7 +8,7 @@ import redis
 from executions import conf
 from executions.broker import sender
 from executions.broker.app import queue_name
-from executions.engine import clock, due, hints, sql, timers
+from executions.engine import clock, due, ending, hints, sql
 from executions.models import Event, Execution
 from tests.support.runs import Run
 from tests.support.waiting import eventually
@@ -84,15 +84,15 @@ def test_an_hour_of_overdue_work_keeps_the_queue_small_and_drains_oldest_first(e
 def test_an_execution_that_raises_in_the_scheduler_backs_off_and_the_rest_go_on(engine, monkeypatch):
     engine.function(lambda event, context: context.wait(60), name="nap")
     poisoned, *others = [engine.start("nap") for _ in range(100)]
-    fire_due = timers.fire_due
+    apply_due = ending.apply_due
 
     def fire_or_raise(change):
         if change.execution.id == poisoned.id:
             raise ValueError("a damaged row")
-        fire_due(change)
+        apply_due(change)
 
     with monkeypatch.context() as patch:
-        patch.setattr(timers, "fire_due", fire_or_raise)
+        patch.setattr(ending, "apply_due", fire_or_raise)
         clock.advance(120)
         engine.settle()
         assert {run.status for run in others} == {"SUCCEEDED"}

@@ -16,13 +16,13 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from executions.access import acts
 from executions.engine import clock, due, invocation, leases
-from executions.engine.errors import CallbackClosed, Conflict, Invalid, StaleToken
-from executions.engine.finish import Outcome
+from executions.engine.ending import Outcome
 from executions.engine.invocation import Invocation, Report
 from executions.engine.updates import Update
+from executions.errors import CallbackClosed, Conflict, Invalid, StaleToken
 from executions.models import Event, Execution
+from executions.services import actions
 from tests.faults import histories, sabotage
 from tests.faults.model import Model
 from tests.support.runs import ADMIN, Run
@@ -153,11 +153,11 @@ class OneExecution(RuleBasedStateMachine):
         name = data.draw(st.sampled_from([name for name, op in self.model.ops.items() if op.kind == "CALLBACK"]))
         callback_id, result = self.run.operation(name).callback_id, next(self.results)
         if name in self.model.waiting("CALLBACK") and not self.model.ended:
-            acts.succeed_callback(ADMIN, callback_id, result)
+            actions.succeed_callback(ADMIN, callback_id, result)
             self.model.complete(name, "SUCCEEDED", result)
         else:
             with pytest.raises(CallbackClosed):
-                acts.succeed_callback(ADMIN, callback_id, result)
+                actions.succeed_callback(ADMIN, callback_id, result)
 
     @rule(act=st.sampled_from(["stop", "pause", "resume", "resume", "retry", "retry", "retry"]))
     def operate(self, act):
@@ -170,9 +170,9 @@ class OneExecution(RuleBasedStateMachine):
         }[act]
         if not allowed:
             with pytest.raises(Conflict):
-                getattr(acts, act)(ADMIN, self.run.id)
+                getattr(actions, act)(ADMIN, self.run.id)
             return
-        getattr(acts, act)(ADMIN, self.run.id)
+        getattr(actions, act)(ADMIN, self.run.id)
         if act == "stop":
             model.end("STOPPED")
         elif act == "retry":

@@ -7,7 +7,7 @@ import pytest
 from aws_durable_execution_sdk_python.config import Duration, StepConfig
 from aws_durable_execution_sdk_python.retries import RetryDecision
 
-from executions.access import acts
+from executions.services import actions
 from tests.support.runs import ADMIN, Run
 from tests.support.waiting import eventually
 
@@ -37,7 +37,7 @@ def test_the_invocation_ends_and_keeps_the_running_steps_result(engine, sleeper)
     invocation = threading.Thread(target=engine.invoke, args=[engine.claim()], daemon=True)
     invocation.start()
     eventually(lambda: run.operation("slow") and any(operation.due_at for operation in run.operations))
-    acts.stop(ADMIN, run.id)
+    actions.stop(ADMIN, run.id)
     stopped.set()
 
     invocation.join(60)

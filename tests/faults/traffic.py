@@ -77,7 +77,7 @@ class Traffic:
 
     def start(self, function, event, acts=(), random=None):
         body = {"name": f"run-{event['n']}", "input": event}
-        status, execution = self.site.insist("POST", f"/functions/{function}/executions", body)
+        status, execution = self.site.retry_on_outage("POST", f"/functions/{function}/executions", body)
         assert status in (200, 201), (status, execution)
         self.started[execution_id := UUID(execution["id"]).hex] = function, event
         if acts is _REMOVALS:

@@ -4,8 +4,9 @@ import pytest
 from playwright.sync_api import expect
 
 from durable_admin import idempotent
-from executions.engine import clock, purge
+from executions.engine import clock
 from executions.models import AuditEntry, IdempotencyKey
+from executions.retention import purge
 from tests.support.api import Api
 from tests.support.browser import PHONE, assert_accessible, signed_in
 

@@ -4,10 +4,11 @@ import re
 import pytest
 
 import durable_admin
-from executions.access import acts
-from executions.engine import aftermath, clock, purge
-from executions.engine.errors import Invalid
+from executions.engine import after_end, clock
+from executions.errors import Invalid
 from executions.models import Execution, IdempotencyKey
+from executions.retention import purge
+from executions.services import actions
 from tests.support.api import Api
 from tests.support.browser import signed_in
 from tests.support.engine import NO_RETRY
@@ -35,7 +36,7 @@ def declare(engine):
 
 
 def send(order=1, **more):
-    return acts.start(ADMIN, "checkout", json.dumps({"order": {"id": order}, **more}))
+    return actions.start(ADMIN, "checkout", json.dumps({"order": {"id": order}, **more}))
 
 
 def test_every_door_gives_a_duplicate_the_first_execution(engine, declare):
@@ -90,7 +91,9 @@ def test_events_that_lack_a_compound_key_are_errors_and_not_duplicates(declare):
 def test_zero_and_false_are_keys_and_json_spelling_does_not_matter(declare):
     declare("order")
     texts = ["0", "false", '"0"', '{"a":1,"b":2.50}', '{ "b": 2.5,\r\n "a": 1 }', "0.0"]
-    assert [acts.start(ADMIN, "checkout", f'{{"order": {text}}}').created for text in texts] == [True] * 4 + [False] * 2
+    assert [actions.start(ADMIN, "checkout", f'{{"order": {text}}}').created for text in texts] == [True] * 4 + [
+        False
+    ] * 2
 
 
 def test_keys_are_scoped_per_function_and_shared_by_its_versions(engine, declare):
@@ -99,7 +102,7 @@ def test_keys_are_scoped_per_function_and_shared_by_its_versions(engine, declare
     assert send().created
     declare(version=2)
     assert not send().created
-    assert acts.start(ADMIN, "refund", '{"order": {"id": 1}}').created
+    assert actions.start(ADMIN, "refund", '{"order": {"id": 1}}').created
 
 
 def test_a_key_never_expires_while_its_execution_runs_and_then_lasts_its_retention(engine, declare):
@@ -117,7 +120,7 @@ def test_a_duplicate_of_a_failed_execution_gets_it_and_a_retry_calls_the_expiry_
     failed = engine.complete("checkout", {"order": {"id": 1}, "parts": 0})
     duplicate = send()
     assert (duplicate.execution.id, duplicate.execution.status) == (failed.id, "FAILED")
-    acts.retry(ADMIN, failed.id)
+    actions.retry(ADMIN, failed.id)
     clock.advance(10 * DAY)
     assert send().execution.id == failed.id
 
@@ -125,19 +128,19 @@ def test_a_duplicate_of_a_failed_execution_gets_it_and_a_retry_calls_the_expiry_
 def test_a_hold_suspends_the_keys_expiry_too(engine, declare):
     declare()
     held = engine.complete("checkout", {"order": {"id": 1}})
-    acts.set_hold(ADMIN, held.id, True)
+    actions.set_hold(ADMIN, held.id, True)
     clock.advance(10 * DAY)
     assert send().execution.id == held.id
-    acts.set_hold(ADMIN, held.id, False)
+    actions.set_hold(ADMIN, held.id, False)
     assert send().created
 
 
 @pytest.mark.parametrize("first_to_come", [purge.work, lambda: send().created, lambda: None])
 @pytest.mark.parametrize("lifetime", [None, 5 * DAY])
-def test_a_key_gets_its_expiry_even_if_the_aftermath_never_ran(engine, declare, monkeypatch, first_to_come, lifetime):
+def test_a_key_gets_its_expiry_even_if_after_end_never_ran(engine, declare, monkeypatch, first_to_come, lifetime):
     declare(idempotency_expires_after=lifetime)
     with monkeypatch.context() as crash:
-        crash.setattr(aftermath, "after_change", lambda execution: None)
+        crash.setattr(after_end, "on_commit", lambda execution: None)
         first = send().execution
         engine.invoke(engine.claim())
     assert IdempotencyKey.objects.get().expires_at is None
@@ -151,7 +154,7 @@ def test_a_key_gets_its_expiry_even_if_the_aftermath_never_ran(engine, declare, 
 
 def test_deleting_an_execution_leaves_its_key_until_it_would_have_expired(engine, declare):
     declare()
-    acts.delete(ADMIN, engine.complete("checkout", {"order": {"id": 1}}).id)
+    actions.delete(ADMIN, engine.complete("checkout", {"order": {"id": 1}}).id)
     assert send().gone
     clock.advance(2 * DAY + 1)
     assert send().created

@@ -15,8 +15,8 @@ from aws_lambda_powertools.utilities.idempotency.exceptions import (
 from django.db import transaction
 
 from durable_admin.powertools import DurableAdminPersistenceLayer
-from executions.access import idempotency
 from executions.models import IdempotencyKey
+from executions.services import idempotency_keys
 from tests.support.runs import ADMIN
 from tests.support.threads import in_thread
 
@@ -95,7 +95,7 @@ def test_a_timed_out_invocation_gives_its_key_up():
 def test_an_erased_key_still_ends_duplicates():
     handler = guarded(payload_validation_jmespath="amount")
     handler(id=1, amount=5)
-    idempotency.erase_result(ADMIN, IdempotencyKey.objects.get().id)
+    idempotency_keys.erase_result(ADMIN, IdempotencyKey.objects.get().id)
     assert handler(id=1, amount=5) is None
 
 

@@ -11,10 +11,10 @@ import pytest
 from django.contrib.auth.models import Group
 from django.db import connection
 
-from executions.access import idempotency
 from executions.engine import clock, sql
 from executions.idempotency import claims, holders
 from executions.models import Execution, IdempotencyKey
+from executions.services import idempotency_keys
 from tests.support.runs import ADMIN
 from tests.support.waiting import eventually
 
@@ -56,7 +56,7 @@ def reply(process):
 
 
 def state():
-    return idempotency.get(ADMIN, IdempotencyKey.objects.get().id).state
+    return idempotency_keys.get(ADMIN, IdempotencyKey.objects.get().id).state
 
 
 @pytest.mark.parametrize("guard", ["plain", "atomic", "function"])

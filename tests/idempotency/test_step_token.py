@@ -3,8 +3,8 @@ from aws_durable_execution_sdk_python.config import Duration, StepConfig
 from aws_durable_execution_sdk_python.retries import RetryDecision
 
 from durable_admin import step_token
-from executions.access import acts
 from executions.engine.retry import Request
+from executions.services import actions
 from tests.support.runs import ADMIN
 
 TWO_ATTEMPTS = StepConfig(retry_strategy=lambda error, made: RetryDecision(made < 2, Duration(1)))
@@ -23,13 +23,13 @@ def test_the_token_is_the_same_until_a_step_that_succeeded_is_run_again_on_purpo
         context.step(charge, name="charge", config=TWO_ATTEMPTS)
 
     run = engine.complete("checkout")
-    acts.retry(ADMIN, run.id)
+    actions.retry(ADMIN, run.id)
     assert engine.run(run.id).status == "SUCCEEDED"
     assert tokens == [tokens[0]] * 4
 
     for _ in range(2):
         failures.append(ValueError)
-        acts.retry(ADMIN, run.id, request=Request(from_operation=run.operation("charge").id))
+        actions.retry(ADMIN, run.id, request=Request(from_operation=run.operation("charge").id))
         engine.run(run.id)
     assert [tokens.index(token) for token in tokens] == [0, 0, 0, 0, 4, 4, 6, 6]
 
@@ -41,7 +41,7 @@ def test_a_step_in_a_branch_gets_a_new_token_when_its_map_is_run_again(engine):
 
     run = engine.complete("batch")
     first = run.result
-    acts.retry(ADMIN, run.id, request=Request(from_operation=run.operation("each").id))
+    actions.retry(ADMIN, run.id, request=Request(from_operation=run.operation("each").id))
     engine.run(run.id)
     assert len({*first, *run.result}) == 4
 

@@ -7,21 +7,21 @@ from botocore import xform_name
 from botocore.exceptions import ClientError
 from django.urls import include, path
 
-from executions.access import keys
-from executions.lambda_api import door
+from executions.auth import api_keys
+from executions.lambda_api import dispatch
 from executions.models import Callback, Execution
 from tests.support.lambda_api import IN_PROCESS, deliver, lambda_client, new_key, refusal
 from tests.support.runs import ADMIN
 
 urlpatterns = [path("team/durable/", include("executions.urls"))]
 
-READS = {name for name in door.OPERATIONS if name.startswith(("Get", "List"))} - {"GetDurableExecutionState"}
-ANSWERS = {name for name in door.OPERATIONS if name.startswith("Send")}
+READS = {name for name in dispatch.OPERATIONS if name.startswith(("Get", "List"))} - {"GetDurableExecutionState"}
+ANSWERS = {name for name in dispatch.OPERATIONS if name.startswith("Send")}
 ALLOWED = {
     "viewer": READS,
     "approver": ANSWERS,
-    "operator": door.OPERATIONS.keys() - {"DeleteDurableExecution", "UpdateFunctionConfiguration"},
-    "admin": door.OPERATIONS.keys(),
+    "operator": dispatch.OPERATIONS.keys() - {"DeleteDurableExecution", "UpdateFunctionConfiguration"},
+    "admin": dispatch.OPERATIONS.keys(),
 }
 INVALID_SIGNATURE = ("InvalidSignatureException", 403)
 
@@ -35,7 +35,7 @@ def status_of_each_operation(client, arn):
         "ExecutionStatuses": ["RUNNING"],
     }
     statuses = {}
-    for name in door.OPERATIONS:
+    for name in dispatch.OPERATIONS:
         required = client.meta.service_model.operation_model(name).input_shape.required_members
         members = {member: known[member] for member in required}
         try:
@@ -71,7 +71,7 @@ def test_no_operation_answers_a_wrong_secret(start):
 
 def test_unknown_and_revoked_keys(aws):
     key = new_key()
-    keys.revoke(ADMIN, key.access_key_id)
+    api_keys.revoke(ADMIN, key.access_key_id)
 
     for unusable in (key, replace(key, access_key_id="MADEUP")):
         assert refusal(lambda_client(unusable).list_functions)[:2] == ("UnrecognizedClientException", 403)

@@ -9,7 +9,7 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 from django.db import OperationalError
 
-from executions.lambda_api import door, routes
+from executions.lambda_api import dispatch, routes
 from executions.models import Callback, Execution
 from tests.support.lambda_api import IN_PROCESS, deliver, new_key, refusal
 
@@ -39,7 +39,7 @@ def send(aws):
         (b"NaN", 400, "not valid JSON"),
         (b'"\xff"', 400, "UTF-8"),
         (b"[" * 100_000, 400, "nested"),
-        (b" " * (door.BODY_BYTES + 1), 413, "limit"),
+        (b" " * (dispatch.BODY_BYTES + 1), 413, "limit"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -72,7 +72,7 @@ def test_a_bad_path_or_query_is_named(send, target, cause):
     assert (response.status_code // 100, cause in response.json()["message"]) == (4, True)
 
 
-@pytest.mark.parametrize("name", door.OPERATIONS)
+@pytest.mark.parametrize("name", dispatch.OPERATIONS)
 def test_no_value_in_any_member_causes_a_server_error(send, start, name):
     labels = start("approval") | {"FunctionName": "approval", "CallbackId": Callback.objects.get().id}
     operation = routes.service().operation_model(name)
@@ -96,6 +96,6 @@ def test_a_database_outage_is_an_error_that_sdks_retry(aws, monkeypatch):
     def away(access_key_id):
         raise OperationalError("connection refused")
 
-    monkeypatch.setattr(door.keys, "signing_key", away)
+    monkeypatch.setattr(dispatch.api_keys, "signing_key", away)
 
     assert refusal(aws.list_functions)[:2] == ("ServiceException", 503)

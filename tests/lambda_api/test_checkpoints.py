@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import pytest
 
 from executions import limits
-from executions.access import acts, checkpoints
-from executions.engine import children, clock, invocation, sql
-from executions.engine.finish import Outcome
+from executions.engine import children, clock, invocation, remote_checkpoint, sql
+from executions.engine.ending import Outcome
 from executions.models import Operation
+from executions.services import actions
 from tests.support.lambda_api import lambda_client, new_key, refusal
 from tests.support.runs import ADMIN, Run
 
@@ -32,7 +32,7 @@ class Handler:
 
     def claim(self):
         self.claimed = self._engine.claim()
-        self.token = checkpoints.token_for(self.claimed)
+        self.token = remote_checkpoint.token_for(self.claimed)
 
     @property
     def members(self):
@@ -130,9 +130,9 @@ def test_odd_text_is_recorded_or_fails_only_its_operation(handler, text):
     assert handler.run.operation(text).error == {"ErrorMessage": text}
 
 
-def test_an_empty_checkpoint_fires_timers_and_brings_news_once(handler):
+def test_an_empty_checkpoint_fires_timers_and_brings_updates_once(handler):
     handler.send(WAIT, update("CALLBACK", "START", "approval"))
-    acts.succeed_callback(ADMIN, handler.run.callbacks[0], "1")
+    actions.succeed_callback(ADMIN, handler.run.callbacks[0], "1")
     assert handler.send() == {"approval": "SUCCEEDED"}
     clock.advance(3)
 
@@ -175,7 +175,7 @@ def test_the_executions_own_update_ends_it(aws, handler):
 
 def test_a_pause_withholds_the_token_only_when_every_step_has_reported(engine, handler):
     handler.send(step("START", "first"))
-    acts.pause(ADMIN, handler.run.id)
+    actions.pause(ADMIN, handler.run.id)
 
     handler.send(step("START", "second"))
     handler.send(step("SUCCEED", "first"))
@@ -184,7 +184,7 @@ def test_a_pause_withholds_the_token_only_when_every_step_has_reported(engine, h
     handler.send(step("SUCCEED", "second"))
     assert (handler.token, handler.run.status) == (None, "PAUSED")
 
-    acts.resume(ADMIN, handler.run.id)
+    actions.resume(ADMIN, handler.run.id)
     invocation.close(handler.claimed, Outcome("PENDING"))
     assert engine.claim().crashes == 0
 
@@ -193,7 +193,7 @@ def test_a_pause_wins_over_a_map_that_begins_a_step_in_every_checkpoint(handler,
     holds = []
     monkeypatch.setattr("executions.lambda_api.checkpoints.time", SimpleNamespace(sleep=holds.append))
     handler.send(step("START", "a"), step("START", "b"))
-    acts.pause(ADMIN, handler.run.id)
+    actions.pause(ADMIN, handler.run.id)
     clock.advance(60)
 
     handler.send(step("SUCCEED", "a"), step("START", "c"))
@@ -206,7 +206,7 @@ def test_a_pause_wins_over_a_map_that_begins_a_step_in_every_checkpoint(handler,
 
 def test_after_a_stop_a_running_step_is_heard_and_no_new_one_begins(handler):
     handler.send(step("START", "first"), step("START", "second"))
-    acts.stop(ADMIN, handler.run.id)
+    actions.stop(ADMIN, handler.run.id)
 
     handler.send(step("SUCCEED", "first", Payload="1"))
     assert handler.token

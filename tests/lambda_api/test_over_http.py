@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from executions import limits
-from executions.lambda_api import door
+from executions.lambda_api import dispatch
 from executions.models import Callback
 from tests.support.lambda_api import lambda_client, refusal
 from tests.support.waiting import eventually
@@ -73,7 +73,7 @@ def test_encoded_paths_verify(aws):
     )
 
 
-@pytest.mark.parametrize("size", [limits.INPUT_BYTES + 1, 2 * door.BODY_BYTES])
+@pytest.mark.parametrize("size", [limits.INPUT_BYTES + 1, 2 * dispatch.BODY_BYTES])
 def test_an_oversized_body_gets_its_answer_and_not_a_broken_connection(aws, size):
     assert refusal(aws.invoke, FunctionName="approval", Payload=b"1" * size)[:2] == ("RequestTooLargeException", 413)
 

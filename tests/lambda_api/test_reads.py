@@ -6,9 +6,9 @@ from aws_durable_execution_sdk_python.config import CallbackConfig, Duration, In
 from aws_durable_execution_sdk_python.serdes import PassThroughSerDes
 from botocore.validate import ParamValidator
 
-from executions.access import acts
 from executions.engine import clock
 from executions.models import Execution
+from executions.services import actions
 from tests.support.lambda_api import lambda_client, new_key, refusal
 from tests.support.runs import ADMIN
 
@@ -102,7 +102,7 @@ def test_a_stale_or_foreign_marker_is_refused(aws, start):
 
 def test_a_retry_leaves_a_history_that_lambdas_clients_can_read(aws, engine, start):
     arn = start("declined")
-    acts.retry(ADMIN, Execution.objects.get().id, "new card")
+    actions.retry(ADMIN, Execution.objects.get().id, "new card")
     engine.settle()
 
     reply = aws.get_durable_execution_history(**arn)

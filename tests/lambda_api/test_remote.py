@@ -12,10 +12,10 @@ from django.db import connections
 
 from durable_admin import register_remote
 from executions import limits
-from executions.access import acts
-from executions.queries import large_pages
-from executions.runtime import registry
-from executions.runtime.registry import FunctionError
+from executions.functions import registry
+from executions.functions.registry import FunctionError
+from executions.queries import paging
+from executions.services import actions
 from tests.support.lambda_api import deliver, lambda_client
 from tests.support.product import free_port
 from tests.support.runs import ADMIN, Run
@@ -72,7 +72,7 @@ def on_the_sdk(function):
 
 
 def test_every_kind_of_operation(engine, remote, monkeypatch):
-    monkeypatch.setattr(large_pages, "PAGE_CHARS", 5)  # so that replay has to ask for more pages
+    monkeypatch.setattr(paging, "PAGE_CHARS", 5)  # so that replay has to ask for more pages
     engine.function(lambda event, context: event * 2, name="double")
     effects = []
 
@@ -85,7 +85,7 @@ def test_every_kind_of_operation(engine, remote, monkeypatch):
 
     remote(on_the_sdk(handler))
     run = engine.complete("remote", 21)
-    acts.succeed_callback(ADMIN, run.callbacks[0], "yes")
+    actions.succeed_callback(ADMIN, run.callbacks[0], "yes")
     engine.settle()
 
     assert run.result == [42, [1, 4, 9], "yes"]
@@ -97,7 +97,7 @@ def test_a_pause_loses_no_result_and_a_resume_carries_on(engine, remote):
 
     def pause(_):
         effects.append("first")
-        acts.pause(ADMIN, run.id)
+        actions.pause(ADMIN, run.id)
         connections.close_all()
 
     remote(on_the_sdk(lambda event, context: [context.step(pause), context.step(lambda _: effects.append("second"))]))
@@ -105,7 +105,7 @@ def test_a_pause_loses_no_result_and_a_resume_carries_on(engine, remote):
     engine.settle()
     assert (run.status, effects) == ("PAUSED", ["first"])
 
-    acts.resume(ADMIN, run.id)
+    actions.resume(ADMIN, run.id)
     engine.settle()
 
     assert (run.status, effects) == ("SUCCEEDED", ["first", "second"])

@@ -7,11 +7,13 @@ import pytest
 from django.db import connection
 
 from durable_admin import idempotent, request_approval
-from executions.access import acts, bulk, retention
-from executions.engine import clock, erase, statistics
-from executions.engine.errors import Invalid
+from executions.engine import clock
+from executions.errors import Invalid
 from executions.models import AuditEntry, Execution, IdempotencyKey
-from executions.runtime import webhooks
+from executions.notifications import webhooks
+from executions.retention import erase
+from executions.scheduler import statistics
+from executions.services import actions, bulk, retention
 from tests.support.api import Api
 from tests.support.engine import NO_RETRY
 from tests.support.jobs import run_jobs
@@ -67,8 +69,8 @@ def test_no_table_holds_the_marker_afterwards(engine, settings):
     other = engine.start("order", {"who": "someone else", "card": "other"})
     engine.advance(5)
     webhooks.work()
-    acts.succeed_callback(ADMIN, approved.callbacks[0], None, f"Spoke to {MARKER}")
-    acts.pause(ADMIN, asking.id, f"{MARKER} called")
+    actions.succeed_callback(ADMIN, approved.callbacks[0], None, f"Spoke to {MARKER}")
+    actions.pause(ADMIN, asking.id, f"{MARKER} called")
     bulk.submit(ADMIN, "retry", Execution.objects.filter(id=failed.id), f"For {MARKER}")
     run_jobs(engine, 3)
     statistics.tally()
@@ -80,7 +82,7 @@ def test_no_table_holds_the_marker_afterwards(engine, settings):
     receipt = Api().post("/erase", {"search": f"who={MARKER}", "reason": f"Request 9 from {MARKER}"}).data
     assert (len(receipt["erased"]), receipt["stopped"], receipt["rows"]["idempotency_keys"]) == (10, 3, 10)
     assert receipt["kept_by_hold"] == receipt["kept_copies"] == []
-    assert all(acts.start(ADMIN, "order", json.dumps(event)).gone for event in events)
+    assert all(actions.start(ADMIN, "order", json.dumps(event)).gone for event in events)
     assert charge(events[0]) is None
     engine.advance(7200)
     assert tables_holding(MARKER) == set()
@@ -117,7 +119,7 @@ def test_a_hold_keeps_an_execution_running_with_its_children(engine):
     parent = engine.start("order", {"who": 42, "card": 2, "then": "ship slowly"})
     (held_child,) = parent.children
     for run in (held, held_child):
-        acts.set_hold(ADMIN, run.id, True)
+        actions.set_hold(ADMIN, run.id, True)
     receipt = erased()
     assert ids(receipt.erased) == {parent.id}
     assert ids(receipt.kept_by_hold) == {held.id, held.children[0].id, held_child.id}

@@ -4,10 +4,11 @@ import threading
 
 import pytest
 
-from executions.access import acts, retention
-from executions.engine import aftermath, clock, purge
-from executions.engine.errors import Conflict
+from executions.engine import after_end, clock
+from executions.errors import Conflict
 from executions.models import Execution, IdempotencyKey
+from executions.retention import purge
+from executions.services import actions, retention
 from tests.support.api import Api
 from tests.support.browser import signed_in
 from tests.support.engine import NO_RETRY
@@ -65,15 +66,15 @@ def test_past_retention_no_door_reads_lists_or_retries_it_and_its_name_is_free(e
 def test_running_paused_retried_and_held_executions_stay(engine):
     running, paused = (engine.start("job", {"wait": 200 * DAY}) for _ in range(2))
     retried, held, plain = (engine.start("job", {"parts": 0}) for _ in range(3))
-    acts.pause(ADMIN, paused.id)
-    acts.set_hold(ADMIN, held.id, True)
+    actions.pause(ADMIN, paused.id)
+    actions.set_hold(ADMIN, held.id, True)
     clock.advance(2 * DAY - 600)
-    acts.retry(ADMIN, retried.id)
+    actions.retry(ADMIN, retried.id)
     assert stored_after(50) == {running.id, paused.id, retried.id, held.id}
-    acts.retry(ADMIN, held.id)
+    actions.retry(ADMIN, held.id)
     engine.settle()
     assert held.id in stored_after(50)
-    acts.set_hold(ADMIN, held.id, False)
+    actions.set_hold(ADMIN, held.id, False)
     assert stored_after(0) == {running.id, paused.id}
     assert tables_holding(plain.id) == {"auditentry"}
 
@@ -84,7 +85,7 @@ def test_descendants_stay_while_their_parent_can_run_or_be_retried(engine):
     assert len(family) == 3
     engine.advance(DAY)
     assert (parent.status, stored_after(1)) == ("FAILED", family)
-    acts.retry(ADMIN, parent.id)
+    actions.retry(ADMIN, parent.id)
     assert stored_after(10) == family
     engine.settle()
     assert stored_after(2) == set()
@@ -98,18 +99,18 @@ def test_a_child_with_a_longer_retention_outlives_its_parent(engine):
 
 def test_a_hold_keeps_descendants_from_expiry_and_deletion(engine):
     parent = engine.complete("job", {"child": {"child": {}}})
-    acts.set_hold(ADMIN, parent.id, True)
+    actions.set_hold(ADMIN, parent.id, True)
     assert len(stored_after(10)) == 3
     with pytest.raises(Conflict, match="hold"):
-        acts.delete(ADMIN, parent.children[0].children[0].id)
-    acts.set_hold(ADMIN, parent.id, False)
+        actions.delete(ADMIN, parent.children[0].children[0].id)
+    actions.set_hold(ADMIN, parent.id, False)
     assert stored_after(0) == set()
 
 
-def test_children_expire_even_if_their_parent_is_purged_before_its_aftermath(engine, monkeypatch):
+def test_children_expire_even_if_their_parent_is_purged_before_after_end_has_run(engine, monkeypatch):
     parent = engine.start("job", {"child": {"child": {}}, "wait": DAY})
-    monkeypatch.setattr(aftermath, "after_change", lambda execution: None)
-    acts.stop(ADMIN, parent.id)
+    monkeypatch.setattr(after_end, "on_commit", lambda execution: None)
+    actions.stop(ADMIN, parent.id)
     assert stored_after(2) == set()
 
 
@@ -131,8 +132,8 @@ def test_stopping_and_deleting_during_a_slow_step_that_then_logs_leaves_no_row(e
     run = Run.start("slow", "MARKER")
     invocation = in_thread(engine.invoke, engine.claim())
     assert working.wait(60)
-    acts.stop(ADMIN, run.id)
-    acts.delete(ADMIN, run.id)
+    actions.stop(ADMIN, run.id)
+    actions.delete(ADMIN, run.id)
     deleted.set()
     invocation.result(60)
     assert tables_holding("MARKER") == set()
@@ -141,7 +142,7 @@ def test_stopping_and_deleting_during_a_slow_step_that_then_logs_leaves_no_row(e
 
 def test_a_changed_retention_applies_to_new_executions_until_an_admin_applies_it(engine):
     old, running = engine.complete("job"), engine.start("job", {"wait": 3 * DAY})
-    acts.configure_function(ADMIN, "job", {"retention_days": 30})
+    actions.configure_function(ADMIN, "job", {"retention_days": 30})
     new = engine.start("job")
     assert [run.row.retention_days for run in (old, running, new)] == [2, 2, 30]
     assert retention.apply_change(ADMIN, "job").executions == 2
@@ -155,7 +156,7 @@ def test_a_longer_retention_keeps_keys_and_children_but_brings_nothing_back(engi
     gone = engine.complete("brief", {"id": "gone"})
     clock.advance(DAY + 60)
     kept = engine.complete("brief", {"id": "kept", "child": {}})
-    acts.configure_function(ADMIN, "brief", {"retention_days": 30})
+    actions.configure_function(ADMIN, "brief", {"retention_days": 30})
     retention.apply_change(ADMIN, "brief")
     assert gone.id not in stored_after(0)
     assert stored_after(29) == {kept.id, kept.children[0].id}
@@ -164,10 +165,10 @@ def test_a_longer_retention_keeps_keys_and_children_but_brings_nothing_back(engi
 
 def test_a_shorter_retention_is_previewed_and_spares_holds(engine):
     old, held = engine.complete("job", {"text": "x" * 5000}), engine.complete("job")
-    acts.set_hold(ADMIN, held.id, True)
+    actions.set_hold(ADMIN, held.id, True)
     clock.advance(DAY + 60)
     recent = engine.complete("job")
-    acts.configure_function(ADMIN, "job", {"retention_days": 1})
+    actions.configure_function(ADMIN, "job", {"retention_days": 1})
     api, path = Api(), "/functions/job/apply-retention"
     preview = api.post(path, {"dry_run": True}).data
     assert (preview["executions"], preview["shortened"], preview["expiring"]) == (3, 3, 1)
@@ -182,7 +183,7 @@ def test_a_shorter_retention_is_previewed_and_spares_holds(engine):
 
 def test_a_retention_applied_during_an_invocation_counts_when_it_ends(engine):
     def lengthen():
-        acts.configure_function(ADMIN, "changing", {"retention_days": 60})
+        actions.configure_function(ADMIN, "changing", {"retention_days": 60})
         retention.apply_change(ADMIN, "changing")
 
     @engine.function

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from executions.access import acts
-from executions.engine.errors import Invalid, NotFound
+from executions.errors import Invalid, NotFound
 from executions.models import Event, Operation
-from executions.queries import export
+from executions.retention import export
+from executions.services import actions
 from tests.support.runs import ADMIN
 
 ODD = "nul \x00, lone \ud800, six \\u0000, é"
@@ -83,6 +83,6 @@ def test_an_execution_deleted_midway_does_not_give_a_file_that_looks_whole(run):
     Event.objects.filter(execution_id=run.id, number=2).update(payload="x" * 100_000)
     chunks = export.stream(run.row)
     next(chunks)
-    acts.delete(ADMIN, run.id)
+    actions.delete(ADMIN, run.id)
     with pytest.raises(NotFound):
         list(chunks)

@@ -4,9 +4,10 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from executions.access import acts
-from executions.engine import clock, purge
+from executions.engine import clock
 from executions.models import AuditEntry, Execution
+from executions.retention import purge
+from executions.services import actions
 from executions.views import retention as views
 from tests.support.api import Api
 from tests.support.browser import PHONE, assert_accessible, signed_in
@@ -58,7 +59,7 @@ def test_changing_a_retention_and_applying_it(runs, tab):
 
 
 def test_erasing_shows_a_preview_and_gives_a_receipt(runs, tab):
-    acts.set_hold(ADMIN, runs[1].id, True)
+    actions.set_hold(ADMIN, runs[1].id, True)
     page = tab("/retention/")
     page.get_by_role("link", name="Erase personal data").click()
     search = page.get_by_label("Search field and value")

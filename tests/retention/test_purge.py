@@ -7,9 +7,10 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from durable_admin import idempotent
-from executions.access import retention
-from executions.engine import clock, expiry, purge
+from executions.engine import clock, expiry
 from executions.models import AuditEntry, Event, Execution, IdempotencyKey
+from executions.retention import purge
+from executions.services import retention
 from tests.support.api import Api
 from tests.support.product import ROOT
 from tests.support.runs import ADMIN, Run
@@ -147,7 +148,8 @@ _KILLED_IN_ITS_SECOND_BATCH = """
 import os, signal
 from durable_admin.script import main, set_up_django
 set_up_django()
-from executions.engine import purge, sql
+from executions.engine import sql
+from executions.retention import purge
 purge.BATCH_EXECUTIONS, run, deletes = 2, sql.run, []
 def dying(statement, parameters=()):
     deletes.extend([statement] * statement.startswith("DELETE FROM executions_execution "))

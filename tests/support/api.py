@@ -2,7 +2,7 @@ import json
 
 from django.test import Client
 
-from executions.access import keys
+from executions.auth import api_keys
 from tests.support.runs import ADMIN
 
 
@@ -10,7 +10,7 @@ class Api:
     """The admin API, as a new key with this role. Every reply is checked to be strict JSON."""
 
     def __init__(self, role="admin", name=None, **grant):
-        self.credentials = keys.create(ADMIN, name or role, role, **grant)
+        self.credentials = api_keys.create(ADMIN, name or role, role, **grant)
         self.client = Client(headers={"Authorization": f"Bearer {self.credentials.token}"})
 
     def send(self, method, path, body=None, **query):

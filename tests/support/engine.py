@@ -2,11 +2,11 @@ from aws_durable_execution_sdk_python.config import StepConfig, StepSemantics
 from aws_durable_execution_sdk_python.retries import RetryPresets
 
 from durable_admin import durable_function, register
-from executions.access import acts
-from executions.engine import payloads
 from executions.engine.retry import Request
-from executions.runtime import registry
-from executions.runtime.inline import Inline
+from executions.formats import payloads
+from executions.functions import registry
+from executions.services import actions
+from executions.worker.inline import Inline
 from tests.support.runs import ADMIN, Run
 
 NO_RETRY = StepConfig(retry_strategy=RetryPresets.none())
@@ -40,11 +40,11 @@ class Engine(Inline):
         return run
 
     def retry(self, run, **request):
-        acts.retry(ADMIN, run.id, request=Request(**request))
+        actions.retry(ADMIN, run.id, request=Request(**request))
         self.run(run.id)
 
     def answer(self, run, result=None):
         """Approves its one waiting callback."""
         (callback,) = run.callbacks
-        acts.succeed_callback(ADMIN, callback, result)
+        actions.succeed_callback(ADMIN, callback, result)
         self.settle()

@@ -12,7 +12,7 @@ from botocore.exceptions import ClientError
 from django.test import Client
 from urllib3 import HTTPResponse
 
-from executions.access import keys
+from executions.auth import api_keys
 from tests.support.runs import ADMIN
 
 IN_PROCESS = "http://127.0.0.1:1"
@@ -24,7 +24,7 @@ def _session():
 
 
 def new_key(role="admin", **grant):
-    return keys.create(ADMIN, role, role, **grant)
+    return api_keys.create(ADMIN, role, role, **grant)
 
 
 def aws_environment(key, url):

@@ -1,10 +1,10 @@
 import json
 
-from executions.access import acts
-from executions.access.principal import Principal
-from executions.engine import payloads, store
+from executions.auth.principal import Principal
+from executions.engine import store
+from executions.formats import payloads
 from executions.models import Callback, Event, Execution, LogLine, Operation
-from executions.queries import values
+from executions.services import actions
 from tests.support.waiting import eventually
 
 ADMIN = Principal("test-admin", "admin")
@@ -18,7 +18,7 @@ class Run:
 
     @classmethod
     def start(cls, function, input=payloads.ABSENT, **options):
-        return cls(acts.start(ADMIN, function, payloads.serialize(input), **options).execution.id)
+        return cls(actions.start(ADMIN, function, payloads.serialize(input), **options).execution.id)
 
     @property
     def row(self):
@@ -53,7 +53,7 @@ class Run:
         return next((operation for operation in self.operations if operation.name == name), None)
 
     def result_of(self, name):
-        return values.result_of(self.operation(name))
+        return self.operation(name).result_value
 
     @property
     def logs(self):

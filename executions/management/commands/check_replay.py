@@ -10,10 +10,11 @@ from django.core.management import CommandError
 from django.db import connections
 
 from executions.engine import functions
+from executions.functions.registry import VersionId
+from executions.functions.sources import Source
 from executions.management.base import ProductCommand, add_source_arguments, sources_of
-from executions.runtime import replay
-from executions.runtime.replay import Break, Findings, Key, Selection
-from executions.runtime.sources import Source
+from executions.worker import replay_check
+from executions.worker.replay_check import Break, Findings, Selection
 
 
 class Command(ProductCommand):
@@ -43,9 +44,9 @@ class Command(ProductCommand):
     def handle(self, **options: Any) -> None:
         name, onto = functions.split(options["function"]) if options["function"] else ("", "")
         selection = Selection(name, onto, _files(options["file"]), options["skip_succeeded"])
-        found: dict[Key, Findings] = {}
+        found: dict[VersionId, Findings] = {}
         for source in sources_of(options):
-            found |= {findings.key: findings for findings in _check_apart(source, selection, set(found))}
+            found |= {findings.version_id: findings for findings in _check_apart(source, selection, set(found))}
         if not found:
             what = f"no durable function {options['function']!r}" if name else "no durable functions"
             raise CommandError(f"The code has {what}. Name it with --functions or --template.", returncode=2)
@@ -53,7 +54,7 @@ class Command(ProductCommand):
         self.stdout.write("No step's body runs and nothing is written; code outside steps does run.")
         for findings in found.values():
             self._report(findings)
-        stranded = replay.without_code(selection, set(found))
+        stranded = replay_check.without_code(selection, set(found))
         for (function, version), count in sorted(stranded.items()):
             self.stdout.write(f"\n{function}:{version}: this code lacks that version, which {count:,} executions need")
         broken = sum(len(findings.breaks) for findings in found.values()) + stranded.total()
@@ -63,8 +64,10 @@ class Command(ProductCommand):
 
     def _report(self, findings: Findings) -> None:
         summary = f"{findings.replayed:,} replayed, {len(findings.breaks):,} would break"
-        self._say(f"\n{':'.join(findings.key)}: {f'skipped: {findings.skipped}' if findings.skipped else summary}")
-        alike: dict[tuple[str, str], list[Break]] = defaultdict(list)
+        self._say(
+            f"\n{':'.join(findings.version_id)}: {f'skipped: {findings.skipped}' if findings.skipped else summary}"
+        )
+        alike: dict[VersionId, list[Break]] = defaultdict(list)
         for broken in findings.breaks:
             alike[broken.recorded, broken.asked].append(broken)
         for (recorded, asked), group in alike.items():
@@ -87,10 +90,10 @@ def _files(paths: list[Path]) -> list[Path]:
     return [file.resolve() for file in files]
 
 
-def _check_apart(source: Source, selection: Selection, done: set[Key]) -> list[Findings]:
+def _check_apart(source: Source, selection: Selection, done: set[VersionId]) -> list[Findings]:
     connections.close_all()
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
         try:
-            return process.submit(replay.check, source, selection, done).result()
+            return process.submit(replay_check.check, source, selection, done).result()
         except BrokenProcessPool:
             raise CommandError(f"The process died while it replayed {source}.") from None

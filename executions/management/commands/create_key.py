@@ -5,8 +5,8 @@ from typing import Any
 
 from django.core.management import CommandError
 
-from executions.access import keys
-from executions.access.principal import COMMAND_LINE
+from executions.auth import api_keys
+from executions.auth.principal import COMMAND_LINE
 from executions.engine import clock
 from executions.management.base import ProductCommand
 from executions.models import Role
@@ -27,7 +27,7 @@ class Command(ProductCommand):
         days = options["expires_in_days"]
         if days is not None and not 1 <= days <= 3650:
             raise CommandError("--expires-in-days must be from 1 to 3650.")
-        made = keys.create(
+        made = api_keys.create(
             COMMAND_LINE,
             options["name"],
             options["role"],

@@ -3,8 +3,8 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError, CommandParser, call_command
 from django.db import connection
 
+from executions.management.scratch import copies, originals
 from executions.models import ApiKey, Execution, Function, IdempotencyKey
-from executions.runtime.scratch import copies, originals
 
 MOST = 100_000_000
 

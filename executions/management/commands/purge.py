@@ -6,11 +6,11 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Column, Table
 
-from executions.access import retention
-from executions.access.principal import COMMAND_LINE
-from executions.engine import purge
+from executions.auth.principal import COMMAND_LINE
 from executions.management.base import ProductCommand
 from executions.queries.retention import PurgePreview
+from executions.retention import purge
+from executions.services import retention
 
 
 class Command(ProductCommand):

@@ -8,12 +8,13 @@ from typing import Any
 from django.core.management import CommandError
 
 from executions import limits
-from executions.access import acts
-from executions.access.principal import COMMAND_LINE
-from executions.engine import payloads, waiting
+from executions.auth.principal import COMMAND_LINE
+from executions.engine import waiting
+from executions.formats import exact_json, payloads
 from executions.management.base import ProductCommand
 from executions.models import Status
-from executions.queries import exact_json, records
+from executions.presenters import records
+from executions.services import actions
 
 # In UTF-16, an input within the limit can take twice the room.
 _LARGEST_FILE = 2 * limits.INPUT_BYTES + 2
@@ -29,7 +30,7 @@ class Command(ProductCommand):
         parser.add_argument("--wait", action="store_true", help="wait for its end, and exit 0 only if it SUCCEEDED")
 
     def handle(self, *_: Any, **options: Any) -> None:
-        started = acts.start(COMMAND_LINE, options["function"], _input(options["input"]), name=options["name"])
+        started = actions.start(COMMAND_LINE, options["function"], _input(options["input"]), name=options["name"])
         execution = started.execution
         if options["wait"] and not started.gone:
             try:

@@ -7,11 +7,11 @@ from django.db import connections
 from django.urls import reverse
 
 from executions import conf
-from executions.access import first_admin
+from executions.auth import first_admin
 from executions.management.base import RoleCommand, role_arguments, sources_of, stop_signal
 from executions.models import Process
-from executions.runtime import reloading, web
-from executions.runtime.supervisor import Supervisor
+from executions.server import reloading, web
+from executions.server.supervisor import Supervisor
 
 
 class Command(RoleCommand):

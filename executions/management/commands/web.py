@@ -1,9 +1,11 @@
 from contextlib import closing
 from typing import Any
 
+from executions import processes
+from executions.functions import catalog
 from executions.management.base import RoleCommand, sources_of
-from executions.runtime import catalogue, processes, web
-from executions.runtime.sandboxes import Sandboxes
+from executions.server import web
+from executions.worker.sandboxes import Sandboxes
 
 
 class Command(RoleCommand):
@@ -13,5 +15,5 @@ class Command(RoleCommand):
         # It needs no code of its own: workers register theirs. Given some, it accepts starts before any worker is up.
         if (where := sources_of(options)) and not processes.supervised():
             with closing(Sandboxes()) as sandboxes:
-                catalogue.publish(function.spec for function in sandboxes.discover(where).values())
+                catalog.publish(function.spec for function in sandboxes.discover(where).values())
         web.serve(options["host"], options["port"])

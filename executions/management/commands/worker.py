@@ -1,10 +1,11 @@
 import os
 from typing import Any
 
+from executions import processes
 from executions.management.base import RoleCommand, sources_of, stop_signal
-from executions.runtime import demo, processes
-from executions.runtime.sandboxes import Sandboxes
-from executions.runtime.worker import Worker
+from executions.server import demo
+from executions.worker.loop import Worker
+from executions.worker.sandboxes import Sandboxes
 
 
 class Command(RoleCommand):

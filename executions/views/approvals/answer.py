@@ -5,12 +5,12 @@ from typing import Any
 from django import forms
 from django.http import QueryDict
 
-from executions.access import acts
-from executions.access.principal import Principal
-from executions.engine import payloads
+from executions.auth.principal import Principal
 from executions.engine.approvals import InvalidAnswer
-from executions.engine.errors import Invalid, error_object
+from executions.errors import Invalid, error_object
+from executions.formats import payloads
 from executions.models import Callback
+from executions.services import actions
 from executions.views.approvals.schema_fields import JsonField, Question, questions
 
 
@@ -46,7 +46,7 @@ class AnswerForm(forms.Form):
         if not self.is_valid():
             raise Invalid("Not approved: correct the marked fields.")
         try:
-            acts.succeed_callback(who, self.callback.id, self._result(), self._typed("comment") or comment)
+            actions.succeed_callback(who, self.callback.id, self._result(), self._typed("comment") or comment)
         except InvalidAnswer as refusal:
             names = {question.key or "": name for name, question in self.questions.items()}
             if not refusal.problems.keys() <= names.keys():
@@ -59,7 +59,7 @@ class AnswerForm(forms.Form):
         comment, error = self._typed("comment") or comment, None
         if not self.callback.approval:
             error = error_object(self._typed("error_type") or "Rejected", comment or f"Rejected by {who.name}.")
-        acts.fail_callback(who, self.callback.id, error, comment)
+        actions.fail_callback(who, self.callback.id, error, comment)
 
     def _typed(self, name: str) -> str:
         return (self[name].data or "").strip()

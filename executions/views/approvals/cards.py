@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from django.urls import reverse
 
-from executions.access.principal import Permission, Principal
+from executions.auth.principal import Permission, Principal
 from executions.engine import clock
 from executions.models import Callback, Event
 from executions.queries import inbox

@@ -9,16 +9,16 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django_htmx.http import trigger_client_event
 
-from executions.access import lookup
-from executions.access.principal import Permission, Principal
+from executions.auth import lookup
+from executions.auth.principal import Permission, Principal
 from executions.engine import store
-from executions.engine.errors import CallbackClosed, Invalid, NotFound, Refused
+from executions.errors import CallbackClosed, Invalid, NotFound, Refused
 from executions.models import Callback, CallbackStatus
 from executions.queries import inbox, paging
 from executions.views.approvals.answer import AnswerForm
 from executions.views.approvals.cards import cards, title
 from executions.views.base import done, is_htmx, page, render
-from executions.views.execution import actions, download
+from executions.views.execution import dialogs, download
 
 _PER_PAGE = 20
 _COUNTED = 1000
@@ -130,7 +130,7 @@ def one(request: HttpRequest, who: Principal, callback_id: str) -> HttpResponse:
     (card,) = cards(who, [callback], prefixed=False)
     context: dict[str, Any] = {"card": card, "callback": callback}
     if not posting:
-        return actions.form(request, "approvals/one", **context)
+        return dialogs.form(request, "approvals/one", **context)
     form, approve = AnswerForm(callback, request.POST), "approve" in request.POST
     try:
         if approve == ("reject" in request.POST):
@@ -138,8 +138,8 @@ def one(request: HttpRequest, who: Principal, callback_id: str) -> HttpResponse:
         _send(form, who, approve)
     except Refused as refusal:
         card.form = card.form and (form if approve else form.unchecked())
-        return actions.form(request, "approvals/one", refusal, **context)
-    after = actions.page_of(callback.execution) if who.may(Permission.VIEW) else reverse("durable:approvals")
+        return dialogs.form(request, "approvals/one", refusal, **context)
+    after = dialogs.page_of(callback.execution) if who.may(Permission.VIEW) else reverse("durable:approvals")
     return done(request, f"{'Approved' if approve else 'Rejected'}: {card.title}", after)
 
 

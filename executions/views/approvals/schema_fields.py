@@ -6,8 +6,8 @@ from typing import Any
 
 from django import forms
 
-from executions.engine import payloads
-from executions.engine.errors import Refused
+from executions.errors import Refused
+from executions.formats import payloads
 
 _MOST_FIELDS = 40  # the inbox posts every card's fields at once, and Django takes 1,000
 _MOST_REFERENCES = 10

@@ -3,11 +3,10 @@
 from django.http import HttpRequest, HttpResponse
 from django.utils.http import content_disposition_header
 
-from executions.access import lookup
-from executions.access.principal import Principal
-from executions.engine import payloads
-from executions.engine.errors import NotFound
-from executions.queries import values
+from executions.auth import lookup
+from executions.auth.principal import Principal
+from executions.errors import NotFound
+from executions.formats import payloads
 from executions.views.base import page
 
 
@@ -31,7 +30,7 @@ def of_operation(request: HttpRequest, who: Principal, execution_id: str, operat
     operation = execution.operations.filter(id=operation_id).first()
     if operation is None or operation.result is None:
         raise NotFound("This execution has no such operation with a result.")
-    return file(payloads.dump(values.result_of(operation)), f"{execution.name}-{operation.id[:8]}-result.json")
+    return file(payloads.dump(operation.result_value), f"{execution.name}-{operation.id[:8]}-result.json")
 
 
 def file(text: str, name: str) -> HttpResponse:

@@ -4,12 +4,12 @@ import json
 from contextlib import suppress
 from typing import Any
 
-from executions.access import lookup
-from executions.access.principal import Principal
+from executions.auth import lookup
+from executions.auth.principal import Principal
 from executions.engine import clock, store
 from executions.models import RETRYABLE, Execution, IdempotencyKey
+from executions.presenters.explain import explain
 from executions.queries import inbox
-from executions.queries.explain import explain
 
 _TONES = {
     "good": ("good", "succeeded"),

@@ -4,25 +4,25 @@ from typing import Any
 
 from django.urls import reverse
 
-from executions.access import lookup
-from executions.access.principal import Principal
+from executions.auth import lookup
+from executions.auth.principal import Principal
 from executions.engine import clock
 from executions.models import Execution, Operation
-from executions.queries import attempts, values
-from executions.views.execution import payload, standing
+from executions.queries import attempts
+from executions.views.execution import payload, status_label
 
 _ATTEMPTS, _LOG_LINES = 20, 50
-_OUTCOMES = standing.FINISHED | {"INTERRUPTED": standing.INTERRUPTED}
+_OUTCOMES = status_label.FINISHED | {"INTERRUPTED": status_label.INTERRUPTED}
 
 
 def context(who: Principal, execution: Execution, lineage: list[Operation]) -> dict[str, Any]:
     *ancestors, operation = lineage
-    stands, live = standing.of(execution, operation), operation.open and not execution.ended
+    status, live = status_label.of(execution, operation), operation.open and not execution.ended
     found: dict[str, Any] = {
         "operation": operation,
         "ancestors": ancestors,
-        "kind": standing.kind(operation),
-        "standing": stands,
+        "kind": status_label.kind(operation),
+        "status": status,
         "took": (operation.ended_at or clock.now()) - operation.started_at if live or operation.finished else None,
         "live": live,
         "wakeable": live and (operation.type == "WAIT" or operation.status == "PENDING"),
@@ -32,7 +32,7 @@ def context(who: Principal, execution: Execution, lineage: list[Operation]) -> d
     }
     if operation.type == "STEP":
         tried = attempts.of_steps(execution, [operation], errors=True)[operation.id]
-        unreported = standing.RUNNING if stands is standing.RUNNING else standing.INTERRUPTED
+        unreported = status_label.RUNNING if status is status_label.RUNNING else status_label.INTERRUPTED
         found["attempts"] = [(row, _OUTCOMES.get(row.outcome, unreported)) for row in tried[: -_ATTEMPTS - 1 : -1]]
         found["earlier_attempts"] = len(tried) > _ATTEMPTS
     return found | _data(execution, operation) if who.sees_data else found
@@ -55,7 +55,7 @@ def _data(execution: Execution, operation: Operation) -> dict[str, Any]:
         and not operation.replay_children
     ):
         url = reverse("durable:operation_result", args=[execution.id, operation.id])
-        found["result"] = payload.of_value(values.result_of(operation), url)
+        found["result"] = payload.of_value(operation.result_value, url)
     if operation.type == "CHAINED_INVOKE":
         starts = execution.events.filter(operation_id=operation.id, payload__isnull=False, type="ChainedInvokeStarted")
         if event := payload.beginnings(starts).order_by("-number").first():

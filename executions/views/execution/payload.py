@@ -9,10 +9,9 @@ from django.db.models import QuerySet
 from django.db.models.functions import Left
 from django.utils.html import format_html, format_html_join
 
-from executions.engine import payloads
+from executions.formats import payloads, values
 from executions.models import Event
 from executions.models.fields import ExactTextField
-from executions.queries import values
 
 PARSED_CHARS = 300_000
 _VALUES, _VALUES_PER_LIST, _TEXT_CHARS = 600, 100, 2000

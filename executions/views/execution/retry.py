@@ -6,16 +6,16 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 
-from executions.access import acts, lookup
-from executions.access.principal import Permission, Principal
-from executions.engine import payloads
-from executions.engine.errors import Invalid, NeedsDecision, Refused
+from executions.auth import lookup
+from executions.auth.principal import Permission, Principal
 from executions.engine.retry import Request
 from executions.engine.retry_plan import Plan
+from executions.errors import Invalid, NeedsDecision, Refused
+from executions.formats import payloads, values
 from executions.models import RETRYABLE, FunctionVersion
-from executions.queries import values
+from executions.services import actions
 from executions.views.base import done, page
-from executions.views.execution.actions import form, page_of, reason
+from executions.views.execution.dialogs import form, page_of, reason
 
 _RESULT = "result-"
 _MOST_RESULT_BOXES = 20
@@ -27,13 +27,13 @@ def retry(request: HttpRequest, who: Principal, execution_id: str) -> HttpRespon
     refusal: Refused | None = None
     if request.method == "POST":
         try:
-            execution = acts.retry(who, execution_id, reason(request), _as_confirmed(request, asked))
+            execution = actions.retry(who, execution_id, reason(request), _as_confirmed(request, asked))
             return done(request, "Running again.", page_of(execution))
         except NeedsDecision:
             refusal = NeedsDecision("Decide about the interrupted step first: it may already have had its effect.")
         except Refused as refused:
             refusal = refused
-    plan = acts.preview_retry(who, execution_id, asked)
+    plan = actions.preview_retry(who, execution_id, asked)
     return form(request, "execution/actions/retry", refusal, **_preview(request, plan, asked))
 
 
@@ -41,7 +41,7 @@ def _asked(request: HttpRequest, who: Principal, execution_id: str) -> Request:
     """To record the result of a step that the handler moved on from is to re-run from that step."""
     if step_id := request.GET.get("record"):
         retryable = lookup.execution(who, execution_id).status in RETRYABLE
-        is_cause = retryable and any(row.id == step_id for row in acts.preview_retry(who, execution_id).again)
+        is_cause = retryable and any(row.id == step_id for row in actions.preview_retry(who, execution_id).again)
         return Request(from_operation=None if is_cause else step_id)
     return Request(from_operation=request.GET.get("from") or None)
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import zip_longest
 
+from executions.formats.durations import roughly, spoken
+from executions.formats.error_names import short
 from executions.models import Execution, Operation
 from executions.queries import attempts, timeline
-from executions.queries.durations import roughly, spoken
-from executions.queries.error_names import short
 from executions.queries.timeline import Gap, Node
-from executions.views.execution import standing
+from executions.views.execution import status_label
 from executions.views.execution.address import Address
 
 _DEEPEST_INDENT = 8
@@ -32,7 +32,7 @@ class Bar:
 @dataclass
 class Row:
     node: Node
-    standing: standing.Standing
+    status: status_label.StatusLabel
     indent: int
     href: str
     toggle_href: str
@@ -71,22 +71,22 @@ class Painter:
 
     def row(self, node: Node) -> Row:
         operation = node.operation
-        stands, end = standing.of(self.execution, operation), self._end(operation)
+        status, end = status_label.of(self.execution, operation), self._end(operation)
         took = end - operation.started_at
         if operation.type == "STEP":
             bars = list(self._attempts(operation, end))
         else:
             waits = operation.type != "CONTEXT" or operation.is_wait_for_callback
-            tone = "wait" if waits and stands.tone == "good" else stands.tone
-            title = f"{stands.label}, {spoken(took)}"
+            tone = "wait" if waits and status.tone == "good" else status.tone
+            title = f"{status.label}, {spoken(took)}"
             bars = [Bar(operation.started_at, end, "idle" if waits else "span", tone, title)]
         return Row(
             node,
-            stands,
+            status,
             min(node.depth, _DEEPEST_INDENT),
             self.address.selecting(operation.id),
             self.address.toggling(operation.id, is_open=node.children is not None) if node.total else "",
-            self._note(node, stands),
+            self._note(node, status),
             roughly(took) if end == self.now else spoken(took),
             bars,
         )
@@ -113,10 +113,10 @@ class Painter:
                 tone = "warn" if outcome == "FAILED" else "wait"
                 yield Bar(finish, resumed, "backoff", tone, f"Backoff, {spoken(resumed - finish)}")
 
-    def _note(self, node: Node, stands: standing.Standing) -> str:
+    def _note(self, node: Node, status: status_label.StatusLabel) -> str:
         operation, notes = node.operation, []
         if operation.is_batch:
-            notes.append(f"{standing.kind(operation)} of {node.total:,}")
+            notes.append(f"{status_label.kind(operation)} of {node.total:,}")
         if operation.attempt > 1:
             notes.append(
                 f"{operation.attempt:,} {'checks' if operation.sub_type == 'WaitForCondition' else 'attempts'}"
@@ -126,14 +126,14 @@ class Painter:
         if operation.open and operation.due_at and not self.execution.ended:
             verb = {"STEP": "next", "CALLBACK": "times out"}.get(operation.type, "ends")
             notes.append(f"{verb} in {roughly(operation.due_at - self.now)}" if operation.due_at > self.now else "due")
-        if stands.tone == "plain" or stands is standing.INTERRUPTED:
-            notes.append(stands.label.lower())
+        if status.tone == "plain" or status is status_label.INTERRUPTED:
+            notes.append(status.label.lower())
         if operation.option("by_hand"):
             notes.append("recorded by hand")
         if operation.type == "CHAINED_INVOKE" and operation.name:
             notes.append(f"invokes {operation.option('function')}")
         named_by_kind = operation.name and operation.type != "STEP" and not operation.parent_id
-        return " · ".join(filter(None, notes)) or (standing.kind(operation) if named_by_kind else "")
+        return " · ".join(filter(None, notes)) or (status_label.kind(operation) if named_by_kind else "")
 
     def lane(self, lane: attempts.Lane) -> Iterator[Bar]:
         for start, end in lane.pauses:

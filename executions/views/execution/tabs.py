@@ -7,8 +7,8 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 
-from executions.access import lookup, trail
-from executions.access.principal import Principal
+from executions.auth import audit_trail, lookup
+from executions.auth.principal import Principal
 from executions.engine import clock
 from executions.models import Execution, Status
 from executions.queries import paging
@@ -103,7 +103,7 @@ def children(request: HttpRequest, who: Principal, execution_id: str) -> HttpRes
 @page()
 def audit(request: HttpRequest, who: Principal, execution_id: str) -> HttpResponse:
     execution = lookup.execution(who, execution_id)
-    listed = _page(request, trail.entries(who, execution_id=execution.id), "id")
+    listed = _page(request, audit_trail.entries(who, execution_id=execution.id), "id")
     for entry in listed.items:
-        entry.why = trail.reason(who, entry)
+        entry.why = audit_trail.reason(who, entry)
     return _tab(request, who, execution, "audit", listed=listed)

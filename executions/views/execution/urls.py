@@ -1,6 +1,6 @@
 from django.urls import path
 
-from executions.views.execution import actions, download, retry, tabs
+from executions.views.execution import dialogs, download, retry, tabs
 
 _AT = "executions/<str:execution_id>/"
 urlpatterns = [
@@ -11,14 +11,14 @@ urlpatterns = [
     path(_AT + "audit/", tabs.audit, name="execution_audit"),
     path(_AT + "events/<int:number>/payload/", download.of_event, name="event_payload"),
     path(_AT + "operations/<str:operation_id>/result/", download.of_operation, name="operation_result"),
-    path(_AT + "stop/", actions.stop, name="execution_stop"),
-    path(_AT + "pause/", actions.pause, name="execution_pause"),
-    path(_AT + "resume/", actions.resume, name="execution_resume"),
-    path(_AT + "wake/", actions.wake, name="execution_wake"),
-    path(_AT + "extend/", actions.extend, name="execution_extend"),
-    path(_AT + "handled/", actions.mark_handled, name="execution_handled"),
-    path(_AT + "hold/", actions.hold, name="execution_hold"),
-    path(_AT + "release/", actions.release, name="execution_release"),
-    path(_AT + "delete/", actions.delete, name="execution_delete"),
+    path(_AT + "stop/", dialogs.stop, name="execution_stop"),
+    path(_AT + "pause/", dialogs.pause, name="execution_pause"),
+    path(_AT + "resume/", dialogs.resume, name="execution_resume"),
+    path(_AT + "wake/", dialogs.wake, name="execution_wake"),
+    path(_AT + "extend/", dialogs.extend, name="execution_extend"),
+    path(_AT + "handled/", dialogs.mark_handled, name="execution_handled"),
+    path(_AT + "hold/", dialogs.hold, name="execution_hold"),
+    path(_AT + "release/", dialogs.release, name="execution_release"),
+    path(_AT + "delete/", dialogs.delete, name="execution_delete"),
     path(_AT + "retry/", retry.retry, name="execution_retry"),
 ]

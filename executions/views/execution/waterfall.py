@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from executions.formats.durations import spoken
 from executions.models import Execution, Operation
 from executions.queries import attempts, timeline
-from executions.queries.durations import spoken
 from executions.queries.timeline import Gap, Node
 from executions.views.execution.address import Address
 from executions.views.execution.rows import Bar, More, Painter, Row

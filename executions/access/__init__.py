@@ -1,1 +1,0 @@
-"""Who may do what, and the record of who did."""

@@ -1,0 +1,136 @@
+"""Keys and users."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from django.contrib.auth import get_user_model
+from ninja import Field, Query, Router, Schema, Status
+from pydantic import AwareDatetime
+
+from executions.api import base
+from executions.auth import api_keys, users
+from executions.errors import Invalid
+from executions.models import ApiKey, Role
+
+router = Router(tags=["Access"], auth=base.UNLIMITED_ADMIN)
+_ROLES = f"One of {', '.join(Role.values)}."
+_FUNCTIONS = "The functions that it is limited to; null for all."
+_SEES_DATA = "Whether it may see payloads, errors and logs."
+
+
+class Grant(Schema):
+    role: Role
+    functions: list[str] | None = Field(description=_FUNCTIONS)
+    sees_data: bool = Field(description=_SEES_DATA)
+    groups: list[str] = Field(description="The approval groups that it belongs to.")
+
+
+class Caller(Grant):
+    name: str
+
+
+class Key(Caller):
+    access_key_id: str
+    state: Literal["active", "expired", "revoked"]
+    created_at: datetime
+    expires_at: datetime | None
+    revoked_at: datetime | None
+    last_used_at: datetime | None = Field(description="To the minute.")
+
+
+class KeyWithSecrets(Key):
+    secret_access_key: str = Field(description="With `access_key_id`, signs Lambda API calls. Shown once.")
+    token: str = Field(description="This API's bearer token. Shown once.")
+
+
+class User(Grant):
+    username: str
+    active: bool
+    managed: bool = Field(description="Whether its password and `active` can be set here.")
+    last_login: datetime | None
+
+
+class NewGrant(base.Reasoned):
+    role: str = Field(description=_ROLES, examples=["operator"])
+    functions: list[str] | None = Field(None, description=_FUNCTIONS)
+    sees_data: bool = Field(True, description=_SEES_DATA)
+    groups: list[str] = []
+
+
+class NewKey(NewGrant):
+    name: str
+    expires_at: AwareDatetime | None = None
+
+
+class NewUser(NewGrant):
+    username: str
+    password: str | None = Field(None, description="Left out, an account of the host project gets the role.")
+
+
+class UserChange(base.Reasoned):
+    """What is left out stays as it is."""
+
+    role: str | None = Field(None, description=_ROLES)
+    functions: list[str] | None = Field(None, description=_FUNCTIONS)
+    sees_data: bool | None = None
+    groups: list[str] | None = None
+    password: str | None = None
+    active: bool | None = None
+
+
+def _key(row: ApiKey) -> dict[str, Any]:
+    return vars(row) | {"state": api_keys.state(row)}
+
+
+@router.get("/me", auth=base.ANY_KEY, response=Caller)
+def get_caller(request: base.Request) -> Any:
+    """What this key is, and what it may do."""
+    who = request.auth
+    return vars(who) | {"functions": who.functions and sorted(who.functions), "groups": sorted(who.groups)}
+
+
+@router.get("/keys", response=base.Page[Key])
+def list_keys(request: base.Request, paging: Query[base.Paging]) -> Any:
+    return paging.of(api_keys.listed(request.auth), "-id", _key)
+
+
+@router.post("/keys", response={201: KeyWithSecrets})
+def create_key(request: base.Request, body: NewKey) -> Any:
+    made = api_keys.create(request.auth, reason=body.why, **body.model_dump(exclude={"reason"}))
+    return Status(201, _key(made.key) | {"secret_access_key": made.secret_access_key, "token": made.token})
+
+
+@router.post("/keys/{access_key_id}/revoke", response=Key)
+def revoke_key(request: base.Request, access_key_id: str, body: base.Reasoned = base.NO_REASON) -> Any:
+    return _key(api_keys.revoke(request.auth, access_key_id, body.why))
+
+
+@router.get("/users", response=base.Page[User])
+def list_users(request: base.Request, paging: Query[base.Paging]) -> Any:
+    model: Any = get_user_model()
+    return paging.of(users.listed(request.auth), model.USERNAME_FIELD, users.describe)
+
+
+@router.post("/users", response={201: User})
+def create_user(request: base.Request, body: NewUser) -> Any:
+    return Status(201, users.create(request.auth, reason=body.why, **body.model_dump(exclude={"reason"})))
+
+
+@router.get("/users/{username}", response=User)
+def get_user(request: base.Request, username: str) -> Any:
+    return users.get(request.auth, username)
+
+
+@router.patch("/users/{username}", response=User)
+def update_user(request: base.Request, username: str, body: UserChange) -> Any:
+    """409 if it would leave no admin."""
+    changes = body.model_dump(exclude={"reason"}, exclude_unset=True)
+    if nulls := [name for name, value in changes.items() if value is None and name != "functions"]:
+        raise Invalid(f"{nulls[0]} cannot be null. Leave it out to keep it as it is.")
+    return users.update(request.auth, username, reason=body.why, **changes)
+
+
+@router.delete("/users/{username}", response={204: None})
+def remove_user(request: base.Request, username: str, reason: str = "") -> None:
+    """Take the role away. An account that was made here goes with it."""
+    users.remove(request.auth, username, reason)

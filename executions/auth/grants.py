@@ -1,0 +1,57 @@
+"""What users and API keys share: the checks on a grant, and what losing one stops."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from executions.errors import Invalid
+from executions.models import Role
+from executions.models.job import Job, JobStatus
+
+_FUNCTION = re.compile(r"[a-zA-Z0-9_.-]{1,140}")
+GROUP_CHARS = 150
+
+
+def checked(given_role: str, given_functions: Iterable[str] | None, sees_data: bool) -> dict[str, Any]:
+    """The columns that users' and keys' grants share."""
+    return {"role": role(given_role), "functions": functions(given_functions), "sees_data": sees_data}
+
+
+def role(text: str) -> str:
+    if (cleaned := text.strip().lower()) not in Role.values:
+        raise Invalid(f"The role must be one of {', '.join(Role.values)}, not {text[:40]!r}.")
+    return cleaned
+
+
+def functions(names: Iterable[str] | None) -> list[str] | None:
+    """None is every function. A name need not be registered yet."""
+    if names is None:
+        return None
+    cleaned = _distinct(names)
+    if not cleaned:
+        raise Invalid("Name at least one function, or give access to all of them.")
+    for name in cleaned:
+        if not _FUNCTION.fullmatch(name):
+            raise Invalid(f"{name[:80]!r} is not a function name.")
+    return cleaned
+
+
+def groups(names: Iterable[str]) -> list[str]:
+    return [label(name, "A group's name", GROUP_CHARS) for name in _distinct(names)]
+
+
+def label(text: str, what: str, longest: int) -> str:
+    text = text.strip()
+    if not 1 <= len(text) <= longest or not text.isprintable():
+        raise Invalid(f"{what} must be 1 to {longest} printable characters.")
+    return text
+
+
+def _distinct(names: Iterable[str]) -> list[str]:
+    return sorted({name.strip() for name in names} - {""})
+
+
+def halt_jobs_of(name: str) -> None:
+    """A job acts in someone's name, so it must not outlast their right to act."""
+    running = Job.objects.filter(acts_as=name, status=JobStatus.RUNNING, releases_function=False)
+    running.update(status=JobStatus.HALTED, halt_reason=f"The access of {name} was changed or taken away.")

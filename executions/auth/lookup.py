@@ -1,0 +1,35 @@
+"""Finding what a principal asks for. What is past retention or outside their functions does not exist for them."""
+
+from uuid import UUID
+
+from executions.auth.principal import Permission, Principal
+from executions.engine import callbacks, clock, store
+from executions.errors import NotFound
+from executions.models import Callback, Execution
+from executions.models.execution import ExecutionQuerySet
+
+
+def executions(who: Principal) -> ExecutionQuerySet:
+    who.require(Permission.VIEW)
+    return who.scope(Execution.objects.retained(clock.now()))
+
+
+def execution(who: Principal, execution_id: UUID | str, permission: Permission = Permission.VIEW) -> Execution:
+    who.require(permission)
+    try:
+        found = store.execution(UUID(str(execution_id).strip()))
+    except ValueError:
+        raise NotFound(f"{str(execution_id)[:80]!r} is not an execution id.") from None
+    if not who.covers(found.function):
+        raise store.no_such_execution(found.id)
+    return found
+
+
+def callback(who: Principal, callback_id: str, permission: Permission = Permission.SEE_CALLBACKS) -> Callback:
+    who.require(permission)
+    found = callbacks.find(callback_id.strip())
+    if not who.covers(found.function):
+        raise NotFound("There is no callback with this id.")
+    if found.status != "WAITING":
+        store.execution(found.execution_id)  # raises if it is past retention
+    return found

@@ -1,0 +1,92 @@
+"""Who is asking, and what they may do. The same on the pages and both APIs."""
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, TypeVar
+
+from django.db.models import QuerySet
+
+from executions.errors import Forbidden
+from executions.models import ApiKey, Member, Role
+
+Rows = TypeVar("Rows", bound=QuerySet[Any])
+
+
+class Permission(Enum):
+    VIEW = "see executions"
+    SEE_CALLBACKS = "see waiting callbacks"
+    ANSWER = "answer callbacks"
+    OPERATE = "start or control executions"
+    ADMINISTER = "change configuration, delete, purge or manage access"
+
+
+_PERMISSIONS = {
+    Role.VIEWER.value: {Permission.VIEW, Permission.SEE_CALLBACKS},
+    Role.APPROVER.value: {Permission.SEE_CALLBACKS, Permission.ANSWER},
+    Role.OPERATOR.value: set(Permission) - {Permission.ADMINISTER},
+    Role.ADMIN.value: set(Permission),
+}
+
+
+@dataclass(frozen=True)
+class Principal:
+    name: str  # as the audit trail and approvals show it: a username, or `key:NAME`
+    role: str
+    functions: frozenset[str] | None = None  # None for all
+    sees_data: bool = True  # payloads, errors and logs
+    groups: frozenset[str] = frozenset()
+
+    def may(self, permission: Permission) -> bool:
+        return permission in _PERMISSIONS[self.role]
+
+    def covers(self, function: str) -> bool:
+        return self.functions is None or function in self.functions
+
+    def require(self, permission: Permission, function: str | None = None) -> None:
+        if not self.may(permission):
+            raise Forbidden(f"The {self.role} role may not {permission.value}.")
+        if function is not None and not self.covers(function):
+            raise Forbidden(f"{self.name} has no access to the function {function!r}.")
+
+    def require_data(self) -> None:
+        if not self.sees_data:
+            raise Forbidden(f"{self.name} may not see payloads, errors or logs.")
+
+    def require_unlimited_admin(self) -> None:
+        """For acts that reach every function, or through which a limited admin could lift their own limits."""
+        self.require(Permission.ADMINISTER)
+        if self.functions is not None or not self.sees_data:
+            raise Forbidden("This needs an admin with access to all functions and their data.")
+
+    def scope(self, rows: Rows, field: str = "function") -> Rows:
+        """The rows whose function this principal covers."""
+        return rows if self.functions is None else rows.filter(**{f"{field}__in": self.functions})
+
+
+# Whoever can run a command or import the app already has the database's credentials.
+COMMAND_LINE = Principal("system:command-line", Role.ADMIN)
+APPLICATION = Principal("system:application", Role.ADMIN)
+
+
+def of_user(user: Any) -> Principal | None:
+    """None for a user with no access."""
+    if not user.is_authenticated or not user.is_active:
+        return None
+    grant = Member.objects.filter(user=user).first()
+    if grant is None and getattr(user, "is_superuser", False):
+        grant = Member(role=Role.ADMIN)
+    if grant is None:
+        return None
+    groups = user.groups.values_list("name", flat=True) if hasattr(user, "groups") else ()
+    # A host project may allow a colon in usernames, with which a user could pose as `key:…` or `system:…`.
+    name = str(user.get_username())
+    return _granted(f"user:{name}"[:200] if ":" in name else name[:200], grant, groups)
+
+
+def of_key(key: ApiKey) -> Principal:
+    return _granted(f"key:{key.name}", key, key.groups)
+
+
+def _granted(name: str, grant: Member | ApiKey, groups: Any) -> Principal:
+    functions = None if grant.functions is None else frozenset(grant.functions)
+    return Principal(name, grant.role, functions, grant.sees_data, frozenset(groups))

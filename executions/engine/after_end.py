@@ -1,0 +1,40 @@
+"""What an execution's end means for others: its callers, its children's retention and its idempotency key.
+
+It runs after the end has committed, so no child holds its lock while waiting for its parent's. Every part can be
+repeated, and the execution stays due until all are done.
+"""
+
+import logging
+
+from django.db import transaction
+
+from executions.engine import children, expiry, idempotency_keys
+from executions.engine.outages import OUTAGE
+from executions.models import Execution
+
+logger = logging.getLogger(__name__)
+
+
+def run(execution: Execution) -> None:
+    if not execution.ended or not execution.has_dependents:
+        return
+    if execution.awaited:
+        children.report(execution)
+    if execution.parent_id or execution.has_children:
+        expiry.refresh(execution.id)
+    if execution.keyed:
+        idempotency_keys.follow(execution.id)
+    Execution.objects.filter(id=execution.id, revision=execution.revision).update(due_at=execution.lease_until)
+
+
+def on_commit(execution: Execution) -> None:
+    """Run it as soon as the change has committed, rather than leave it to the scheduler."""
+
+    def attempt() -> None:
+        try:
+            run(execution)
+        except OUTAGE as error:
+            logger.warning("The scheduler will report the end of execution %s: %s", execution.id, error)
+
+    if execution.ended and execution.has_dependents:
+        transaction.on_commit(attempt)

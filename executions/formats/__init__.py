@@ -1,0 +1,1 @@
+"""Reading and writing JSON, times and durations. Nothing here touches the database."""

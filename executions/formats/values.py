@@ -1,0 +1,60 @@
+"""Payloads as the values that the handler saw, for pages and JSON replies."""
+
+import json
+from decimal import Decimal
+from typing import Any
+
+from executions.formats import payloads
+
+# The Python SDK's default serializer wraps each value as {"t": tag, "v": value}, unless all of it is plain.
+_SCALAR_TAGS = {"n", "s", "i", "f", "b", "B", "u", "d", "dt", "D"}
+_LIST_TAGS, _DICT_TAGS = {"l", "t"}, {"m", "br"}
+
+
+def of_text(payload: str | None) -> Any:
+    """A value that `payloads.dump` can write: fractions are Decimal, and NaN and text that is not JSON are strings."""
+    if payload is None:
+        return None
+    try:
+        value = json.loads(payload, parse_float=Decimal, parse_constant=str)
+    except (ValueError, ArithmeticError, RecursionError):
+        return payload
+    return payload if payloads.is_too_deep(payload, value) else value
+
+
+def of_operation(kind: str, payload: str | None) -> Any:
+    """The result of an operation of this type. Only steps and contexts go through the SDK's type envelopes."""
+    value = of_text(payload)
+    try:
+        return _unwrap(value) if kind in ("STEP", "CONTEXT") else value
+    except ValueError:
+        return value
+
+
+def _unwrap(value: Any) -> Any:
+    if isinstance(value, dict) and value.keys() == {"t", "v"} and isinstance(tag := value["t"], str):
+        inner = value["v"]
+        if tag in _SCALAR_TAGS:
+            return inner
+        if tag in _LIST_TAGS and isinstance(inner, list):
+            return [_unwrap(item) for item in inner]
+        if tag in _DICT_TAGS and isinstance(inner, dict):
+            return {key: _unwrap(item) for key, item in inner.items()}
+    raise ValueError("not an envelope")
+
+
+def as_step_result(value: Any) -> str:
+    """A value from `payloads.parse`, written so that a step with the default serializer reads it back."""
+    return payloads.dump(value if _is_plain(value) else _wrap(value))
+
+
+def _is_plain(value: Any) -> bool:
+    return all(map(_is_plain, value)) if isinstance(value, list) else not isinstance(value, dict)
+
+
+def _wrap(value: Any) -> dict[str, Any]:
+    if isinstance(value, dict):
+        return {"t": "m", "v": {key: _wrap(item) for key, item in value.items()}}
+    if isinstance(value, list):
+        return {"t": "l", "v": [_wrap(item) for item in value]}
+    return {"t": {type(None): "n", str: "s", bool: "b", int: "i"}.get(type(value), "f"), "v": value}

@@ -1,0 +1,1 @@
+"""Declaring functions, and loading them from Python code and SAM templates."""

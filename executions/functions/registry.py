@@ -1,0 +1,162 @@
+"""Declaring functions. Importing this needs no Django set-up."""
+
+import inspect
+import json
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, overload
+
+import jmespath
+from jmespath.exceptions import JMESPathError
+
+from executions import limits
+from executions.handlers import Handler
+from executions.handlers.sdk import short_forms
+
+VersionId = tuple[str, str]  # a function's name and version
+_NAME = re.compile(r"[a-zA-Z0-9_-]{1,140}")
+_ALIAS = re.compile(r"(?!\d+$)[a-zA-Z0-9_-]{1,128}")
+
+
+class FunctionError(ValueError):
+    """A function is declared wrongly or cannot be loaded. It stops start-up."""
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A function as its code declares it. The fields are those of the FunctionVersion model."""
+
+    name: str
+    version: str
+    durable: bool
+    timeout: int
+    execution_timeout: int
+    retention_days: int
+    max_concurrency: int | None
+    idempotency_key: str
+    idempotency_expires_after: int | None
+    search: tuple[str, ...]
+    aliases: tuple[str, ...]
+    description: str
+    example: Any
+    handler: str  # where it is defined, for people
+
+    @property
+    def version_id(self) -> VersionId:
+        return self.name, self.version
+
+
+@dataclass(frozen=True)
+class Registered:
+    spec: Spec
+    handler: Handler
+    origin: str = ""  # file and line, which tells a second declaration from a second import
+
+
+registered: list[Registered] = []
+
+
+def declare(
+    name: str,
+    *,
+    version: int | str | None = None,
+    durable: bool = True,
+    timeout: int | timedelta = 900,
+    execution_timeout: int | timedelta = 86400,
+    retention_days: int = 14,
+    max_concurrency: int | None = None,
+    idempotency_key: str | None = None,
+    idempotency_expires_after: int | timedelta | None = None,
+    search: Sequence[str] = (),
+    aliases: Sequence[str] = (),
+    description: str = "",
+    example: Any = None,
+    handler: str = "",
+) -> Spec:
+    """Check a function's options. docs/functions.md describes them."""
+    spec = Spec(
+        name=name,
+        version="$LATEST" if version is None else str(version),
+        durable=durable,
+        timeout=_seconds(timeout),
+        execution_timeout=_seconds(execution_timeout),
+        retention_days=retention_days,
+        max_concurrency=max_concurrency,
+        idempotency_key=idempotency_key or "",
+        idempotency_expires_after=_seconds(idempotency_expires_after),
+        search=(search,) if isinstance(search, str) else tuple(search),
+        aliases=(aliases,) if isinstance(aliases, str) else tuple(aliases),
+        description=description,
+        example=example,
+        handler=handler,
+    )
+    for problem in filter(None, _problems(spec)):
+        raise FunctionError(f"Function {name!r}: {problem}.")
+    return spec
+
+
+def _seconds(value: Any) -> Any:
+    return int(value.total_seconds()) if isinstance(value, timedelta) else value
+
+
+def _problems(spec: Spec) -> Iterator[str | None]:
+    if not _NAME.fullmatch(str(spec.name)):
+        yield "its name must be 1 to 140 letters, digits, hyphens and underscores; pass name=..."
+    if not re.fullmatch(r"\$LATEST|[1-9]\d{0,8}", spec.version):
+        yield f"version must be a whole number from 1, not {spec.version!r}"
+    for option in limits.CONFIGURATION:
+        yield limits.configuration_problem(option, getattr(spec, option))
+    for option in ("max_concurrency", "idempotency_expires_after"):
+        value = getattr(spec, option)
+        if value is not None and not (type(value) is int and 0 < value < 2**31):
+            yield f"{option} must be a whole number above 0, not {value!r}"
+    for alias in spec.aliases:
+        if not _ALIAS.fullmatch(alias):
+            yield f"the alias {alias!r} must be letters, digits, hyphens and underscores, and not a number"
+    for expression in filter(None, (spec.idempotency_key, *spec.search)):
+        try:
+            jmespath.compile(expression)
+        except (JMESPathError, TypeError):
+            yield f"{expression!r} is not a JMESPath expression"
+    if any(len(expression) > 200 for expression in spec.search):
+        yield "a search field can be at most 200 characters"
+    try:
+        json.dumps(spec.example, allow_nan=False)
+    except (TypeError, ValueError):
+        yield "example must be a JSON value"
+
+
+def register(handler: Handler, name: str | None = None, **options: Any) -> Handler:
+    """Register an unmodified `@durable_execution` handler or, with `durable=False`, a plain `(event, context)` one."""
+    function = inspect.unwrap(handler)
+    name = name or str(getattr(function, "__name__", ""))
+    if inspect.iscoroutinefunction(function):
+        raise FunctionError(f"Function {name!r}: a handler cannot be `async def`.")
+    options.setdefault("description", (inspect.getdoc(function) or "").partition("\n\n")[0])
+    options.setdefault("handler", f"{function.__module__}.{getattr(function, '__qualname__', name)}")
+    code = getattr(function, "__code__", None)
+    origin = f"{os.path.realpath(code.co_filename)}:{code.co_firstlineno}" if code else options["handler"]
+    add(handler, name, origin, options)
+    return handler
+
+
+def add(handler: Handler, name: str, origin: str, options: dict[str, Any]) -> None:
+    if unknown := options.keys() - inspect.signature(declare).parameters.keys():
+        raise FunctionError(f"Function {name!r}: there is no option {min(unknown)!r}.")
+    registered.append(Registered(declare(name, **options), handler, origin))
+
+
+@overload
+def durable_function(function: Handler, /, **options: Any) -> Handler: ...
+@overload
+def durable_function(**options: Any) -> Callable[[Handler], Handler]: ...
+def durable_function(function: Handler | None = None, /, **options: Any) -> Any:
+    """Make and register a durable handler whose context also takes the short forms. It runs on Lambda too."""
+    if function is None:
+        return lambda decorated: durable_function(decorated, **options)
+    if not callable(function):
+        raise FunctionError(f"durable_function takes keyword options only: write name={function!r}.")
+    return register(short_forms.durable_handler(function), **options)

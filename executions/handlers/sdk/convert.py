@@ -1,0 +1,57 @@
+"""Between the SDK's objects and the engine's."""
+
+import traceback
+from pathlib import Path
+
+import aws_durable_execution_sdk_python
+from aws_durable_execution_sdk_python import lambda_service as sdk
+
+import executions
+from executions.engine import wire
+from executions.engine.updates import Update
+from executions.errors import ErrorObject
+from executions.models import Operation
+
+_PLUMBING = tuple(str(Path(package.__path__[0])) for package in (aws_durable_execution_sdk_python, executions))
+
+
+def update(sent: sdk.OperationUpdate) -> Update:
+    ours = Update(
+        id=sent.operation_id,
+        type=sent.operation_type.value,
+        action=sent.action.value,
+        parent_id=sent.parent_id or "",
+        name=str(sent.name or ""),
+        sub_type=str(sent.sub_type or ""),
+        payload=sent.payload,
+        error=dict(sent.error.to_dict()) if sent.error else None,
+    )
+    if sent.context_options:
+        ours.replay_children = sent.context_options.replay_children
+    elif sent.step_options:
+        ours.seconds = sent.step_options.next_attempt_delay_seconds
+    elif sent.wait_options:
+        ours.seconds = sent.wait_options.wait_seconds
+    elif callback := sent.callback_options:
+        ours.seconds, ours.heartbeat_seconds = callback.timeout_seconds, callback.heartbeat_timeout_seconds
+    elif invoke := sent.chained_invoke_options:
+        ours.function, ours.tenant_id = str(invoke.function_name), invoke.tenant_id
+    return ours
+
+
+def operation(row: Operation) -> sdk.Operation:
+    return sdk.Operation.from_dict(wire.operation(row))
+
+
+def stack_trace(error: BaseException) -> list[str]:
+    """The traceback, with its causes, less the frames of the SDK and of this product."""
+    report: traceback.TracebackException | None
+    whole = report = traceback.TracebackException.from_exception(error)
+    while report:
+        report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_PLUMBING)]
+        report = report.__cause__ or report.__context__
+    return "".join(whole.format()).splitlines()
+
+
+def error_object(error: BaseException) -> ErrorObject:
+    return {"ErrorType": type(error).__name__, "ErrorMessage": str(error), "StackTrace": stack_trace(error)}

@@ -1,0 +1,173 @@
+"""The SDK's ExecutionState, without its two waits and its thread hand-offs.
+
+As it comes, a checkpoint is queued for a background thread, which waits 1 ms for company, and that thread notices the
+end of the invocation 100 ms late. Here the thread that needs an answer sends the queue itself, so concurrent branches
+still share a commit, and the background thread sends only what nobody waits for.
+"""
+
+import queue
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from aws_durable_execution_sdk_python.exceptions import OrphanedChildException
+from aws_durable_execution_sdk_python.identifier import OperationIdentifier
+from aws_durable_execution_sdk_python.lambda_service import OperationType, OperationUpdate
+from aws_durable_execution_sdk_python.state import ExecutionState, QueuedOperation
+
+from executions.handlers import step_connections
+from executions.handlers.sdk.session import Session
+
+# How long a START or a log line waits for a checkpoint to ride along with.
+_LINGER_SECONDS = 0.02
+_BATCH_UPDATES, _BATCH_CHARS = 250, 8_000_000
+
+
+def create_state(**arguments: Any) -> ExecutionState:
+    ours = isinstance(arguments["service_client"], Session)
+    return (DirectState if ours else ExecutionState)(**arguments)
+
+
+class _Outbox:
+    """Stands in for the SDK's queue of checkpoints."""
+
+    def __init__(self) -> None:
+        self._items: deque[QueuedOperation] = deque()
+        self.added = self.taken = 0
+        self.stirred = threading.Event()
+
+    def put(self, item: object) -> None:
+        if isinstance(item, QueuedOperation):  # the other kind only asks for a look at the refresh times
+            self._items.append(item)
+            self.added += 1
+        if not self.stirred.is_set():
+            self.stirred.set()
+
+    def empty(self) -> bool:
+        return not self._items
+
+    def get_nowait(self) -> QueuedOperation:
+        if not self._items:
+            raise queue.Empty
+        self.taken += 1
+        return self._items.popleft()
+
+
+class _Batch(list[QueuedOperation]):
+    add = list.append
+
+
+class _OneBatchSent(BaseException):
+    """Leaves the SDK's sending loop, which otherwise runs until the invocation ends."""
+
+
+class DirectState(ExecutionState):
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.session: Session = arguments["service_client"]
+        self._outbox = _Outbox()
+        self._checkpoint_queue = self._outbox  # type: ignore[assignment]
+        self._sending = threading.Lock()
+        self._batch_wanted = False
+
+    def create_checkpoint(self, operation_update: OperationUpdate | None = None, is_sync: bool = True) -> None:
+        if operation_update is None:
+            super().create_checkpoint(None, is_sync=False)
+            self._send_now()
+            return
+        update = self.session.admit(operation_update, is_sync)
+        if update is None:
+            return
+        try:
+            super().create_checkpoint(operation_update, is_sync=False)
+        except OrphanedChildException:
+            if update.reports_step:
+                # Its map or parallel went on without it, but the work is done and a retry must not repeat it.
+                update.late = True
+                with self._completion_lock:
+                    self._outbox.put(QueuedOperation(operation_update))
+                self.flush()
+            raise
+        if is_sync or update.awaits_reply:
+            self._send_now()
+            if self._plugin_executor.has_plugins:
+                self._plugin_executor.claim_end_hook(update.id, waiter=True)
+            self.session.confirm(update)
+
+    def _send_now(self) -> None:
+        self.session.refuse_to_wait_for_own_transaction()
+        self.flush()
+        if self._checkpointing_failed.is_set():
+            self._checkpointing_failed.wait()  # raises the failure
+
+    def flush(self, *, force: bool = False) -> None:
+        """Returns once all that is queued now has been sent, or sending has failed."""
+        ticket = self._outbox.added
+        with self._sending:
+            while (force or self._outbox.taken < ticket) and not self._over():
+                force, self._batch_wanted = False, True
+                with suppress(_OneBatchSent):
+                    super().checkpoint_batches_forever()
+
+    def schedule_refresh(self, earliest_check_time: float) -> Any:
+        # An ended execution's timers do not fire, so a branch whose moment has passed would be resumed for ever.
+        if self.session.halting:
+            self.session.suspend()
+        return super().schedule_refresh(earliest_check_time)
+
+    def flush_soon(self) -> None:
+        self._outbox.stirred.set()
+
+    def _over(self) -> bool:
+        return self._checkpointing_failed.is_set() or self._checkpointing_stopped.is_set()
+
+    def _collect_checkpoint_batch(self) -> list[QueuedOperation]:
+        if not self._batch_wanted:
+            raise _OneBatchSent
+        self._batch_wanted = False
+        batch, size = _Batch(), 0
+        while not self._outbox.empty() and len(batch) < _BATCH_UPDATES and size < _BATCH_CHARS:
+            batch.append(item := self._outbox.get_nowait())
+            size += len(item.operation_update.payload or "") if item.operation_update else 0
+        if self._pending_refreshes:
+            self._add_due_refreshes(batch, time.time())  # type: ignore[arg-type]
+        return batch or [QueuedOperation(None)]
+
+    def checkpoint_batches_forever(self) -> None:
+        """The background thread."""
+        outbox = self._outbox
+        while not self._over():
+            self._consume_refresh_wake()
+            until_refresh = self._seconds_until_next_refresh(time.time())
+            if until_refresh is not None and until_refresh <= 0:
+                self.flush(force=True)
+            elif outbox.stirred.wait(until_refresh):
+                outbox.stirred.clear()
+                lingering = outbox.added
+                stopped = self._checkpointing_stopped.wait(_LINGER_SECONDS)
+                if not stopped and (outbox.taken < lingering or self.session.logs):
+                    self.flush(force=bool(self.session.logs))
+        self._checkpointing_stopped.wait()
+        with self._sending:
+            super().checkpoint_batches_forever()  # stopped, it only releases whoever waits for a refresh
+            self.session.unsent += [item.operation_update for item in self._drain_unsent_operations()]
+
+    def stop_checkpointing(self) -> None:
+        super().stop_checkpointing()
+        self._outbox.stirred.set()
+
+    def close(self) -> None:
+        step_connections.release()
+        super().close()
+
+    def wrap_user_function(
+        self, user_function: Callable[..., Any], operation_identifier: OperationIdentifier, *more: Any, **options: Any
+    ) -> Callable[..., Any]:
+        if self._plugin_executor.has_plugins:
+            user_function = super().wrap_user_function(user_function, operation_identifier, *more, **options)
+        is_step = operation_identifier.operation_type is OperationType.STEP
+        run = self.session.run_step if is_step else self.session.run_context
+        return lambda *arguments: run(operation_identifier, user_function, arguments)

@@ -1,0 +1,1 @@
+"""Telling other systems about failures and waiting callbacks."""

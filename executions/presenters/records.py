@@ -1,0 +1,116 @@
+"""Executions and their parts as plain records, for the admin API and the command line.
+
+Without `sees_data`, each payload and error in them is null.
+"""
+
+from typing import Any
+
+from executions.engine import store
+from executions.errors import ErrorObject
+from executions.formats import values
+from executions.formats.exact_json import Json
+from executions.models import Callback, Event, Execution, Operation
+from executions.presenters import explain
+from executions.queries import inbox
+
+Record = dict[str, Any]
+ERROR_PARTS = {"type": "ErrorType", "message": "ErrorMessage", "data": "ErrorData", "stack_trace": "StackTrace"}
+
+
+def _columns(row: object, *names: str) -> Record:
+    return {name: getattr(row, name) for name in names}
+
+
+def error(found: ErrorObject | None) -> Record | None:
+    return None if found is None else {ours: found.get(lambdas) for ours, lambdas in ERROR_PARTS.items()}
+
+
+def summary(row: Execution, sees_data: bool) -> Record:
+    """What its own row holds, so a list needs no other table."""
+    return _columns(row, "id", "arn", "name", "function", "version", "status", "started_at", "ended_at") | {
+        "deadline": None if row.deadline_paused else row.deadline,
+        "parent": row.parent_id,
+        "retries": row.retries,
+        "waiting_for": row.waiting_for or None,
+        "waiting_since": row.waiting_since,
+        "step": row.current_name or None,
+        "error_type": (sees_data and row.error_type) or None,
+        "handled": row.handled_at is not None,
+        "on_hold": row.on_hold,
+        "purge_at": row.purge_at,
+    }
+
+
+def execution(row: Execution, sees_data: bool, *, gone: bool = False) -> Record:
+    """With `gone`, the row is the stand-in for one that has passed retention: see `engine.start.Started`."""
+    record = summary(row, sees_data) | _columns(row, "timeout", "execution_timeout", "retention_days")
+    record |= {"input": None, "result": None, "error": None, "search": {}, "redacted": not sees_data, "gone": gone}
+    if gone:
+        return record | {"state": "gone", "explanation": "This event was handled before, and its result is gone."}
+    why = explain.explain(row, sees_data=sees_data)
+    record |= {"state": why.state, "explanation": why.text}
+    if sees_data:
+        record["input"] = input_of(row)
+        for field, value in row.search_fields.order_by("field", "value").values_list("field", "value"):
+            record["search"].setdefault(field, []).append(value)
+    if sees_data and row.ended:
+        outcome = store.outcome(row)
+        record |= {"result": Json.of(values.of_text(outcome.payload)), "error": error(outcome.error)}
+    return record
+
+
+def input_of(row: Execution) -> Json:
+    return Json.of(values.of_text(store.first_event(row).payload))
+
+
+def operation_outline(row: Operation) -> Record:
+    return _columns(row, "id", "type", "status") | {"parent": row.parent_id or None, "name": row.name or None}
+
+
+def operation(row: Operation, sees_data: bool) -> Record:
+    record = _columns(row, "started_at", "ended_at", "due_at", "attempt", "at_most_once", "abandoned")
+    return (
+        record
+        | operation_outline(row)
+        | {
+            "sub_type": row.sub_type or None,
+            "callback": row.callback_id or None,
+            "child": row.child_id,
+            "result": Json.of(row.result_value) if sees_data else None,
+            "error": error(row.error) if sees_data else None,
+        }
+    )
+
+
+def event(row: Event, sees_data: bool) -> Record:
+    kind = "STEP" if row.type.startswith(("Step", "Context")) else ""
+    return _columns(row, "number", "type", "at") | {
+        "operation": row.operation_id or None,
+        "parent": row.parent_id or None,
+        "name": row.name or None,
+        "sub_type": row.sub_type or None,
+        "payload": Json.of(values.of_operation(kind, row.payload)) if sees_data else None,
+        "error": error(row.error) if sees_data else None,
+        "details": Json.of(row.details if sees_data else None),
+    }
+
+
+def callback(row: Callback, sees_data: bool) -> Record:
+    closing = inbox.closing(row) if row.status == "WAITING" else None
+    approval = row.approval and {
+        "title": row.approval.get("title"),
+        "details": Json.of(row.approval.get("details") if sees_data else None),
+        "answer_schema": Json.of(row.approval.get("schema")),
+        "group": row.group or None,
+    }
+    return _columns(row, "id", "function", "status", "created_at", "decided_at", "approved") | {
+        "name": row.name or None,
+        "execution": row.execution_id,
+        "execution_name": row.execution.name,
+        "operation": row.operation_id,
+        "closes_at": closing and closing.at,
+        "closes_by": closing and closing.by,
+        "approval": approval,
+        "decided_by": row.decided_by or None,
+        "comment": (sees_data and row.comment) or None,
+    }

@@ -1,0 +1,1 @@
+"""Purging, erasing and exporting stored executions."""

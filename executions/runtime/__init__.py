@@ -1,1 +1,0 @@
-"""What runs handlers: registry, worker, sandboxes and scheduler."""

@@ -1,1 +1,0 @@
-"""The only code that touches the SDK's non-public names. tests/runtime/test_sdk_names.py pins each one."""

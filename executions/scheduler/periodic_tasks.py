@@ -1,0 +1,22 @@
+"""The scheduler's periodic tasks, each with the seconds between its calls.
+
+Each runs on its own thread, in every scheduler. One that returns something true has more to do and is called again at
+once.
+"""
+
+from collections.abc import Callable
+
+from executions.functions import catalog
+from executions.idempotency import claims
+from executions.notifications import webhooks
+from executions.retention import purge
+from executions.scheduler import bulk_jobs, statistics
+
+TASKS: dict[Callable[[], object], float] = {
+    catalog.reconcile: 5,
+    bulk_jobs.work: 0.5,
+    statistics.tally: 2,
+    purge.work: 1,
+    webhooks.work: 1,
+    claims.sweep: 3600,
+}

@@ -1,0 +1,1 @@
+"""The web server, the supervisor behind `up`, and the checks that run at start-up."""

@@ -1,0 +1,19 @@
+"""`--demo`: the example functions, and a few executions so that the pages are not empty."""
+
+import json
+from importlib import import_module
+
+from executions.auth.principal import COMMAND_LINE
+from executions.engine import sql
+from executions.models import Installation
+from executions.services import actions
+
+MODULE = "durable_admin.examples.orders"
+
+
+def start_examples() -> None:
+    """Only the first time for a database."""
+    with sql.atomic():
+        if Installation.objects.filter(demo_started=False).update(demo_started=True):
+            for function, name, event in import_module(MODULE).FIRST_EXECUTIONS:
+                actions.start(COMMAND_LINE, function, json.dumps(event), name=name, reason="Demo")

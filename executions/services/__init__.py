@@ -1,0 +1,1 @@
+"""The audited actions that a button, an API route and a command share."""

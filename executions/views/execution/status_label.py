@@ -1,0 +1,53 @@
+"""An operation's kind and state in an operator's words. Lambda's STARTED alone can mean six things."""
+
+from typing import NamedTuple
+
+from executions.models import Execution, Operation
+
+
+class StatusLabel(NamedTuple):
+    label: str
+    tone: str
+    icon: str
+
+
+RUNNING = StatusLabel("Running", "info", "running")
+WAITING = StatusLabel("Waiting", "wait", "hourglass")
+INTERRUPTED = StatusLabel("Interrupted", "warn", "alert")
+FINISHED = {
+    "SUCCEEDED": StatusLabel("Succeeded", "good", "succeeded"),
+    "FAILED": StatusLabel("Failed", "bad", "failed"),
+    "TIMED_OUT": StatusLabel("Timed out", "bad", "clock"),
+    "STOPPED": StatusLabel("Stopped", "plain", "stopped"),
+    "CANCELLED": StatusLabel("Cancelled", "plain", "stopped"),
+}
+_KINDS = {
+    "Map": "map",
+    "MapIteration": "item",
+    "Parallel": "parallel",
+    "ParallelBranch": "branch",
+    "WaitForCallback": "callback",
+    "WaitForCondition": "condition",
+}
+
+
+def kind(operation: Operation) -> str:
+    return _KINDS.get(operation.sub_type) or operation.type.lower().removeprefix("chained_")
+
+
+def of(execution: Execution, operation: Operation) -> StatusLabel:
+    if operation.discarded:
+        return StatusLabel("Discarded by a retry", "plain", "stopped")
+    if operation.finished:
+        return FINISHED[operation.status]
+    if operation.abandoned:
+        return StatusLabel("Abandoned", "plain", "stopped")
+    if operation.type == "STEP" and operation.status == "STARTED":
+        return RUNNING if execution.token else INTERRUPTED
+    if execution.ended:
+        return StatusLabel("Left unfinished", "plain", "circle")
+    if operation.type == "STEP":
+        return StatusLabel("Retrying", "warn", "retry") if operation.error is not None else WAITING
+    if operation.type == "CONTEXT" and not operation.is_wait_for_callback:
+        return StatusLabel("In progress", "info", "running")
+    return WAITING

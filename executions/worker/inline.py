@@ -1,0 +1,96 @@
+"""The real engine in this process, with no broker or sandbox, and a clock that skips ahead. For tests."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from executions.engine import clock, due, hints, leases, store
+from executions.engine.connections import EngineConnections
+from executions.engine.leases import Wanted
+from executions.functions import catalog
+from executions.functions.registry import Registered, VersionId
+from executions.handlers import step_connections
+from executions.models import Execution, Operation
+from executions.worker import invoke
+
+
+class Inline:
+    def __init__(self) -> None:
+        self.functions: dict[VersionId, Registered] = {}
+        self.replays_often = False  # suspend after every checkpoint, to expose code that is not deterministic
+        self.database = EngineConnections(1)
+        hints.route_to(lambda function, version: None)
+        step_connections.limit()
+
+    def close(self) -> None:
+        self.database.close()
+        hints.route_to(None)
+        clock.reset()
+
+    def add(self, functions: Iterable[Registered]) -> None:
+        added = {function.spec.version_id: function for function in functions}
+        self.functions |= added
+        catalog.publish(function.spec for function in added.values())
+
+    def claim(self) -> Execution | None:
+        wanted = [Wanted(*version_id, function.spec.max_concurrency) for version_id, function in self.functions.items()]
+        return leases.claim("inline", wanted)
+
+    def invoke(self, claimed: Execution) -> None:
+        handler = self.functions[claimed.function, claimed.version].handler
+
+        def has_checkpointed() -> bool:
+            written = Operation.objects.filter(execution_id=claimed.id, revision__gt=claimed.claim_revision)
+            return written.exclude(type__in=("STEP", "CONTEXT"), status="STARTED").exclude(status="READY").exists()
+
+        invoke.run(claimed, handler, self.database, lambda: self.replays_often and self.database.call(has_checkpointed))
+
+    def settle(self) -> None:
+        """Do all that is due now."""
+        while True:
+            if claimed := self.claim():
+                self.invoke(claimed)
+            elif not due.run_due():
+                return
+
+    def advance(self, seconds: float) -> None:
+        """Let this much time pass, doing everything in the order that it comes due."""
+        until = clock.now() + timedelta(seconds=seconds)
+        self.settle()
+        while (moment := self._next_moment()) and moment < until:
+            self._skip_to(moment)
+        self._skip_to(until)
+
+    def run(self, execution_id: UUID, *, until_asked: bool = False) -> Execution:
+        """Skip through waits and backoffs until the execution has ended, or only an answer or a deadline is left.
+
+        With `until_asked`, time stands still as soon as it or a descendant waits for an answer.
+        """
+        self.settle()
+        while not (execution := store.execution(execution_id)).ended and (moment := self._next_wake()):
+            if until_asked and _asks(execution):
+                break
+            self._skip_to(moment)
+        return execution
+
+    def _skip_to(self, moment: datetime) -> None:
+        clock.advance(max(0.0, (moment - clock.now()).total_seconds()) + 1e-6)
+        self.settle()
+
+    def _next_wake(self) -> datetime | None:
+        """The next moment at which anything is due, provided that some wait or backoff is still to end."""
+        live = Operation.objects.filter(execution__status="RUNNING", abandoned=False, discarded=False)
+        sleeping = live.filter(due_at__isnull=False).exclude(type="CALLBACK").exists()
+        return self._next_moment() if sleeping or self._backoff_ends() else None
+
+    def _next_moment(self) -> datetime | None:
+        return min(filter(None, (due.next_due(), self._backoff_ends())), default=None)
+
+    def _backoff_ends(self) -> datetime | None:
+        backing_off = Execution.objects.filter(status="RUNNING", ready_at__gt=clock.now())
+        return backing_off.order_by("ready_at").values_list("ready_at", flat=True).first()
+
+
+def _asks(execution: Execution) -> bool:
+    awaited = (row.option("awaited_after") is not None for row in store.operations(execution, store.OPEN))
+    return any(awaited) or any(map(_asks, execution.children.filter(ended_at=None)))

@@ -1,0 +1,60 @@
+"""Running one claimed invocation in this process, from loading its state to writing how it ended."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+
+from executions.engine import store
+from executions.engine.connections import EngineConnections
+from executions.engine.ending import Outcome
+from executions.engine.invocation import Invocation, Report
+from executions.errors import Invalid, NotFound, StaleToken
+from executions.functions.remote import Remote
+from executions.handlers import Handler, step_connections
+from executions.handlers.lambda_context import LambdaContext
+from executions.handlers.sdk import convert, driver
+from executions.handlers.sdk.session import Session
+from executions.idempotency import origin
+from executions.models import Execution
+from executions.worker import remote_call
+
+
+def run(claimed: Execution, handler: Handler, database: EngineConnections, draining: Callable[[], bool]) -> None:
+    # Either error means that the execution is no longer this invocation's to write to.
+    with origin.invoking(claimed.id), suppress(StaleToken, NotFound):
+        if isinstance(handler, Remote):
+            remote_call.run(claimed, handler, database)
+            return
+        invocation, started = database.retry_on_outage(lambda: (Invocation(claimed), store.first_event(claimed)))
+        context = LambdaContext(claimed, started)
+        if claimed.durable:
+            session = Session(invocation, database.retry_on_outage, draining)
+            outcome = driver.drive(handler, session, started.payload, context)
+            report = session.report(session.unsent)
+        else:
+            outcome, report = _call_plain(handler, started.payload, context), Report()
+        try:
+            database.retry_on_outage(lambda: invocation.finish(outcome, report))
+        except StaleToken:
+            raise
+        except Invalid as refusal:
+            failed = Outcome("FAILED", error=refusal.as_error())
+            database.retry_on_outage(lambda: invocation.finish(failed, Report(logs=report.logs)))
+
+
+def _call_plain(handler: Handler, input: str | None, context: Any) -> Outcome:
+    try:
+        return Outcome("SUCCEEDED", json.dumps(handler(json.loads(input or "{}"), context), default=_marshal))
+    except (Exception, SystemExit) as error:
+        return Outcome("FAILED", error=convert.error_object(error))
+    finally:
+        step_connections.release()
+
+
+def _marshal(value: Any) -> float:
+    """Lambda's runtime takes a Decimal, which DynamoDB's client returns for every number."""
+    if isinstance(value, Decimal):
+        return float(value)
+    raise TypeError(f"The result cannot be written as JSON: it holds a {type(value).__name__}.")

@@ -1,0 +1,115 @@
+import csv
+import io
+import json
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from executions.engine import clock
+from executions.queries import paging
+from executions.services import actions
+from executions.views import listing
+from tests.support.browser import signed_in
+from tests.support.runs import ADMIN, Run
+
+
+def names(page):
+    return page.locator("#results .title")
+
+
+def test_each_row_says_where_it_is(shop, engine, tab):
+    shop.order("ask", "asking")
+    engine.advance(3 * 3600 + 60)
+    shop.order("fail", "failed")
+    shop.order("retry", "retrying")
+    shop.order("wait", "asleep")
+    actions.pause(ADMIN, shop.order("wait", "paused").id)
+    Run.start("email", name="queued")
+    page = tab("/executions/")
+    for name, words in {
+        "asking": "Waiting for approval, 3 h",
+        "failed": "Failed at chargeCardDeclined: The issuer said no.",
+        "retrying": "Retrying charge",
+        "asleep": "Sleeping in cooling off",
+        "paused": "Paused",
+        "queued": "for a worker",
+    }.items():
+        expect(page.locator("tr", has=page.get_by_title(name, exact=True)).locator(".where")).to_contain_text(words)
+
+
+def test_filters_live_in_the_address(shop, engine, tab):
+    shop.order("fail", "first", customer={"id": 42})
+    shop.order("fail", "second")
+    shop.order("succeed", "third", customer={"id": 42})
+    page = tab("/executions/")
+    page.get_by_label("Status").select_option("FAILED")
+    page.wait_for_url("/executions/?status=FAILED")
+    page.get_by_label("Search executions").fill("customer.id=42")
+    page.keyboard.press("Enter")
+    page.wait_for_url("/executions/?q=customer.id%3D42&status=FAILED")
+    expect(names(page)).to_have_text(["first"])
+    page.get_by_role("link", name="Clear").click()
+    expect(names(page)).to_have_count(3)
+
+
+def test_the_time_range_is_typed_in_the_viewers_zone(shop, engine, tab):
+    shop.order(name="old")
+    engine.advance(7200)
+    shop.order(name="new")
+    page = tab("/executions/", timezone_id="Asia/Tokyo")
+    an_hour_ago_in_tokyo = f"{clock.now() + timedelta(hours=8):%Y-%m-%dT%H:%M}"
+    page.get_by_text("Started: any time").click()
+    page.get_by_label("Until").click()
+    page.get_by_label("Until").fill(an_hour_ago_in_tokyo)
+    page.get_by_role("button", name="Apply").click()
+    expect(names(page)).to_have_text(["old"])
+    expect(page.get_by_label("Until")).to_have_value(an_hour_ago_in_tokyo)
+    page.locator("#filters summary").click()
+    page.get_by_role("link", name="Last hour").click()
+    expect(names(page)).to_have_text(["new"])
+
+
+def test_pages_neither_skip_nor_repeat_while_rows_arrive(shop, tab, monkeypatch):
+    monkeypatch.setattr(listing, "PAGE_SIZE", 2)
+    for name in "abc":
+        shop.order(name=name)
+    page = tab("/executions/?function=order")
+    expect(page.locator("#count")).to_have_text("3 executions")
+    following = page.get_by_role("link", name="Next page").get_attribute("href")
+    shop.order(name="d")
+    page.goto(f"/executions/{following}")
+    expect(names(page)).to_have_text(["a"])
+    page.get_by_role("link", name="First page").click()
+    expect(names(page)).to_have_text(["d", "c"])
+
+
+def test_export_downloads_everything_that_matches(shop, tab, monkeypatch):
+    monkeypatch.setattr(paging, "LARGEST_SIZE", 50)
+    shop.order()
+    failed = [str(shop.order("fail").id) for _ in range(51)]
+    page = tab("/executions/?status=FAILED")
+    for label, read in {"as CSV": lambda text: csv.DictReader(io.StringIO(text)), "as JSON": json.loads}.items():
+        page.get_by_text("Export").click()
+        with page.expect_download() as download:
+            page.get_by_role("link", name=label).click()
+        assert [row["id"] for row in read(Path(download.value.path()).read_text("utf-8-sig"))] == failed[::-1]
+
+
+@pytest.mark.parametrize("message", ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", " =1", '=A1,"x"\n=2'])
+def test_csv_cells_stay_text(shop, message):
+    shop.order("fail", message=message)
+    (row,) = csv.DictReader(io.StringIO(signed_in().get("/executions/export/").getvalue().decode("utf-8-sig")))
+    assert row["error_message"] == f"'{message}"
+
+
+def test_export_holds_only_what_the_user_may_see(shop, engine):
+    shop.order("fail")
+    engine.start("email")
+    client = signed_in("viewer", functions=["order"], sees_data=False)
+    (row,) = json.loads(client.get("/executions/export/?format=JSON").getvalue())
+    assert row["function"] == "order"
+    assert "error_message" not in row
+    assert "issuer" not in client.get("/executions/").text
+    assert json.loads(client.get("/executions/export/?format=json&q=nothing").getvalue()) == []
