@@ -17,12 +17,22 @@ from executions.models.fields import JsonTextField
 FORMAT, VERSION = "durable-admin-execution", 1
 M = TypeVar("M", bound=Model)
 
-# The other columns are the engine's bookkeeping, and `token` is a secret.
-_EXECUTION_COLUMNS = (
-    *("id", "function", "version", "name", "durable", "status", "started_at", "ended_at", "deadline", "retries"),
-    *("timeout", "execution_timeout", "retention_days", "expires_at", "on_hold", "parent_id"),
-    *("invocations", "operation_count", "last_event"),
-)
+# What every file holds. A column that is not named here came later, and takes its default where a file lacks it.
+_REQUIRED_COLUMNS: dict[type[Model], tuple[str, ...]] = {
+    Execution: (
+        *("id", "function", "version", "name", "durable", "status", "started_at", "ended_at", "deadline", "retries"),
+        *("timeout", "execution_timeout", "retention_days", "expires_at", "on_hold", "parent_id"),
+        *("invocations", "operation_count", "last_event"),
+    ),
+    Operation: (
+        *("id", "parent_id", "name", "type", "sub_type", "status", "sequence", "path", "started_at", "ended_at"),
+        *("due_at", "attempt", "result", "error", "options", "at_most_once", "replay_children", "callback_id"),
+        *("child_id", "revision", "woke", "abandoned", "discarded", "generation", "unrecorded"),
+    ),
+    Event: ("number", "type", "at", "operation_id", "parent_id", "name", "sub_type", "payload", "error", "details"),
+}
+# An execution's other columns are the engine's bookkeeping, and `token` is a secret.
+_EXECUTION_COLUMNS = _REQUIRED_COLUMNS[Execution]
 _ROWS_AT_ONCE = 50  # each may hold a megabyte
 _CHUNK_CHARS = 64 * 1024
 
@@ -128,7 +138,9 @@ def _row(model: type[M], values: Any, place: str) -> M:
     columns = {}
     for field in _fields(model):
         if field.attname not in values:
-            raise ValueError(f"{place} lacks {field.attname}")
+            if field.attname in _REQUIRED_COLUMNS[model]:
+                raise ValueError(f"{place} lacks {field.attname}")
+            continue
         try:
             columns[field.attname] = _value(field, values[field.attname])
         except (ValidationError, TypeError, OverflowError):

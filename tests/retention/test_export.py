@@ -86,3 +86,10 @@ def test_an_execution_deleted_midway_does_not_give_a_file_that_looks_whole(run):
     actions.delete(ADMIN, run.id)
     with pytest.raises(NotFound):
         list(chunks)
+
+
+def test_a_column_that_was_added_after_the_file_was_written_takes_its_default(run, monkeypatch):
+    older = tuple(name for name in export._REQUIRED_COLUMNS[Operation] if name != "generation")
+    monkeypatch.setitem(export._REQUIRED_COLUMNS, Operation, older)
+    found = export.read(exported(run).replace(b'"generation": 0, ', b""))
+    assert {row.generation for row in found.operations} == {0}
