@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from django.db.models import QuerySet
 
 from executions.errors import Forbidden
-from executions.models import ApiKey, Member, Role
+from executions.models import ApiKey, Callback, Member, Role
 
 Rows = TypeVar("Rows", bound=QuerySet[Any])
 
@@ -53,7 +53,7 @@ class Principal:
             raise Forbidden(f"{self.name} may not see payloads, errors or logs.")
 
     def require_unlimited_admin(self) -> None:
-        """For acts that reach every function, or through which a limited admin could lift their own limits."""
+        """For actions that reach every function, or through which a limited admin could lift their own limits."""
         self.require(Permission.ADMINISTER)
         if self.functions is not None or not self.sees_data:
             raise Forbidden("This needs an admin with access to all functions and their data.")
@@ -61,6 +61,25 @@ class Principal:
     def scope(self, rows: Rows, field: str = "function") -> Rows:
         """The rows whose function this principal covers."""
         return rows if self.functions is None else rows.filter(**{f"{field}__in": self.functions})
+
+    def may_answer(self, callback: Callback) -> bool:
+        return self.may(Permission.ANSWER) and self.covers(callback.function) and self._is_asked(callback)
+
+    def sees_callback(self, callback: Callback) -> bool:
+        """An approver sees only what they may answer. The other roles see each callback of an execution they see."""
+        return self.covers(callback.function) and (self.may(Permission.VIEW) or self._is_asked(callback))
+
+    def scope_callbacks(self, rows: Rows) -> Rows:
+        """The rows for which `sees_callback` is true."""
+        rows = self.scope(rows)
+        return rows if self.may(Permission.VIEW) else rows.filter(group__in=["", *self.groups])
+
+    def reads_approval(self, callback: Callback) -> bool:
+        """An approval's title and schema are often built from payloads, but nobody can answer it without them."""
+        return self.sees_callback(callback) and (self.sees_data or self.may_answer(callback))
+
+    def _is_asked(self, callback: Callback) -> bool:
+        return not callback.group or callback.group in self.groups
 
 
 # Whoever can run a command or import the app already has the database's credentials.
