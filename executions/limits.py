@@ -14,6 +14,14 @@ SEARCH_VALUES_PER_FIELD = 100
 LOG_LINE_CHARS = 64 * 1024
 CALLBACK_TIMEOUT_SECONDS = 99_999_999
 CRASHES_WITHOUT_PROGRESS = 5
+# Workers that die under one execution while it makes no progress. From the first number on it runs alone on its
+# worker, so that the later losses can only be its own doing; at the second it fails.
+LOST_WORKERS_BEFORE_RUNNING_ALONE = 3
+LOST_WORKERS_WITHOUT_PROGRESS = 5
+INVOKE_DEPTH = 1000
+CONTEXT_DEPTH = 64  # each level takes about ten of the 1,000 stack frames that Python allows
+OPERATIONS = 100_000
+LOG_LINES = 100_000  # stored for one execution; later ones are dropped
 
 # option: (lowest, highest)
 CONFIGURATION = {"timeout": (1, 5400), "execution_timeout": (1, YEAR_SECONDS), "retention_days": (1, 90)}

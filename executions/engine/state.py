@@ -145,4 +145,13 @@ class Change:
         execution = self.execution
         if execution.token is None or execution.outlived:
             execution.ready_at = execution.ready_at or self.now
-            execution.waiting_for, execution.waiting_since = "", None
+            self.stop_waiting()
+
+    def stop_waiting(self) -> None:
+        execution = self.execution
+        execution.waiting_for, execution.waiting_since, execution.outlasts_deadline = "", None, False
+
+    def note_progress(self) -> None:
+        """The handler got further, so whatever cut its earlier invocations short no longer counts against it."""
+        execution = self.execution
+        execution.crashes = execution.interruptions = execution.lost_workers = 0

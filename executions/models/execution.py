@@ -5,8 +5,8 @@ from uuid import UUID
 from django.db import models
 from django.db.models import Q
 
-from executions import conf
-from executions.models.fields import ExactTextField
+from executions import conf, limits
+from executions.models.fields import ExactTextField, JsonTextField
 
 
 class Status(models.TextChoices):
@@ -28,10 +28,16 @@ class WaitingFor(models.TextChoices):
     CALLBACK = "callback"
     INVOKE = "invoke"
     TIMER = "timer"
+    RECOVERY = "recovery"  # another invocation, after a crash, a lost worker or an import error
 
 
-# What the overview groups: a failure, or a step between attempts, that nobody has marked as handled.
-FAILING = Q(handled_at=None) & (Q(status__in=["FAILED", "TIMED_OUT"]) | Q(status="RUNNING", waiting_for="retry"))
+# What the overview groups: a failure, or a step or invocation between attempts, that nobody has marked as handled.
+FAILING = Q(handled_at=None) & (
+    Q(status__in=["FAILED", "TIMED_OUT"]) | Q(status="RUNNING", waiting_for__in=["retry", "recovery"])
+)
+# It succeeded, although map items or parallel branches failed or never finished.
+INCOMPLETE = Q(status="SUCCEEDED") & (Q(failed_items__gt=0) | Q(unfinished_items__gt=0))
+RUNS_ALONE = Q(lost_workers__gte=limits.LOST_WORKERS_BEFORE_RUNNING_ALONE)
 
 
 class ExecutionQuerySet(models.QuerySet["Execution"]):
@@ -63,6 +69,7 @@ class Execution(models.Model):
     parent = models.ForeignKey(
         "self", models.DO_NOTHING, null=True, db_constraint=False, db_index=False, related_name="children"
     )
+    depth = models.IntegerField(default=0, db_default=0)  # how many invokes lie between it and the first caller
     has_children = models.BooleanField(default=False)
     awaited = models.BooleanField(default=False)  # an invoke operation waits for its outcome
     keyed = models.BooleanField(default=False)  # it holds an idempotency key
@@ -71,6 +78,7 @@ class Execution(models.Model):
     revision = models.IntegerField(default=0)
     last_event = models.IntegerField(default=0)
     operation_count = models.IntegerField(default=0)
+    log_lines = models.IntegerField(default=0, db_default=0)
     due_at = models.DateTimeField(null=True)  # when the scheduler must look; early is harmless
     ready_at = models.DateTimeField(null=True)  # from when it needs an invocation
     scheduler_failures = models.IntegerField(default=0)
@@ -88,7 +96,12 @@ class Execution(models.Model):
     checkpoints = models.IntegerField(default=0)
     outlived = models.BooleanField(default=False)  # the execution ended under it: it may only report running steps
     kill = models.BooleanField(default=False)
-    crashes = models.IntegerField(default=0)  # since the last progress
+    worker_draining = models.BooleanField(default=False, db_default=False)  # its worker has been asked to stop
+
+    # Invocations that were cut short since the last progress.
+    crashes = models.IntegerField(default=0)
+    interruptions = models.IntegerField(default=0, db_default=0)  # by a lost worker, an import error or an outage
+    lost_workers = models.IntegerField(default=0, db_default=0)  # those in which its worker died unasked
 
     paused_at = models.DateTimeField(null=True)
     pause_reason = ExactTextField(default="")
@@ -98,11 +111,18 @@ class Execution(models.Model):
     # Where it is, or where it failed, so that lists need no join.
     waiting_for = models.CharField(max_length=8, choices=WaitingFor, default="")
     waiting_since = models.DateTimeField(null=True)
+    outlasts_deadline = models.BooleanField(default=False, db_default=False)  # all that it waits for ends too late
+    current_place = models.CharField(max_length=12, default="", db_default="")  # see engine/places.py
     current_id = models.CharField(max_length=64, default="")
     current_name = ExactTextField(default="")
     error_type = ExactTextField(default="")
     error_message = ExactTextField(default="")
     handled_at = models.DateTimeField(null=True)
+    handled_failures = JsonTextField(null=True)  # what was failing then: see engine/current_operation.py
+
+    # Map items and parallel branches, in the maps and parallels that have ended.
+    failed_items = models.IntegerField(default=0, db_default=0)
+    unfinished_items = models.IntegerField(default=0, db_default=0)  # abandoned, or never begun
 
     # False from an end until the scheduler has counted it in the statistics, or sent its webhook.
     tallied = models.BooleanField(default=True)
@@ -115,7 +135,12 @@ class Execution(models.Model):
     objects = ExecutionQuerySet.as_manager()
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["name", "function"], name="durable_execution_name")]
+        constraints = [
+            models.UniqueConstraint(fields=["name", "function"], name="durable_execution_name"),
+            models.UniqueConstraint(
+                fields=["worker"], name="durable_execution_alone", condition=RUNS_ALONE & Q(token__isnull=False)
+            ),
+        ]
         # No index may hold a column that an ordinary checkpoint changes. Columns after `id` let a second filter, or a
         # count, be answered without reading the rows. Migration 0002 adds PostgreSQL's indexes for text search.
         indexes = [
@@ -133,6 +158,20 @@ class Execution(models.Model):
                 condition=FAILING,
             ),
             models.Index(fields=["id"], name="durable_execution_handled", condition=Q(handled_at__isnull=False)),
+            models.Index(fields=["id", "function"], name="durable_execution_incomplete", condition=INCOMPLETE),
+            models.Index(
+                fields=["id", "function"], name="durable_execution_outlasting", condition=Q(outlasts_deadline=True)
+            ),
+            models.Index(
+                fields=["function", "version", "current_place"],
+                name="durable_execution_waits_at",
+                condition=Q(waiting_for__in=WaitingFor.values),
+            ),
+            models.Index(
+                fields=["function", "ended_at", "version", "current_place", "purge_at"],
+                name="durable_execution_failed_at",
+                condition=Q(status__in=["FAILED", "TIMED_OUT"]),
+            ),
             models.Index(fields=["id"], name="durable_execution_on_hold", condition=Q(on_hold=True)),
             models.Index(
                 fields=["function", "id"], name="durable_execution_held", condition=Q(paused_by_function=True)
