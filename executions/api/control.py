@@ -81,7 +81,7 @@ def _operation_id(execution: models.Execution, reference: str) -> str:
 
 
 def _shown(request: base.Request, execution: models.Execution) -> records.Record:
-    return records.execution(execution, request.auth.sees_data)
+    return records.execution(execution, request.auth)
 
 
 def _act(path: str, auth: base.Token = base.OPERATE) -> Any:

@@ -1,4 +1,4 @@
-"""The shapes of executions and their parts, as `queries.records` gives them, and of the filters that select them."""
+"""The shapes of executions and their parts, as `presenters.records` gives them, and of the filters that select them."""
 
 from datetime import datetime
 from typing import Any
@@ -92,6 +92,8 @@ class Filters(Schema):
     handled: bool | None = None
     overdue: bool | None = None
     on_hold: bool | None = None
+    incomplete: bool | None = Field(None, description="Succeeded, though some map items or branches did not.")
+    will_time_out: bool | None = Field(None, description="In a wait that ends after its deadline.")
     parent: str | None = Field(None, description="The id of the execution that invoked it.")
 
     def executions(self, who: Principal) -> ExecutionQuerySet:

@@ -31,6 +31,10 @@ def of_operation(kind: str, payload: str | None) -> Any:
         return value
 
 
+def of_event(event_type: str, payload: str | None) -> Any:
+    return of_operation("STEP" if event_type.startswith(("Step", "Context")) else "", payload)
+
+
 def _unwrap(value: Any) -> Any:
     if isinstance(value, dict) and value.keys() == {"t", "v"} and isinstance(tag := value["t"], str):
         inner = value["v"]

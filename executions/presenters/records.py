@@ -3,8 +3,10 @@
 Without `sees_data`, each payload and error in them is null.
 """
 
+from dataclasses import replace
 from typing import Any
 
+from executions.auth.principal import APPLICATION, Principal
 from executions.engine import store
 from executions.errors import ErrorObject
 from executions.formats import values
@@ -41,8 +43,10 @@ def summary(row: Execution, sees_data: bool) -> Record:
     }
 
 
-def execution(row: Execution, sees_data: bool, *, gone: bool = False) -> Record:
+def execution(row: Execution, who: Principal | bool, *, gone: bool = False) -> Record:
     """With `gone`, the row is the stand-in for one that has passed retention: see `engine.start.Started`."""
+    who = replace(APPLICATION, sees_data=who) if isinstance(who, bool) else who
+    sees_data = who.sees_data
     record = summary(row, sees_data) | _columns(row, "timeout", "execution_timeout", "retention_days")
     record |= {"input": None, "result": None, "error": None, "search": {}, "redacted": not sees_data, "gone": gone}
     if gone:
@@ -83,13 +87,12 @@ def operation(row: Operation, sees_data: bool) -> Record:
 
 
 def event(row: Event, sees_data: bool) -> Record:
-    kind = "STEP" if row.type.startswith(("Step", "Context")) else ""
     return _columns(row, "number", "type", "at") | {
         "operation": row.operation_id or None,
         "parent": row.parent_id or None,
         "name": row.name or None,
         "sub_type": row.sub_type or None,
-        "payload": Json.of(values.of_operation(kind, row.payload)) if sees_data else None,
+        "payload": Json.of(values.of_event(row.type, row.payload)) if sees_data else None,
         "error": error(row.error) if sees_data else None,
         "details": Json.of(row.details if sees_data else None),
     }

@@ -2,6 +2,7 @@
 
 import { on } from "./app.js";
 import { morph } from "./morph.js";
+import "./payload.js";
 import { showTimes } from "./times.js";
 
 let latest = 0;

@@ -11,13 +11,14 @@ from executions.auth import audit_trail, lookup
 from executions.auth.principal import Principal
 from executions.engine import clock
 from executions.models import Execution, Status
+from executions.presenters import visibility
 from executions.queries import paging
 from executions.queries.timeline import lineage
 from executions.views.base import page, render
 from executions.views.execution import header, panel, payload, waterfall
 from executions.views.execution.address import Address
 
-_RAW_CHARS = 2000
+_RAW_CHARS = 8000
 _LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR")
 
 
@@ -67,12 +68,14 @@ def _narrowed(request: HttpRequest, rows: QuerySet[Any]) -> QuerySet[Any]:
 @page()
 def history(request: HttpRequest, who: Principal, execution_id: str) -> HttpResponse:
     execution = lookup.execution(who, execution_id)
-    events = _page(request, payload.beginnings(_narrowed(request, execution.events.all()), _RAW_CHARS), "number")
+    events = _page(request, payload.beginnings(_narrowed(request, execution.events.all()), 0), "number")
     for event in events.items if who.sees_data else ():
         parts = {"Id": event.operation_id, "ParentId": event.parent_id, "SubType": event.sub_type}
-        parts |= (event.details or {}) | {"Payload": event.beginning, "Error": event.error}
+        parts |= visibility.event_details(who, event) | {"Error": event.error}
         raw = json.dumps({name: part for name, part in parts.items() if part}, indent=2, ensure_ascii=False)
-        event.raw, event.cut = raw[: 4 * _RAW_CHARS], len(event.beginning or "") > _RAW_CHARS
+        event.raw = raw[:_RAW_CHARS] if any(parts.values()) else ""
+        if event.beginning is not None:
+            event.tree = payload.unloaded(reverse("durable:event_payload", args=[execution.id, event.number]))
     return _tab(request, who, execution, "history", listed=events)
 
 
