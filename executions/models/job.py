@@ -17,15 +17,15 @@ class Outcome(models.TextChoices):
     PENDING = "PENDING"
     RUNNING = "RUNNING"  # retried, and could fail again at any moment
     WAITING = "WAITING"  # retried, and now asleep, paused or waiting for a callback
-    SUCCEEDED = "SUCCEEDED"  # the act was done; for a retry, the execution went on to succeed
+    SUCCEEDED = "SUCCEEDED"  # the action was done; for a retry, the execution went on to succeed
     FAILED = "FAILED"
-    SKIPPED = "SKIPPED"  # by its turn the act no longer applied
+    SKIPPED = "SKIPPED"  # by its turn the action no longer applied
     SET_ASIDE = "SET_ASIDE"  # it needs a person's decision
     CANCELLED = "CANCELLED"
 
 
 class Job(models.Model):
-    """One act on a fixed selection of executions. It outlives them, so it holds none of their names or data."""
+    """One action on a fixed selection of executions. It outlives them, so it holds none of their names or data."""
 
     id = models.UUIDField(primary_key=True)
     action = models.CharField(max_length=16)
@@ -92,6 +92,10 @@ class JobItem(models.Model):
     retries = models.IntegerField()  # the execution's, when it was selected
     outcome = models.CharField(max_length=9, choices=Outcome)
     detail = ExactTextField(default="")
+    errors = models.IntegerField(db_default=0)  # turns that ended in an unexpected error
 
     class Meta:
-        indexes = [models.Index(fields=["job", "outcome", "execution_id"], name="durable_job_item_outcome")]
+        indexes = [
+            models.Index(fields=["job", "outcome", "execution_id"], name="durable_job_item_outcome"),
+            models.Index(fields=["execution_id"], name="durable_job_item_execution"),
+        ]
