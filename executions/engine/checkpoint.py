@@ -103,6 +103,8 @@ def _path_by_arrival(parent: Operation | None, update: Update, sequence: int) ->
 
 def _start(change: Change, operation: Operation, update: Update, start_child: StartChild) -> None:
     operation.status = "STARTED"
+    if update.options:
+        operation.set_options(**update.options)
     if update.type == "CHAINED_INVOKE":
         start_child(change, operation, update)
         return

@@ -45,6 +45,7 @@ class Update:
     at_most_once: bool = True
     awaits_reply: bool = False  # a step's START whose body has not begun
     late: bool = False  # the result of a step whose branch was abandoned while it ran
+    options: dict[str, Any] | None = None  # for the row: where in the code it is, and its place in a map
     approval: dict[str, Any] | None = None
 
     @property

@@ -51,6 +51,8 @@ class Operation(models.Model):
     result = ExactTextField(null=True)
     error = JsonTextField(null=True)  # Lambda's ErrorObject
     # By type: seconds; timeout, heartbeat, since, awaited_after; function, outcome; delay, by_hand.
+    # From a handler in a sandbox: source (shop/orders.py:12), label (what it calls, if it has no name), size (of a map
+    # or parallel) and index (of an item or branch, or of the FLAT one that it is directly in).
     options = JsonTextField(null=True)
     at_most_once = models.BooleanField(default=False)
     replay_children = models.BooleanField(default=False)
@@ -77,7 +79,7 @@ class Operation(models.Model):
 
     @property
     def label(self) -> str:
-        return self.name or self.option("function") or f"unnamed {self.sub_type or self.type}"
+        return self.name or self.option("function") or self.option("label") or f"unnamed {self.sub_type or self.type}"
 
     @property
     def finished(self) -> bool:

@@ -1,18 +1,14 @@
 """Between the SDK's objects and the engine's."""
 
 import traceback
-from pathlib import Path
 
-import aws_durable_execution_sdk_python
 from aws_durable_execution_sdk_python import lambda_service as sdk
 
-import executions
 from executions.engine import wire
 from executions.engine.updates import Update
 from executions.errors import ErrorObject
+from executions.handlers.plumbing import PLUMBING
 from executions.models import Operation
-
-_PLUMBING = tuple(str(Path(package.__path__[0])) for package in (aws_durable_execution_sdk_python, executions))
 
 
 def update(sent: sdk.OperationUpdate) -> Update:
@@ -48,7 +44,7 @@ def stack_trace(error: BaseException) -> list[str]:
     report: traceback.TracebackException | None
     whole = report = traceback.TracebackException.from_exception(error)
     while report:
-        report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_PLUMBING)]
+        report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(PLUMBING)]
         report = report.__cause__ or report.__context__
     return "".join(whole.format()).splitlines()
 

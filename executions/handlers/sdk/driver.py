@@ -12,6 +12,7 @@ from executions.engine.ending import Outcome
 from executions.engine.invocation import DryInvocation
 from executions.errors import StaleToken, error_object
 from executions.handlers import Handler
+from executions.handlers.identity import origins
 from executions.handlers.sdk import convert, threads
 from executions.handlers.sdk.context import TrackedContext
 from executions.handlers.sdk.session import Session
@@ -70,6 +71,7 @@ def _invoke(handler: Handler, session: Session, input: str | None, lambda_contex
         updated_operation_ids=wire.updated_ids(execution, rows),
         service_client=session,  # type: ignore[arg-type]
     )
+    session.origins = origins.of_handler(handler)
     _last_failure.clear()
     try:
         with threads.reused():

@@ -15,6 +15,7 @@ from executions.engine.invocation import Invocation, Report
 from executions.engine.updates import Update
 from executions.errors import ErrorObject, Invalid, StaleToken, error_object
 from executions.handlers import approvals, step_connections, step_scope
+from executions.handlers.identity.origins import Origins
 from executions.handlers.sdk import convert, mismatch
 from executions.models import LogLine
 
@@ -28,6 +29,8 @@ class Session:
     Withholding the checkpoint token, as Lambda does, would let a step's body run and then throw its result away.
     """
 
+    origins: Origins
+
     def __init__(
         self, invocation: Invocation, call: Callable[[Callable[[], Any]], Any], draining: Callable[[], bool]
     ) -> None:
@@ -37,6 +40,7 @@ class Session:
         self._heard_at = time.monotonic() - (clock.estimate() - claimed_at).total_seconds()
 
         self.paths: dict[str, str] = {}  # of every operation that the handler has asked for, by id
+        self.options: dict[str, dict[str, Any]] = {}  # to record with an operation's START, by id
         self.contexts: dict[str, Any] = {}  # those in progress, by operation id; "" is the handler's own
         self.logs: deque[LogLine] = deque()
         self.unsent: list[sdk.OperationUpdate | None] = []
@@ -87,6 +91,7 @@ class Session:
     def _annotate(self, update: Update, is_sync: bool) -> None:
         update.path = self.paths.get(update.id, "")
         update.began_at = None if is_sync else clock.estimate()
+        update.options = self.options.pop(update.id, None)
         if update.action != "START":
             trace = self._tracebacks.pop(update.id, None)
             if update.error is not None and trace:
