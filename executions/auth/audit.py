@@ -1,4 +1,4 @@
-"""The audit trail. An entry is written in the transaction of the act that it records."""
+"""The audit trail. An entry is written in the transaction of the action that it records."""
 
 from typing import Any
 
@@ -21,6 +21,7 @@ def entry(
     values = {
         "at": clock.now(),
         "actor": who.name,
+        "access_key_id": who.access_key_id,
         "action": action,
         "function": execution.function if execution else function,
         "execution_id": execution.id if execution else None,

@@ -1,6 +1,6 @@
 """Who is asking, and what they may do. The same on the pages and both APIs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any, TypeVar
 
@@ -35,6 +35,7 @@ class Principal:
     functions: frozenset[str] | None = None  # None for all
     sees_data: bool = True  # payloads, errors and logs
     groups: frozenset[str] = frozenset()
+    access_key_id: str | None = field(default=None, compare=False)  # tells apart API keys that share a name
 
     def may(self, permission: Permission) -> bool:
         return permission in _PERMISSIONS[self.role]
@@ -58,9 +59,9 @@ class Principal:
         if self.functions is not None or not self.sees_data:
             raise Forbidden("This needs an admin with access to all functions and their data.")
 
-    def scope(self, rows: Rows, field: str = "function") -> Rows:
+    def scope(self, rows: Rows, column: str = "function") -> Rows:
         """The rows whose function this principal covers."""
-        return rows if self.functions is None else rows.filter(**{f"{field}__in": self.functions})
+        return rows if self.functions is None else rows.filter(**{f"{column}__in": self.functions})
 
     def may_answer(self, callback: Callback) -> bool:
         return self.may(Permission.ANSWER) and self.covers(callback.function) and self._is_asked(callback)
@@ -91,7 +92,7 @@ def of_user(user: Any) -> Principal | None:
     """None for a user with no access."""
     if not user.is_authenticated or not user.is_active:
         return None
-    grant = Member.objects.filter(user=user).first()
+    grant = getattr(user, "durable_member", None)
     if grant is None and getattr(user, "is_superuser", False):
         grant = Member(role=Role.ADMIN)
     if grant is None:
@@ -103,7 +104,7 @@ def of_user(user: Any) -> Principal | None:
 
 
 def of_key(key: ApiKey) -> Principal:
-    return _granted(f"key:{key.name}", key, key.groups)
+    return replace(_granted(f"key:{key.name}", key, key.groups), access_key_id=key.access_key_id)
 
 
 def _granted(name: str, grant: Member | ApiKey, groups: Any) -> Principal:

@@ -9,6 +9,7 @@ class AuditEntry(models.Model):
 
     at = models.DateTimeField()
     actor = models.CharField(max_length=200)
+    access_key_id = models.CharField(max_length=32, null=True)  # if the actor is an API key, since names may repeat
     action = models.CharField(max_length=40)
     function = models.CharField(max_length=140, default="")
     execution_id = models.UUIDField(null=True)

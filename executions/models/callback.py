@@ -43,4 +43,15 @@ class Callback(models.Model):
             models.Index(
                 fields=["decided_at", "id"], name="durable_callback_decided", condition=Q(decided_at__isnull=False)
             ),
+            # A few requests for a person must be found among any number of callbacks for other systems.
+            models.Index(
+                fields=["closes_at", "id"],
+                name="durable_approval_waiting",
+                condition=Q(status="WAITING", approval__isnull=False),
+            ),
+            models.Index(
+                fields=["decided_at", "id"],
+                name="durable_approval_decided",
+                condition=Q(decided_at__isnull=False, approval__isnull=False),
+            ),
         ]

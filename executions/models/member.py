@@ -12,7 +12,7 @@ class Role(models.TextChoices):
 
 
 class Grant(models.Model):
-    """What a user or key may do and see."""
+    """What a user or API key may do and see."""
 
     role = models.CharField(max_length=8, choices=Role)
     functions = JsonTextField(null=True)  # names; null for all
@@ -28,6 +28,7 @@ class Member(Grant):
     user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE, related_name="durable_member")
     # The account was made here and not by a host project, so our admins may set its password or deactivate it.
     managed = models.BooleanField(default=False)
+    signed_out_at = models.DateTimeField(null=True)  # sign-ins from before this no longer count
 
 
 class ApiKey(Grant):
@@ -40,3 +41,4 @@ class ApiKey(Grant):
     expires_at = models.DateTimeField(null=True)
     revoked_at = models.DateTimeField(null=True)
     last_used_at = models.DateTimeField(null=True)
+    form_id = models.UUIDField(null=True, unique=True)  # of the form that made it, which must not make a second
