@@ -1,7 +1,14 @@
 from django.apps import AppConfig
+from django.db.models.signals import pre_migrate
 
 
 class ExecutionsConfig(AppConfig):
     name = "executions"
     verbose_name = "Durable executions"
     default_auto_field = "django.db.models.BigAutoField"
+
+    def ready(self) -> None:
+        from executions.server import checks, privileges
+
+        checks.register()
+        pre_migrate.connect(privileges.check_before_migrating, sender=self)

@@ -6,6 +6,17 @@ from pathlib import Path
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
+# The PostgreSQL driver's options, where the settings do not give others.
+POSTGRES_OPTIONS = {
+    "connect_timeout": 5,
+    # Of several hosts, take the primary. A read-only server counts as an absent one.
+    "target_session_attrs": "read-write",
+    # A server that has vanished without closing an idle connection is noticed in 20 s, not in a quarter of an hour.
+    "keepalives_idle": 10,
+    "keepalives_interval": 2,
+    "tcp_user_timeout": 20_000,
+}
+
 
 def environment(name: str) -> str:
     return os.environ.get(name, "").strip()

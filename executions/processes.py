@@ -16,7 +16,7 @@ _OPEN_FILES = 8192
 def python(*arguments: str, environment: dict[str, str] | None = None, **options: Any) -> subprocess.Popen[bytes]:
     """With this process's settings and import path, wherever they came from."""
     inherited = {
-        "DJANGO_SETTINGS_MODULE": settings.SETTINGS_MODULE,
+        "DJANGO_SETTINGS_MODULE": settings.SETTINGS_MODULE or os.environ.get("DJANGO_SETTINGS_MODULE", ""),
         "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
     }
     # -P keeps the working folder off the front of the path, where a user's file could shadow a package.

@@ -57,7 +57,7 @@ def respond(request: HttpRequest, error: Any) -> HttpResponse:
             return problem(getattr(error, "status_code", 400), "Invalid", str(error))
         case _ if isinstance(error, OUTAGE):
             logger.warning("Could not answer %s %s: %s", request.method, request.path, error)
-            return problem(503, "Unavailable", "The database is not answering. Try again shortly.")
+            return problem(503, "Unavailable", "The database is not answering, or is read-only. Try again shortly.")
     logger.error("Could not answer %s %s", request.method, request.path, exc_info=error)
     return problem(500, "InternalError", "An unexpected error. The web server's log has it.")
 

@@ -1,6 +1,8 @@
 """Our own Celery app. It is never the current one, so a project's Celery app and its settings are left alone."""
 
+import ssl
 from functools import cache
+from urllib.parse import urlsplit
 
 from celery import Celery
 from django.utils.crypto import salted_hmac
@@ -26,6 +28,10 @@ def celery() -> Celery:
     app = Celery("durable", set_as_current=False, fixups=set())
     if url := conf.broker_url():
         transport = None
+        if urlsplit(url).scheme == "rediss":
+            # Left to itself kombu accepts any certificate. Any ssl_ option in the URL replaces these two, and then
+            # the Redis client's defaults apply, which are the same.
+            app.conf.broker_use_ssl = {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True}
         options = {
             "socket_timeout": 5,
             "socket_connect_timeout": 2,

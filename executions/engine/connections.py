@@ -4,15 +4,27 @@ import logging
 import time
 from collections.abc import Callable
 from queue import LifoQueue
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 
+from executions.engine import connection_watch
 from executions.engine.outages import OUTAGE, drop_connection
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
+
+
+def configure_for_role() -> None:
+    """For a web server, worker, scheduler or sandbox, whatever a host project's settings say for its own processes."""
+    connections.close_all()
+    default: Any = connections["default"]
+    if default.vendor == "postgresql":
+        # Each of our threads keeps its connection, so they would use a pool up. Nor does a pool survive a fork.
+        default.close_pool()
+        default.settings_dict["OPTIONS"].pop("pool", None)
+    connection_watch.watch_all()
 
 
 class EngineConnections:

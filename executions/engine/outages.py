@@ -1,6 +1,7 @@
 """What counts as a database outage, and how a loop goes on through one."""
 
 import logging
+import select
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,6 +11,7 @@ from django.db import Error, InterfaceError, InternalError, OperationalError, co
 
 logger = logging.getLogger(__name__)
 # The database's trouble and not the request's: the same call can succeed later.
+# PostgreSQL's refusal to write while it is read-only is an InternalError.
 OUTAGE = (OperationalError, InterfaceError, InternalError)
 _COMPLAIN_EVERY_SECONDS = 30
 _complained_at: dict[str, float] = {}
@@ -26,6 +28,45 @@ def is_busy(error: Exception) -> bool:
 def drop_connection() -> None:
     with suppress(Error):
         connection.close()
+
+
+@contextmanager
+def reconnecting() -> Iterator[None]:
+    """Around a call from a user's program, where no request cycle replaces a connection that was lost.
+
+    The call is never repeated, since one whose reply was lost may have committed.
+    """
+    if connection.in_atomic_block or (connection.connection is not None and not connection.get_autocommit()):
+        yield  # a new connection would silently leave the caller's transaction behind
+        return
+    if _is_lost():
+        drop_connection()
+    try:
+        yield
+    except OUTAGE:
+        drop_connection()
+        raise
+
+
+def _is_lost() -> bool:
+    driver = connection.connection
+    if driver is None or connection.vendor != "postgresql":
+        return False
+    if driver.closed:
+        return True
+    # A server that ends a session says so, so a quiet socket saves the round trip.
+    socket = select.poll()
+    socket.register(driver.fileno(), select.POLLIN)
+    return bool(socket.poll(0)) and not connection.is_usable()
+
+
+def is_writable() -> bool:
+    """False for a standby, or a primary that has been made read-only."""
+    if connection.vendor != "postgresql":
+        return True
+    with connection.cursor() as cursor:
+        cursor.execute("SHOW transaction_read_only")
+        return cursor.fetchone() == ("off",)
 
 
 @contextmanager

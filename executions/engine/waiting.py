@@ -8,7 +8,7 @@ from uuid import UUID
 from django.db import connection
 
 from executions.engine import sql, store
-from executions.engine.outages import OUTAGE, drop_connection
+from executions.engine.outages import OUTAGE, drop_connection, reconnecting
 from executions.models import Execution
 
 _SHORTEST_POLL, _LONGEST_POLL = 0.001, 0.2
@@ -49,7 +49,8 @@ def until_ended(execution_id: UUID, timeout: float | None = None) -> Execution:
     finally:
         with _changed:
             _waiters.discard(waiter)
-    return store.execution(execution_id)
+    with reconnecting():
+        return store.execution(execution_id)
 
 
 def _poll() -> None:

@@ -10,11 +10,13 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import BaseCommand, CommandError
 
 from executions import conf, processes
+from executions.engine import connections
+from executions.engine.outages import OUTAGE
 from executions.errors import Refused
 from executions.functions import sam, sources
 from executions.functions.registry import FunctionError
 from executions.functions.sources import Source
-from executions.server import demo, startup
+from executions.server import checks, demo, startup
 
 
 class ProductCommand(BaseCommand):
@@ -22,13 +24,18 @@ class ProductCommand(BaseCommand):
 
     requires_system_checks: list[str] = []
     migrates = False
+    serves_pages = False
 
     def execute(self, *arguments: Any, **options: Any) -> Any:
         try:
             startup.prepare(migrate=self.migrates)
+            if self.serves_pages:
+                checks.require(checks.PAGES)
             return super().execute(*arguments, **options)
         except (Refused, FunctionError, ImproperlyConfigured) as error:
             raise CommandError(str(error)) from None
+        except OUTAGE as error:
+            raise CommandError(f"Cannot use the database: {error}") from error
 
 
 def add_source_arguments(parser: ArgumentParser) -> None:
@@ -97,6 +104,7 @@ class RoleCommand(ProductCommand):
 
     def execute(self, *arguments: Any, **options: Any) -> Any:
         processes.watch_lifeline()
+        connections.configure_for_role()
         return super().execute(*arguments, **options)
 
 

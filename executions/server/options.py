@@ -1,6 +1,7 @@
 """Checking at start-up the options that would otherwise fail later, in some background thread."""
 
-from urllib.parse import urlsplit
+import os
+from urllib.parse import parse_qsl, urlsplit
 
 from django.core.exceptions import ImproperlyConfigured
 
@@ -8,15 +9,26 @@ from executions import conf
 from executions.notifications import webhook_target
 
 _NUMBERS = ("DURABLE_SANDBOX_MEMORY_MB", "DURABLE_STEP_CONNECTIONS", "DURABLE_WEB_CONNECTIONS")
+_CERTIFICATE_FILES = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
+_VERIFY_MODES = ("required", "optional", "none", "CERT_REQUIRED", "CERT_OPTIONAL", "CERT_NONE")
 
 
 def check() -> None:
     for name in _NUMBERS:
         conf.number(name, 1)
-    if (url := conf.broker_url()) and not _is_redis(url):
-        name = "DURABLE_BROKER_URL" if conf.text("DURABLE_BROKER_URL") else "REDIS_URL"
-        raise ImproperlyConfigured(f"{name} must be like redis://:password@host:6379/0, or rediss://… for TLS.")
+    if url := conf.broker_url():
+        _check_broker("DURABLE_BROKER_URL" if conf.text("DURABLE_BROKER_URL") else "REDIS_URL", url)
     webhook_target.configured()
+
+
+def _check_broker(name: str, url: str) -> None:
+    if not _is_redis(url):
+        raise ImproperlyConfigured(f"{name} must be like redis://:password@host:6379/0, or rediss://… for TLS.")
+    for option, value in parse_qsl(urlsplit(url).query):
+        if option in _CERTIFICATE_FILES and not os.path.isfile(value):
+            raise ImproperlyConfigured(f"{name} has {option}={value}, but there is no such file.")
+        if option == "ssl_cert_reqs" and value not in _VERIFY_MODES:
+            raise ImproperlyConfigured(f"{name} has ssl_cert_reqs={value}. It must be required or none.")
 
 
 def _is_redis(url: str) -> bool:

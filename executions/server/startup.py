@@ -1,53 +1,77 @@
 """Making sure, before a command runs, that the database is ready and belongs with this secret key."""
 
 import fcntl
+import logging
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import call_command
 from django.db import OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.recorder import MigrationRecorder
 from django.utils.crypto import salted_hmac
 
-from executions.engine import sql
+from executions.engine import connection_watch, poolers, sql
+from executions.engine.outages import OUTAGE
 from executions.models import Installation
-from executions.server import options
+from executions.server import checks
 
+logger = logging.getLogger(__name__)
 _MIGRATION_LOCK = 0x64757261  # any number that other users of advisory locks are unlikely to pick
+_LOCK_HOLDERS = """SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted AND objid::bigint = %s
+    AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"""
 
 
 def prepare(*, migrate: bool = False, check_key: bool = True) -> None:
     """An empty database is always set up. One with older tables is migrated only if `migrate`."""
-    options.check()
+    checks.require(checks.ENGINE)
+    connection_watch.watch_all()
     try:
         connection.ensure_connection()
     except OperationalError as error:
         raise ImproperlyConfigured(f"Cannot reach the database: {error}") from None
-    with _alone():
-        if connection.vendor == "sqlite":
+    if sql.is_postgres():
+        poolers.require_session_mode()
+    else:
+        with _alone():
             _prepare_sqlite()
-        executor = MigrationExecutor(connection)
-        ours = [node for node in executor.loader.graph.leaf_nodes() if migrate or node[0] == "executions"]
-        if executor.migration_plan(ours):
-            if not migrate and executor.loader.applied_migrations:
-                raise ImproperlyConfigured("The database needs migrating: run the `migrate` command.")
-            call_command("migrate", interactive=False, verbosity=0)
-        if check_key:
-            _check_key()
+    if _needs_migrating(migrate):
+        with _alone():
+            _migrate(migrate)
+    if check_key:
+        _check_key()
+
+
+def _needs_migrating(every_app: bool) -> bool:
+    executor = MigrationExecutor(connection)
+    targets = [node for node in executor.loader.graph.leaf_nodes() if every_app or node[0] == "executions"]
+    return bool(executor.migration_plan(targets))
+
+
+def _migrate(even_if_in_use: bool) -> None:
+    if not _needs_migrating(even_if_in_use):
+        return  # the process that held the lock has done it
+    if not even_if_in_use and MigrationRecorder(connection).applied_migrations():
+        raise ImproperlyConfigured("The database needs migrating: run the `migrate` command.")
+    call_command("migrate", interactive=False, verbosity=0)
 
 
 @contextmanager
 def _alone() -> Iterator[None]:
     if sql.is_postgres():
-        sql.run("SELECT pg_advisory_lock(%s)", [_MIGRATION_LOCK])
+        if sql.run("SELECT pg_try_advisory_lock(%s)", [_MIGRATION_LOCK]) == [(False,)]:
+            holders = ", ".join(str(pid) for (pid,) in sql.run(_LOCK_HOLDERS, [_MIGRATION_LOCK]))
+            logger.warning("Waiting for PostgreSQL session %s, which holds the lock for migrating.", holders)
+            sql.run("SELECT pg_advisory_lock(%s)", [_MIGRATION_LOCK])
         try:
             yield
         finally:
-            sql.run("SELECT pg_advisory_unlock(%s)", [_MIGRATION_LOCK])
+            with suppress(*OUTAGE):  # a lost connection has released it
+                sql.run("SELECT pg_advisory_unlock(%s)", [_MIGRATION_LOCK])
     else:
         with open(f"{connection.settings_dict['NAME']}.lock", "w", opener=partial(os.open, mode=0o600)) as file:
             fcntl.flock(file, fcntl.LOCK_EX)
@@ -55,8 +79,6 @@ def _alone() -> Iterator[None]:
 
 
 def _prepare_sqlite() -> None:
-    if str(connection.settings_dict["OPTIONS"].get("transaction_mode")).upper() != "IMMEDIATE":
-        raise ImproperlyConfigured('On SQLite, the database\'s OPTIONS need "transaction_mode": "IMMEDIATE".')
     if sqlite3.sqlite_version_info < (3, 35):
         raise ImproperlyConfigured(f"SQLite 3.35 or later is needed; this Python has {sqlite3.sqlite_version}.")
     sql.run("PRAGMA journal_mode=WAL")

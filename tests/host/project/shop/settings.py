@@ -28,6 +28,8 @@ AUTH_USER_MODEL = "shop.Staff"
 DEFAULT_AUTO_FIELD = "django.db.models.AutoField"
 STATIC_URL = "/assets/"
 WHITENOISE_USE_FINDERS = True
+DATA_UPLOAD_MAX_MEMORY_SIZE = 20 * 1024 * 1024
 TIME_ZONE = "Asia/Tokyo"
 
 DURABLE_FUNCTIONS = ["shop.workflows"]
+DURABLE_PASSWORD_SIGN_IN = True
