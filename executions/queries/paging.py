@@ -28,6 +28,7 @@ class BadCursor(Invalid):
 class Page(Generic[Row]):
     items: list[Row]
     next: str | None
+    previous: str | None = None
 
 
 def page(
@@ -46,17 +47,30 @@ def page(
         raise Invalid(f"The limit must be from 1 to {LARGEST_SIZE:,}.")
     order = (order,) if isinstance(order, str) else order
     purpose = f"{rows.model._meta.label}:{','.join(order)}"
-    if cursor and cursor.strip():
-        rows = rows.filter(_after(order, read_cursor(cursor, purpose)))
-    rows = rows.order_by(*order)
+    # A list is the sort key that the page comes after. A previous page's cursor names the one that it ends with.
+    position = read_cursor(cursor, purpose) if cursor and cursor.strip() else None
+    if isinstance(position, dict):
+        backwards = tuple(name[1:] if name.startswith("-") else f"-{name}" for name in order)
+        earlier = rows.filter(_after(backwards, position["last"], inclusive=True)).order_by(*backwards)
+        found, _ = _take(earlier, limit, large)
+        if preceding := earlier.values(*(name.removeprefix("-") for name in order))[len(found) :].first():
+            previous = write_cursor({"last": _sort_key(preceding, order)}, purpose)
+            return Page(found[::-1], write_cursor(position["last"], purpose), previous)
+        position = None
+
+    found, more = _take((rows.filter(_after(order, position)) if position else rows).order_by(*order), limit, large)
+    following = write_cursor(_sort_key(found[-1], order), purpose) if more else None
+    return Page(found, following, write_cursor({"last": position}, purpose) if position else None)
+
+
+def _take(rows: QuerySet[Any, Row], limit: int, large: tuple[str, ...]) -> tuple[list[Row], bool]:
+    """A page's worth of rows, and whether there are more."""
     if large:
         sizes = list(rows.values_list(size_of(*large), flat=True)[: limit + 1])
         found = list(rows[: rows_that_fit(sizes, limit)])
-        more = bool(found) and len(found) < len(sizes)
-    else:
-        found = list(rows[: limit + 1])
-        found, more = found[:limit], len(found) > limit
-    return Page(found, write_cursor(_key(found[-1], order), purpose) if more else None)
+        return found, bool(found) and len(found) < len(sizes)
+    found = list(rows[: limit + 1])
+    return found[:limit], len(found) > limit
 
 
 def size_of(*columns: str) -> Combinable:
@@ -73,7 +87,7 @@ def rows_that_fit(sizes: Iterable[int], most: int) -> int:
     return max(1, fitting)
 
 
-def _key(row: Any, order: tuple[str, ...]) -> list[int | str]:
+def _sort_key(row: Any, order: tuple[str, ...]) -> list[int | str]:
     columns = row if isinstance(row, dict) else vars(row)
     parts = [columns[name.removeprefix("-")] for name in order]
     return [part if isinstance(part, int) else str(part) for part in parts]
@@ -93,10 +107,10 @@ def read_cursor(cursor: str, purpose: str) -> Any:
     return position
 
 
-def _after(order: tuple[str, ...], key: list[Any]) -> Q:
+def _after(order: tuple[str, ...], sort_key: list[Any], *, inclusive: bool = False) -> Q:
     name, beyond = order[0].removeprefix("-"), "lt" if order[0].startswith("-") else "gt"
-    strictly = Q(**{f"{name}__{beyond}": key[0]})
+    strictly, loosely = Q(**{f"{name}__{beyond}": sort_key[0]}), Q(**{f"{name}__{beyond}e": sort_key[0]})
     if len(order) == 1:
-        return strictly
+        return loosely if inclusive else strictly
     # The outer bound says nothing new, but lets an index start at the right place.
-    return Q(**{f"{name}__{beyond}e": key[0]}) & (strictly | _after(order[1:], key[1:]))
+    return loosely & (strictly | _after(order[1:], sort_key[1:], inclusive=inclusive))

@@ -66,13 +66,20 @@ def when(moment: datetime | None) -> str:
     if moment is None:
         return "–"
     seconds = (moment - clock.now()).total_seconds()
-    return _time(moment, "relative", f"in {_roughly(seconds)}" if seconds > 0 else f"{_roughly(seconds)} ago")
+    return _time(moment, "relative", f"in {_remaining(seconds)}" if seconds > 0 else f"{_elapsed(-seconds)} ago")
 
 
 @register.simple_tag
 def span(moment: datetime | None) -> str:
-    """The time since or until it, as in "3 h"."""
-    return _time(moment, "span", _roughly((moment - clock.now()).total_seconds())) if moment else "–"
+    """The time since it, as in "3 h"."""
+    return _time(moment, "span", _elapsed((clock.now() - moment).total_seconds())) if moment else "–"
+
+
+@register.simple_tag
+def time_left(moment: datetime) -> str:
+    """Counts down, as in "23 s left", and then says "time is up"."""
+    seconds = (moment - clock.now()).total_seconds()
+    return _time(moment, "countdown", f"{_remaining(seconds)} left" if seconds > 0 else "time is up")
 
 
 @register.simple_tag
@@ -86,8 +93,14 @@ def _time(moment: datetime, style: str, text: str) -> str:
     return format_html('<time datetime="{}" data-style="{}">{}</time>', stamp, style, text)
 
 
-def _roughly(seconds: float) -> str:
-    seconds = abs(seconds)
+def _remaining(seconds: float) -> str:
+    """Rounded to the nearest, and in up to two units, so that a wait of 3 days that has just begun reads "3 d"."""
+    step = 1 if seconds < 120 else 60 if seconds < 86400 else 3600
+    return durations.spoken(max(1, round(seconds / step)) * step)
+
+
+def _elapsed(seconds: float) -> str:
+    seconds = max(0, seconds)
     unit, size = next((pair for pair in _UNITS if seconds >= pair[1] * (2 if pair[0] == "d" else 1)), _UNITS[-1])
     return f"{int(seconds // size)} {unit}"
 

@@ -20,6 +20,7 @@ class Activity:
 # (words, tone, icon)
 _WAITS = {
     WaitingFor.RETRY.value: ("Retrying", "warn", "retry"),
+    WaitingFor.RECOVERY.value: ("Interrupted, and will be invoked again", "warn", "retry"),
     WaitingFor.CALLBACK.value: ("Waiting for", "wait", "inbox"),
     WaitingFor.INVOKE.value: ("Waiting for", "wait", "branch"),
     WaitingFor.TIMER.value: ("Sleeping in", "wait", "hourglass"),

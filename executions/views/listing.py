@@ -68,6 +68,7 @@ def executions(request: HttpRequest, who: Principal) -> HttpResponse:
         "filters": filters,
         "rows": [(execution, current_activity.of(execution, now)) for execution in found.items],
         "next": found.next,
+        "previous": found.previous,
         "is_filtered": bool(query),
         "shortcuts": [(label, wanted, wanted == query) for label, wanted in _SHORTCUTS.items()],
         "selects": _selects(choices, query),

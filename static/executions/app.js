@@ -1,15 +1,17 @@
 // What every page does: dialogs, refusals, toasts, copy buttons, menus and the theme.
 
-import { showConnection } from "./live.js";
+import { setCsrfToken, showConnection } from "./connection.js";
+import "./live.js";
+import { guardNewControl } from "./pointer.js";
 import { showTimes } from "./times.js";
 
 const TOAST_MS = 6000;
 const dialog = document.getElementById("dialog");
 
-export function on(type, selector, act) {
+export function on(type, selector, handle) {
   document.addEventListener(type, (event) => {
     const element = event.target.closest?.(selector);
-    if (element) act(element, event);
+    if (element) handle(element, event);
   });
 }
 
@@ -55,8 +57,9 @@ document.addEventListener("htmx:configRequest", ({ detail }) => {
 
 document.addEventListener("htmx:beforeOnLoad", (event) => {
   const { xhr, elt } = event.detail;
-  // A second click while the next page loads would do the act twice.
+  // A second click while the next page loads would repeat the action.
   if (xhr.getResponseHeader("HX-Redirect") && elt.matches("form")) elt.inert = true;
+  setCsrfToken(xhr.getResponseHeader("X-CSRFToken"));
   showConnection(xhr.status === 401 ? "expired" : null);
   if (xhr.getResponseHeader("X-Refused") || xhr.status === 401) showRefusal(elt, xhr.responseText);
   else if (xhr.status >= 400) showRefusal(elt, `The server answered with error ${xhr.status}. Reload the page and try again.`);
@@ -64,11 +67,12 @@ document.addEventListener("htmx:beforeOnLoad", (event) => {
   event.preventDefault();
 });
 
-document.addEventListener("htmx:sendError", ({ detail }) => showRefusal(detail.elt, "The server is unreachable."));
+document.addEventListener("htmx:sendError", ({ detail }) => showRefusal(detail.elt, "The server did not answer. Check your connection, then try again."));
 
 document.addEventListener("htmx:afterSwap", ({ detail }) => {
   showTimes(document);
   if (detail.target === dialog && !dialog.open) dialog.showModal();
+  guardNewControl();
 });
 
 on("click", "a[data-dialog]", (link, event) => {
@@ -77,6 +81,7 @@ on("click", "a[data-dialog]", (link, event) => {
   htmx.ajax("GET", link.href, { target: dialog, swap: "innerHTML" });
 });
 dialog?.addEventListener("close", () => dialog.open || dialog.replaceChildren());
+on("click", "[data-reload]", () => location.reload());
 on("click", "[data-close]", () => (dialog.open ? dialog.close() : history.back()));
 on("click", ".toast", (element) => element.remove());
 

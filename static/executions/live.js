@@ -1,35 +1,43 @@
 // Live refresh. An element with an id and data-live="SECONDS" is fetched again, from data-live-url or the page's
 // address, and updated in place. It stops when its new copy has no data-live, and rests while the tab is hidden.
+// It is paused, and the page says so, while its text is selected or an update would disturb the mouse.
 
+import { request, setCsrfToken, showConnection } from "./connection.js";
 import { morph } from "./morph.js";
+import { changeSteadily } from "./pointer.js";
 import { setClock, showTimes } from "./times.js";
 
-const GIVE_UP_MS = 15000;
 const refreshedAt = new WeakMap();
+const heldByMouse = new WeakSet();
 const fetching = new Set();
 
+const liveRegions = () => [...document.querySelectorAll("[data-live]")];
 const addressOf = (region) => region.dataset.liveUrl ?? location.pathname + location.search;
 
-/** Shows one of "lost", "expired" and "refused", or none. */
-export function showConnection(state, text = "") {
-  for (const notice of document.querySelectorAll(".connection > *")) notice.hidden = notice.id !== `connection-${state}`;
-  if (text) document.querySelector("#connection-refused [data-text]").textContent = text;
+function hasSelectedText(region) {
+  const selection = getSelection();
+  return !selection.isCollapsed && selection.containsNode(region, true);
 }
 
-function inUse(region) {
-  const selection = getSelection();
-  return (!selection.isCollapsed && selection.containsNode(region, true)) || region.querySelector(".htmx-request");
+function showPause() {
+  const regions = liveRegions();
+  const cause = regions.some(hasSelectedText) ? "text" : regions.some((region) => heldByMouse.has(region)) && "mouse";
+  document.documentElement.toggleAttribute("data-paused", Boolean(cause));
+  for (const note of document.querySelectorAll(".paused-note")) note.hidden = note.id !== `paused-by-${cause}`;
+}
+
+function update(region, fresh) {
+  if (hasSelectedText(region) || region.querySelector(".htmx-request")) return;
+  if (!changeSteadily(region, () => morph(region, fresh))) return heldByMouse.add(region);
+  heldByMouse.delete(region);
+  htmx.process(region);
+  region.dispatchEvent(new Event("durable:refreshed", { bubbles: true }));
 }
 
 async function refresh(address, regions) {
   const headers = { "HX-Request": "true", "X-Live": regions.map((region) => region.id).join(" ") };
-  let response, text;
-  try {
-    response = await fetch(address, { headers, signal: AbortSignal.timeout(GIVE_UP_MS) });
-    text = await response.text();
-  } catch {
-    return showConnection("lost");
-  }
+  const { response, text } = (await request(address, { headers })) ?? {};
+  if (!response) return;
   if (response.headers.has("X-Refused")) {
     for (const region of regions) delete region.dataset.live;
     return showConnection("refused", text);
@@ -40,23 +48,17 @@ async function refresh(address, regions) {
   const page = new DOMParser().parseFromString(text, "text/html");
   setClock(page);
   showTimes(page);
-  // Signing in again, in another tab, changes the token.
-  const token = page.querySelector("meta[name=csrf-token]");
-  if (token) document.querySelector("meta[name=csrf-token]").content = token.content;
+  setCsrfToken(page.querySelector("meta[name=csrf-token]")?.content);
   for (const region of regions) {
     const fresh = page.getElementById(region.id);
-    if (!fresh || !region.isConnected || addressOf(region) !== address || inUse(region)) continue;
-    const focused = document.activeElement;
-    morph(region, fresh);
-    if (focused !== document.activeElement) focused.focus({ preventScroll: true });
-    htmx.process(region);
-    region.dispatchEvent(new Event("durable:refreshed", { bubbles: true }));
+    if (fresh && region.isConnected && addressOf(region) === address) update(region, fresh);
   }
 }
 
 function refreshDue() {
   if (document.hidden) return;
-  const due = [...document.querySelectorAll("[data-live]")].filter((region) => {
+  showPause();
+  const due = liveRegions().filter((region) => {
     if (!refreshedAt.has(region)) refreshedAt.set(region, Date.now());
     return Date.now() - refreshedAt.get(region) >= region.dataset.live * 1000;
   });

@@ -1,6 +1,7 @@
 // Times in the viewer's zone. Relative ones go by the server's clock, which the viewer's may not match.
 
-const UNITS = [["d", 86400, 2], ["h", 3600, 1], ["min", 60, 1]];
+// The wording matches that of templatetags/durable_ui.py, which draws each time first.
+const UNITS = [["d", 86400], ["h", 3600], ["min", 60], ["s", 1]];
 const DAY = { month: "short", day: "numeric" };
 const MINUTE = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
 const SECOND = { ...MINUTE, second: "2-digit" };
@@ -13,20 +14,28 @@ const STYLES = {
   minute: format(MINUTE),
   "date-minute": format({ ...DAY, ...MINUTE }),
   precise: format(PRECISE),
-  span: (moment) => roughly(secondsUntil(moment)),
+  span: (moment) => elapsed(-secondsUntil(moment)),
+  countdown: (moment) => (secondsUntil(moment) > 0 ? `${remaining(secondsUntil(moment))} left` : "time is up"),
   relative(moment) {
     const seconds = secondsUntil(moment);
     if (Math.abs(seconds) < 1) return "now";
-    return seconds > 0 ? `in ${roughly(seconds)}` : `${roughly(seconds)} ago`;
+    return seconds > 0 ? `in ${remaining(seconds)}` : `${elapsed(-seconds)} ago`;
   },
 };
 let serverAhead = 0;
 
 const secondsUntil = (moment) => (moment - Date.now() - serverAhead) / 1000;
 
-function roughly(seconds) {
-  const [unit, size] = UNITS.find(([, size, least]) => Math.abs(seconds) >= size * least) ?? ["s", 1];
-  return `${Math.floor(Math.abs(seconds) / size)} ${unit}`;
+function elapsed(seconds) {
+  const [unit, size] = UNITS.find(([unit, size]) => seconds >= size * (unit === "d" ? 2 : 1)) ?? ["s", 1];
+  return `${Math.floor(Math.max(0, seconds) / size)} ${unit}`;
+}
+
+function remaining(seconds) {
+  const step = seconds < 120 ? 1 : seconds < 86400 ? 60 : 3600;
+  const rounded = Math.max(1, Math.round(seconds / step)) * step;
+  const parts = UNITS.map(([unit, size], index) => [Math.floor((rounded % (UNITS[index - 1]?.[1] ?? Infinity)) / size), unit]);
+  return parts.filter(([count]) => count).flat().join(" ");
 }
 
 export function setClock(page) {
@@ -44,4 +53,4 @@ export function showTimes(root, selector = "time[data-style]") {
 }
 
 setClock(document);
-setInterval(() => document.hidden || showTimes(document, "time[data-style=relative], time[data-style=span]"), 1000);
+setInterval(() => document.hidden || showTimes(document, "time:is([data-style=relative], [data-style=span], [data-style=countdown])"), 1000);
