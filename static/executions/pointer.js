@@ -94,7 +94,7 @@ function dropSecondClick(event) {
   const click = { control, purpose: control && purposeOf(control), x, y, timeStamp };
   // The browser's count lasts across a page load. Not every touch screen keeps one.
   const isSoonAfter = timeStamp - lastClick?.timeStamp < REACTION_MS && Math.hypot(x - lastClick.x, y - lastClick.y) < SAME_SPOT_PX;
-  const isSecond = event.detail > 1 || isSoonAfter;
+  const isSecond = event.detail > 1 || (isSoonAfter && event.pointerType !== "mouse");
   if (!isSecond || isSame(click, lastClick)) lastClick = click;
   else if (control) {
     event.preventDefault();
