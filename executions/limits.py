@@ -14,8 +14,8 @@ SEARCH_VALUES_PER_FIELD = 100
 LOG_LINE_CHARS = 64 * 1024
 CALLBACK_TIMEOUT_SECONDS = 99_999_999
 CRASHES_WITHOUT_PROGRESS = 5
-# Workers that die under one execution while it makes no progress. From the first number on it runs alone on its
-# worker, so that the later losses can only be its own doing; at the second it fails.
+# Workers that die under one execution while it makes no progress: see engine/leases.py.
+LOST_WORKERS_BEFORE_RUNNING_APART = 2
 LOST_WORKERS_BEFORE_RUNNING_ALONE = 3
 LOST_WORKERS_WITHOUT_PROGRESS = 5
 INVOKE_DEPTH = 1000

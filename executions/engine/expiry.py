@@ -1,5 +1,6 @@
 """When an execution is gone, and removing its rows."""
 
+from collections import defaultdict
 from collections.abc import Collection
 from datetime import datetime
 from uuid import UUID
@@ -7,7 +8,7 @@ from uuid import UUID
 from django.db.models import CASCADE, Case, DateTimeField, Model, Value, When
 from django.db.models.functions import Greatest
 
-from executions.engine import idempotency_keys, sql
+from executions.engine import idempotency_keys, search_traces, sql
 from executions.models import Execution, IdempotencyKey
 
 
@@ -31,27 +32,49 @@ def refresh(execution_id: UUID) -> None:
 
 
 def _pass_down(root_id: UUID, root_purge_at: datetime | None) -> None:
+    """Goes no further below a child whose date stays the same, so the ends of a chain take linear time in all."""
     pending = [(root_id, root_purge_at)]
     while pending:
         parent_id, floor = pending.pop()
         children = Execution.objects.filter(parent_id=parent_id)
-        later = Greatest("expires_at", Value(floor, DateTimeField()))
-        # Running children are written too: their locks keep one that ends just now from reading the old floor.
-        children.update(purge_at=Case(When(expires_at__isnull=False, on_hold=False, then=later)) if floor else None)
-        pending += children.filter(has_children=True).values_list("id", "purge_at")
+        # Running children are locked too, which keeps one that ends just now from reading the old floor.
+        rows = children.select_for_update().values_list("id", "has_children", "on_hold", "expires_at", "purge_at")
+        changed = False
+        for child_id, has_children, on_hold, expires_at, before in rows:
+            purge_at = max(expires_at, floor) if expires_at and floor and not on_hold else None
+            changed |= purge_at != before
+            if has_children and purge_at != before:
+                pending.append((child_id, purge_at))
+        if changed:
+            later = Greatest("expires_at", Value(floor, DateTimeField()))
+            ended = When(expires_at__isnull=False, on_hold=False, then=later)
+            children.update(purge_at=Case(ended) if floor else None)
 
 
 def holds(execution_ids: Collection[UUID]) -> dict[UUID, UUID]:
-    """For each of these executions that a hold keeps, the one that is on hold: itself or an ancestor."""
-    found: dict[UUID, UUID] = {}
-    reached = {execution_id: execution_id for execution_id in execution_ids}
-    while reached:
-        level = Execution.objects.filter(id__in=set(reached.values())).values_list("id", "on_hold", "parent_id")
-        held = {row_id for row_id, on_hold, _ in level if on_hold}
-        parents = {row_id: parent_id for row_id, on_hold, parent_id in level if parent_id and not on_hold}
-        found |= {start: at for start, at in reached.items() if at in held}
-        reached = {start: parents[at] for start, at in reached.items() if at in parents}
-    return found
+    """For each of these executions that a hold keeps, the one that is on hold: itself or its nearest such ancestor."""
+    if not (ids := list(execution_ids)):
+        return {}
+    table = Execution._meta.db_table
+    lineage = Execution.objects.raw(
+        f"""WITH RECURSIVE lineage AS (
+                SELECT id, parent_id, on_hold FROM {table} WHERE id IN ({", ".join(["%s"] * len(ids))})
+                UNION SELECT t.id, t.parent_id, t.on_hold FROM lineage JOIN {table} t ON t.id = lineage.parent_id)
+            SELECT * FROM lineage""",
+        [execution_id.hex for execution_id in ids],
+    )
+    children, pending = defaultdict(list), []
+    for row in lineage:
+        if row.on_hold:
+            pending.append((row.id, row.id))
+        else:
+            children[row.parent_id].append(row.id)
+    kept = {}
+    while pending:
+        execution_id, held_id = pending.pop()
+        kept[execution_id] = held_id
+        pending += [(child_id, held_id) for child_id in children[execution_id]]
+    return {execution_id: kept[execution_id] for execution_id in ids if execution_id in kept}
 
 
 def parts() -> dict[str, type[Model]]:
@@ -77,6 +100,7 @@ def remove(execution_ids: Collection[UUID]) -> None:
         idempotency_keys.follow_locked(ids, only_unfinished=True)
         # A key that outlives its execution needs only its digest; the readable form came from the input.
         IdempotencyKey.objects.filter(kind=idempotency_keys.FUNCTION, execution_id__in=ids).update(key="")
+    search_traces.leave(ids)
     for model in parts().values():
         sql.run(f"DELETE FROM {model._meta.db_table} WHERE execution_id IN ({marks})", ids)
     sql.run(f"DELETE FROM {table} WHERE id IN ({marks})", ids)

@@ -157,9 +157,9 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="execution",
             constraint=models.UniqueConstraint(
-                condition=models.Q(("lost_workers__gte", 3), ("token__isnull", False)),
+                condition=models.Q(("lost_workers__gte", 2), ("token__isnull", False)),
                 fields=("worker",),
-                name="durable_execution_alone",
+                name="durable_execution_suspect",
             ),
         ),
         migrations.RunPython(fill_in, migrations.RunPython.noop),

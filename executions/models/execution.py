@@ -37,7 +37,8 @@ FAILING = Q(handled_at=None) & (
 )
 # It succeeded, although map items or parallel branches failed or never finished.
 INCOMPLETE = Q(status="SUCCEEDED") & (Q(failed_items__gt=0) | Q(unfinished_items__gt=0))
-RUNS_ALONE = Q(lost_workers__gte=limits.LOST_WORKERS_BEFORE_RUNNING_ALONE)
+# It may be what takes its workers down: see engine/leases.py.
+SUSPECT = Q(lost_workers__gte=limits.LOST_WORKERS_BEFORE_RUNNING_APART)
 
 
 class ExecutionQuerySet(models.QuerySet["Execution"]):
@@ -138,7 +139,7 @@ class Execution(models.Model):
         constraints = [
             models.UniqueConstraint(fields=["name", "function"], name="durable_execution_name"),
             models.UniqueConstraint(
-                fields=["worker"], name="durable_execution_alone", condition=RUNS_ALONE & Q(token__isnull=False)
+                fields=["worker"], name="durable_execution_suspect", condition=SUSPECT & Q(token__isnull=False)
             ),
         ]
         # No index may hold a column that an ordinary checkpoint changes. Columns after `id` let a second filter, or a
@@ -249,6 +250,14 @@ class SearchField(models.Model):
     execution = part_of_execution("search_fields")
     field = models.CharField(max_length=200)
     value = ExactTextField()
+    folded_digest = models.CharField(max_length=32, null=True)  # see formats/search_values.py
 
     class Meta:
-        indexes = [models.Index(fields=["field", "value", "execution"], name="durable_search_value")]
+        indexes = [
+            models.Index(fields=["field", "value", "execution"], name="durable_search_value"),
+            models.Index(
+                fields=["folded_digest", "value"],
+                name="durable_search_folded",
+                condition=Q(folded_digest__isnull=False),
+            ),
+        ]
