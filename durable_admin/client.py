@@ -1,4 +1,4 @@
-"""A client for the admin API. It needs no Django settings and no database: only the address and a key's token."""
+"""A client for the admin API. It needs no Django settings and no database: only the address and an API key's token."""
 
 import json
 import os
@@ -93,7 +93,7 @@ class Client:
         if record["status"] != "SUCCEEDED":
             raise ExecutionFailed(record)
         if record["redacted"]:
-            raise ApiError("The execution succeeded, but this key may not see its result.", 403, "Forbidden")
+            raise ApiError("The execution succeeded, but this API key may not see its result.", 403, "Forbidden")
         return record["result"]
 
     def executions(self, **filters: Any) -> Iterator[Record]:
@@ -103,22 +103,26 @@ class Client:
         return self.items(f"/executions/{_part(execution)}/operations")
 
     def stop(self, execution: Reference, reason: str = "", **options: Any) -> Record:
-        return self._act(execution, "stop", reason, options)
+        return self._control(execution, "stop", reason, options)
 
     def retry(self, execution: Reference, reason: str = "", **options: Any) -> Record:
-        return self._act(execution, "retry", reason, options)
+        return self._control(execution, "retry", reason, options)
 
     def pause(self, execution: Reference, reason: str = "", **options: Any) -> Record:
-        return self._act(execution, "pause", reason, options)
+        return self._control(execution, "pause", reason, options)
 
     def resume(self, execution: Reference, reason: str = "") -> Record:
-        return self._act(execution, "resume", reason, {})
+        return self._control(execution, "resume", reason, {})
 
     def wake(self, execution: Reference, reason: str = "", **options: Any) -> Record:
-        return self._act(execution, "wake", reason, options)
+        return self._control(execution, "wake", reason, options)
 
     def delete(self, execution: Reference, reason: str = "") -> None:
         self.request("DELETE", f"/executions/{_part(execution)}", reason=reason)
+
+    def function_map(self, function: str, **options: Any) -> Record:
+        """Where the function's executions are. The options are `period` and `version`."""
+        return self.request("GET", f"/functions/{_part(function)}/map", **options)
 
     def callbacks(self, execution: Reference | None = None) -> Iterator[Record]:
         """The waiting ones, most urgent first."""
@@ -162,8 +166,8 @@ class Client:
             raise ApiError(f"No answer from {self.url}: {getattr(error, 'reason', error)}") from error
         return json.loads(content) if content else None
 
-    def _act(self, execution: Reference, act: str, reason: str, options: Record) -> Record:
-        return self.request("POST", f"/executions/{_part(execution)}/{act}", {"reason": reason, **options})
+    def _control(self, execution: Reference, action: str, reason: str, options: Record) -> Record:
+        return self.request("POST", f"/executions/{_part(execution)}/{action}", {"reason": reason, **options})
 
 
 def _part(reference: Reference) -> str:

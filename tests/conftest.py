@@ -12,6 +12,13 @@ from tests.support.database import close_other_connections, database_url, empty_
 from tests.support.engine import Engine
 from tests.support.product import Launcher
 
+_INTEGRATION_FIXTURES = {"launch", "launch_for_module", "chromium", "pytester"}
+
+
+def pytest_itemcollected(item):
+    if _INTEGRATION_FIXTURES.intersection(item.fixturenames):
+        item.add_marker("integration")
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():

@@ -1,6 +1,8 @@
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import accumulate
 
 from django.db import models
 
@@ -59,3 +61,25 @@ class Tally(models.Model):
     @staticmethod
     def middle_of(band: int) -> timedelta:
         return timedelta(milliseconds=_BAND_RATIO**band)
+
+    @classmethod
+    def percentile(cls, counts_by_band: Mapping[int, int], share: float) -> timedelta | None:
+        bands, rank = sorted(counts_by_band), share * sum(counts_by_band.values())
+        reached = zip(bands, accumulate(counts_by_band[band] for band in bands), strict=True)
+        return next((cls.middle_of(band) for band, so_far in reached if so_far >= rank), None)
+
+
+class OutlineTally(models.Model):
+    """What the operations did in the executions of one function version that ended during one bucket."""
+
+    function = models.CharField(max_length=140)
+    version = models.CharField(max_length=16)
+    period = models.CharField(max_length=3)
+    starts_at = models.DateTimeField()
+    outline = JsonTextField()  # see queries/outlines.py
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["function", "period", "starts_at", "version"], name="durable_outline")
+        ]
+        indexes = [models.Index(fields=["period", "starts_at"], name="durable_outline_age")]

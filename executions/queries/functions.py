@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from django.db.models import Count, QuerySet
 
 from executions.engine import clock
+from executions.errors import NotFound
 from executions.models import ENDED, Execution, Function, FunctionVersion, Process, Status
 from executions.queries import statistics
 
@@ -40,6 +41,15 @@ class FunctionUse:
     def live(self) -> int:
         return sum(version.live for version in self.versions)
 
+    def version_named(self, text: str) -> str:
+        """The version that a number or an alias means. Empty text stays empty, and means every version."""
+        if not (text := text.strip()):
+            return ""
+        for row in (version.row for version in self.versions):
+            if text.upper().removeprefix("V") == row.version or text in row.aliases:
+                return row.version
+        raise NotFound(f"Function {self.function.name!r} has no version or alias {text[:40]!r}.")
+
 
 def catalog(names: Collection[str] | None) -> dict[str, list[FunctionVersion]]:
     """By name. Versions are in the order of `engine.functions.versions`."""
@@ -56,11 +66,11 @@ def catalog(names: Collection[str] | None) -> dict[str, list[FunctionVersion]]:
 def in_use(names: Collection[str] | None, period: str) -> list[FunctionUse]:
     executions = Execution.objects.all() if names is None else Execution.objects.filter(function__in=names)
     live = count_by_version(executions.filter(status__in=LIVE))
-    loaded = [set(keys) for keys in Process.objects.live(clock.now()).values_list("functions", flat=True)]
+    loaded = [set(version_ids) for version_ids in Process.objects.live(clock.now()).values_list("functions", flat=True)]
     summaries = statistics.by_function(names, period)
 
     def use(row: FunctionVersion, newest: bool) -> VersionUse:
-        workers = sum(str(row) in keys for keys in loaded)
+        workers = sum(str(row) in version_ids for version_ids in loaded)
         return VersionUse(row, newest, live.get((row.function_id, row.version), 0), workers)
 
     return [

@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from itertools import accumulate
 
 from django.db.models import QuerySet, Sum
 
@@ -58,9 +57,7 @@ class Summary(Counts):
         return self.percentile(0.99)
 
     def percentile(self, share: float) -> timedelta | None:
-        bands, rank = sorted(self.bands), share * self.bands.total()
-        reached = zip(bands, accumulate(self.bands[band] for band in bands), strict=True)
-        return next((Tally.middle_of(band) for band, so_far in reached if so_far >= rank), None)
+        return Tally.percentile(self.bands, share)
 
 
 def period_named(text: str | None) -> str:

@@ -10,9 +10,11 @@ from django.db.models import Q
 from executions.engine import clock, sql
 from executions.models import Execution, Installation, Status
 from executions.models.tally import ALL_TIME, PERIODS, Tally
+from executions.scheduler import outlines
 
 BATCH = 500
 ENDING = ("function", "status", "started_at", "ended_at")
+_READ = ("function", "version", "durable", "ended_at", "retries", "operation_count")
 _PERIODS = PERIODS | ALL_TIME
 _COUNTS = ("succeeded", "failed", "timed_out", "stopped")
 
@@ -21,16 +23,20 @@ def tally() -> bool:
     """Count one batch. True if there may be more."""
     # One that was retried before its turn waits for its next end: its worker would not know to clear the mark again.
     uncounted = Execution.objects.filter(tallied=False, ended_at__isnull=False)
-    if not uncounted.exists():
+    if not (ended := list(uncounted.only(*_READ).order_by("id")[:BATCH])):
         return False
+    sampled = outlines.sample(ended)  # before any lock is taken, since it reads their operations
     with sql.atomic():
         # One scheduler at a time, since each adds to the same few rows.
         if not Installation.objects.select_for_update(skip_locked=True).first():
             return False
-        batch = list(uncounted.select_for_update(skip_locked=True).values_list("id", *ENDING)[:BATCH])
+        still_uncounted = uncounted.filter(id__in=[execution.id for execution in ended])
+        batch = list(still_uncounted.select_for_update(skip_locked=True).values_list("id", *ENDING))
+        counted = {row[0] for row in batch}
+        outlines.add((row, sampled[row.id]) for row in ended if row.id in counted and row.id in sampled)
         add(row[1:] for row in batch)
-        Execution.objects.filter(id__in=[row[0] for row in batch]).update(tallied=True)
-    return len(batch) == BATCH
+        Execution.objects.filter(id__in=counted).update(tallied=True)
+    return len(ended) == BATCH and bool(batch)
 
 
 def add(endings: Iterable[tuple[Any, ...]]) -> None:

@@ -1,7 +1,7 @@
 """The functions, and what an operator can set on one."""
 
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
@@ -9,13 +9,15 @@ from django.urls import reverse
 from executions import conf, limits
 from executions.auth import lookup
 from executions.auth.principal import Permission, Principal
-from executions.errors import NotFound
+from executions.engine import sql
+from executions.errors import Conflict, NotFound
 from executions.formats import durations, numbers
-from executions.models import RETRYABLE, FunctionVersion
+from executions.models import RETRYABLE, Function, FunctionVersion
+from executions.models.job import Job
 from executions.queries import functions as queries
 from executions.queries import statistics
 from executions.services import actions, bulk
-from executions.views import chart
+from executions.views import chart, function_map
 from executions.views.base import done, page, render
 
 # option: (label, unit, what it bounds)
@@ -59,6 +61,10 @@ def _newest(who: Principal, name: str) -> FunctionVersion:
     return found[name][0]
 
 
+def _pause_state(paused_at: datetime | None) -> str:
+    return paused_at.isoformat() if paused_at else ""
+
+
 def _url(name: str) -> str:
     return reverse("durable:function", args=[name])
 
@@ -86,6 +92,7 @@ def function(request: HttpRequest, who: Principal, name: str) -> HttpResponse:
         "settings": _settings(newest),
         "chart": chart.outcomes([name], period),
         "held": bulk.held(name).count(),
+        "map": function_map.context(use, request.GET.get("version", ""), period),
     }
     return render(request, "executions/functions/function.html", context)
 
@@ -98,8 +105,11 @@ def configure(request: HttpRequest, who: Principal, name: str) -> HttpResponse:
     overrides = {
         setting.option: durations.whole(request.POST.get(setting.option, ""), setting.label, setting.unit)
         for setting in settings
-        if setting.option in request.POST
+        # Only what the user changed, so that a form that was opened earlier does not undo a colleague's change.
+        if request.POST.get(setting.option) not in (None, request.POST.get(f"shown_{setting.option}"))
     }
+    if not overrides:
+        return done(request, "Nothing was changed.", _url(name))
     actions.configure_function(who, name, overrides, request.POST.get("reason", ""))
     return done(request, "Saved. It applies to new executions.", _url(name))
 
@@ -115,10 +125,18 @@ def pause(request: HttpRequest, who: Principal, name: str) -> HttpResponse:
 
 @page(Permission.OPERATE)
 def resume(request: HttpRequest, who: Principal, name: str) -> HttpResponse:
-    _newest(who, name)
+    paused_at = _newest(who, name).function.paused_at
     if request.method != "POST":
-        context = {"name": name, "held": bulk.held(name).count(), "rate": bulk.ACTIONS["resume"].rate}
+        releasing = Job.objects.filter(function=name, releases_function=True, ended_at=None).first()
+        rate = releasing.rate if releasing else bulk.ACTIONS["resume"].rate
+        context = {"name": name, "held": bulk.held(name).count(), "rate": rate, "shown": _pause_state(paused_at)}
         return render(request, "executions/functions/resume.html", context)
     rate = numbers.parse(request.POST.get("rate", ""), "The rate")
-    job = bulk.resume_function(who, name, request.POST.get("reason", ""), rate=rate)
-    return done(request, f"Resumed {name}.", reverse("durable:job", args=[job.id]) if job.total else _url(name))
+    with sql.atomic():
+        # A form that was opened to change the rate must not undo a pause that came since.
+        paused_at = Function.objects.select_for_update().get(name=name).paused_at
+        if paused_at and request.POST.get("shown", _pause_state(paused_at)) != _pause_state(paused_at):
+            raise Conflict(f"{name} has been paused again since you opened this. Reload the page to see it.")
+        job = bulk.resume_function(who, name, request.POST.get("reason", ""), rate=rate)
+    message = f"Resumed {name}." if paused_at else "The rate is changed."
+    return done(request, message, reverse("durable:job", args=[job.id]) if job.total else _url(name))

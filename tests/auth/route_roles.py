@@ -47,7 +47,8 @@ ADMIN_API = {
     **_each(
         VIEWERS,
         """list_executions get_execution list_operations get_operation list_history list_logs list_execution_audit
-        list_functions get_function list_jobs get_job list_job_items get_overview get_statistics
+        list_functions get_function get_function_map
+        list_jobs get_job list_job_items get_overview get_statistics
         list_retention export_execution list_idempotency_keys get_idempotency_key""",
     ),
     **_each(
