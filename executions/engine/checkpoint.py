@@ -4,9 +4,9 @@ import secrets
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 
-from executions.engine import ending, history, paths, timers
+from executions.engine import batches, ending, history, paths, timers
 from executions.engine.state import Change, build
-from executions.engine.updates import Update
+from executions.engine.updates import Update, check_depth, check_operation_count
 from executions.errors import Invalid
 from executions.formats import payloads
 from executions.models import Operation, Status
@@ -31,7 +31,7 @@ def apply(change: Change, updates: Sequence[Update], start_child: StartChild) ->
         else:
             _finish(change, operation, update)
         if update.action != "START" or update.type not in ("STEP", "CONTEXT"):
-            execution.crashes = 0
+            change.note_progress()
 
 
 def _wanted(change: Change, update: Update) -> bool:
@@ -76,8 +76,14 @@ def _create(change: Change, update: Update) -> Operation:
     parent = change.get(update.parent_id) if update.parent_id else None
     if update.parent_id and (parent is None or parent.type != "CONTEXT"):
         raise Invalid(f"The parent of {update.label}, {update.parent_id}, is not a context of this execution.")
-    execution.operation_count += 1
-    discarded = change.stored(update.id)
+    # What a retry discarded takes its own place again, so that a retry works at the limit too.
+    if (discarded := change.stored(update.id)) is None:
+        execution.operation_count += 1
+        check_operation_count(execution.operation_count)
+    sequence = discarded.sequence if discarded else execution.operation_count
+    path = update.path or _path_by_arrival(parent, update, sequence)
+    if update.type == "CONTEXT":
+        check_depth(path)
     values = {
         "execution_id": execution.id,
         "id": update.id,
@@ -86,8 +92,8 @@ def _create(change: Change, update: Update) -> Operation:
         "type": update.type,
         "sub_type": update.sub_type,
         "status": "STARTED",
-        "sequence": execution.operation_count,
-        "path": update.path or _path_by_arrival(parent, update, execution.operation_count),
+        "sequence": sequence,
+        "path": path,
         "started_at": change.backdated(update.began_at),
         "at_most_once": update.type == "STEP" and update.at_most_once,
         "abandoned": parent is not None and not parent.open,
@@ -138,6 +144,8 @@ def _finish(change: Change, operation: Operation, update: Update) -> None:
         operation.result, operation.ended_at, operation.due_at = update.payload, change.now, None
         operation.replay_children = update.replay_children
     history.record(change, operation, late=update.late or change.execution.ended)
+    if operation.is_batch:
+        batches.note_end(change, operation)
     if update.type == "CONTEXT":
         _abandon_under(change, operation)
 

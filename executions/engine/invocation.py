@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
+from executions import limits
 from executions.engine import after_end, checkpoint, children, clock, ending, sql, store, writer
 from executions.engine.ending import Outcome
 from executions.engine.state import Change, State, clone
@@ -56,7 +57,7 @@ class Invocation:
             change = Change(self.state, clock.now())
             checkpoint.apply(change, report.updates, children.start_child)
             checkpoint.note_awaited(change, report.awaited)
-            change.rows += report.logs
+            _store_logs(change, report.logs)
             then(change)
             return change
 
@@ -103,6 +104,24 @@ class DryInvocation(Invocation):
 
     def _write(self, report: Report, then: Callable[[Change], None]) -> None:
         self._changed = {}
+
+
+def _store_logs(change: Change, lines: list[LogLine]) -> None:
+    """At the limit, one more line says that the rest are dropped."""
+    execution = change.execution
+    if not lines or execution.log_lines > limits.LOG_LINES:
+        return
+    if execution.log_lines + len(lines) > limits.LOG_LINES:
+        # The counter runs ahead, because a line that replay repeats is counted again but stored once.
+        stored = LogLine.objects.filter(execution_id=execution.id)
+        repeats = set(stored.filter(replay_key__isnull=False).values_list("replay_key", flat=True))
+        execution.log_lines, lines = stored.count(), [line for line in lines if line.replay_key not in repeats]
+    room = max(0, limits.LOG_LINES - execution.log_lines)
+    if len(lines) > room:
+        notice = f"The log is cut here: an execution stores at most {limits.LOG_LINES:,} lines."
+        lines = [*lines[:room], LogLine(execution_id=execution.id, at=lines[room].at, level="WARNING", message=notice)]
+    execution.log_lines += len(lines)
+    change.rows += lines
 
 
 def _starts_child(updates: Sequence[Update]) -> bool:

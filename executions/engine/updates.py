@@ -79,6 +79,22 @@ def check(update: Update) -> None:
         _check_seconds(update, "heartbeat timeout", update.heartbeat_seconds, 0, limits.CALLBACK_TIMEOUT_SECONDS)
 
 
+def check_operation_count(count: int) -> None:
+    if count > limits.OPERATIONS:
+        raise Invalid(
+            f"An execution can have at most {limits.OPERATIONS:,} operations. "
+            "Split the work between several executions, for example by invoking one for each batch."
+        )
+
+
+def check_depth(context_path: str) -> None:
+    if context_path.count("/") > limits.CONTEXT_DEPTH:
+        raise Invalid(
+            f"Contexts can be nested at most {limits.CONTEXT_DEPTH} deep, and a map or parallel counts as two levels. "
+            "Use a loop in place of recursion."
+        )
+
+
 def _check_seconds(update: Update, what: str, seconds: int, lowest: int, highest: int) -> None:
     if not lowest <= seconds <= highest:
         raise Invalid(f"The {what} of {update.label} is {seconds:,} s; it must be from {lowest} to {highest:,} s.")

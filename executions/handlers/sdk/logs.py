@@ -30,6 +30,8 @@ class StoredLogger:
 
     def _log(self, level: str, message: object, *arguments: object, extra: Mapping[str, Any] | None = None) -> None:
         session, extra, step = self._state.session, extra or {}, step_scope.current.get()
+        if max(session.invocation.execution.log_lines, len(session.logs)) > limits.LOG_LINES:
+            return
         text = _format(message, arguments, {name: value for name, value in extra.items() if name not in _SDK_EXTRAS})
         if level == "EXCEPTION":
             level, text = "ERROR", f"{text}\n{traceback.format_exc().rstrip()}"
