@@ -12,6 +12,7 @@ os.environ["DURABLE_DATA_DIR"] = str(DURABLE_DATA_DIR)
 
 SECRET_KEY = environment("DURABLE_SECRET_KEY") or data_folder.secret_key(DURABLE_DATA_DIR)
 DEBUG = False
+DURABLE_PASSWORD_SIGN_IN = True  # off by default, for host projects that have their own sign-in
 
 _public = variables.public_url()
 DURABLE_INTERNAL_HOSTS = ["localhost", "127.0.0.1", "[::1]", *variables.hosts("DURABLE_INTERNAL_HOSTS")]

@@ -17,6 +17,7 @@ from executions.server.supervisor import Supervisor
 class Command(RoleCommand):
     help = "Migrate, then run the web server, a worker and the scheduler until SIGINT or SIGTERM."
     migrates = True
+    serves_pages = True
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         super().add_arguments(parser)

@@ -10,6 +10,7 @@ from executions.worker.sandboxes import Sandboxes
 
 class Command(RoleCommand):
     help = "Serve the dashboard and both APIs."
+    serves_pages = True
 
     def handle(self, **options: Any) -> None:
         # It needs no code of its own: workers register theirs. Given some, it accepts starts before any worker is up.
