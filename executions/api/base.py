@@ -27,7 +27,7 @@ class LengthRequired(Invalid):
 
 
 class Token(HttpBearer):
-    """A route's `auth`. The role is checked before the body is read, and again by whatever acts."""
+    """A route's `auth`. The role is checked before the body is read, and again by the action."""
 
     def __init__(self, permission: Permission | None = None, *, unlimited: bool = False) -> None:
         super().__init__()
@@ -35,7 +35,7 @@ class Token(HttpBearer):
 
     def __call__(self, request: HttpRequest) -> Principal:
         if (who := super().__call__(request)) is None:
-            raise api_keys.Unauthenticated("Send a key's token in the header `Authorization: Bearer TOKEN`.")
+            raise api_keys.Unauthenticated("Send an API key's token in the header `Authorization: Bearer TOKEN`.")
         _check_envelope(request)
         return who
 

@@ -21,6 +21,7 @@ class Counts(Schema):
     waiting: int
     failed: int = Field(description="Failed or timed out, and not marked as handled.")
     overdue: int
+    will_time_out: int = Field(description="In a wait that ends after the deadline.")
 
 
 class FailureGroup(Schema):
@@ -28,7 +29,7 @@ class FailureGroup(Schema):
     step: str
     error_type: str | None
     failed: int
-    retrying: int
+    retrying: int = Field(description="Waiting to try a step again, or to recover from a crash or a lost worker.")
     filters: dict[str, str] = Field(description="Selects this group, in the list of executions or for a job.")
 
 
@@ -97,7 +98,7 @@ def get_overview(request: base.Request) -> Any:
         "counts": overview.counts(rows),
         "failures": overview.failures(lookup.executions(who), sees_data=who.sees_data, limit=_MOST_GROUPS).groups,
         "workers": [
-            vars(worker) | {"functions": [key for key in worker.functions if who.covers(key.partition(":")[0])]}
+            vars(worker) | {"functions": [name for name in worker.functions if who.covers(name.partition(":")[0])]}
             for worker in found.workers
         ],
         "schedulers": found.schedulers,

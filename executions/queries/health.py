@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 from django.db.models import Count, Min, QuerySet
 
 from executions.engine import clock
-from executions.models import Execution, Process, Status
-from executions.queries.search import OVERDUE_AFTER
+from executions.models import Execution, Process
+from executions.queries.search import OVERDUE_AFTER, waiting
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Health:
     @property
     def unserved(self) -> list[Queue]:
         """The queues whose version no live worker has."""
-        served = {key for worker in self.workers for key in worker.functions}
+        served = {version for worker in self.workers for version in worker.functions}
         return [queue for queue in self.queues if f"{queue.function}:{queue.version}" not in served]
 
     @property
@@ -50,7 +50,7 @@ class Health:
 def check(rows: QuerySet[Execution]) -> Health:
     now = clock.now()
     live = list(Process.objects.live(now).order_by("host", "pid"))
-    ready = rows.filter(status=Status.RUNNING, token__isnull=True, ready_at__lte=now)
+    ready = rows.filter(waiting("worker"))
     sizes = ready.values_list("function", "version").annotate(length=Count("*"), since=Min("ready_at"))
     queues = [Queue(*row) for row in sizes.order_by("since")]
     due_since = rows.filter(due_at__lte=now).order_by("due_at").values_list("due_at", flat=True).first()
@@ -59,5 +59,5 @@ def check(rows: QuerySet[Execution]) -> Health:
         schedulers=[process for process in live if process.role == Process.Role.SCHEDULER],
         queues=queues,
         scheduler_lag=now - (due_since or now),
-        queue_lag=now - (queues[0].since if queues else now),
+        queue_lag=max(timedelta(), now - (queues[0].since if queues else now)),
     )

@@ -25,6 +25,7 @@ class Counts:
     waiting: int
     failed: int  # or timed out, and not marked as handled
     overdue: int
+    will_time_out: int  # in a wait that ends after the deadline
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,11 @@ class FailureGroup:
     step: str
     error_type: str | None  # None for a caller who may not see errors
     failed: int
-    retrying: int
+    retrying: int  # a step between attempts, or an invocation that was interrupted
     newest: Execution | None
 
     @property
-    def key(self) -> str:
+    def digest(self) -> str:
         return hashlib.sha256(ascii(self.filters).encode()).hexdigest()[:12]
 
     @property
@@ -67,6 +68,7 @@ def counts(rows: QuerySet[Execution]) -> Counts:
         waiting=capped_count(rows.filter(search.waiting("anything"))),
         failed=capped_count(rows.filter(FAILED) & Execution.objects.retained(now)),
         overdue=capped_count(rows.filter(search.overdue(now))),
+        will_time_out=capped_count(rows.filter(search.WILL_TIME_OUT)),
     )
 
 
@@ -80,13 +82,16 @@ def failures(rows: QuerySet[Execution], *, sees_data: bool, limit: int) -> Failu
         .annotate(size=Count("*"), retrying=Count("status", filter=Q(status=Status.RUNNING)))
         .order_by("-size", *columns)
     )
-    found = {tuple(key): (size - retrying, retrying) for *key, size, retrying in sizes}
+    found = {tuple(group): (size - retrying, retrying) for *group, size, retrying in sizes}
     shown = list(found)[:limit]
-    newest_ids = [Subquery(failing.filter(**dict(zip(columns, key, strict=True))).values("id")[:1]) for key in shown]
+    newest_ids = [
+        Subquery(failing.filter(**dict(zip(columns, group, strict=True))).values("id")[:1]) for group in shown
+    ]
     newest = {
         tuple(getattr(row, column) for column in columns): row for row in Execution.objects.filter(id__in=newest_ids)
     }
     groups = [
-        FailureGroup(key[0], key[1], key[2] if sees_data else None, *found[key], newest.get(key)) for key in shown
+        FailureGroup(group[0], group[1], group[2] if sees_data else None, *found[group], newest.get(group))
+        for group in shown
     ]
     return Failures(groups, len(found) - len(shown), beyond is not None)

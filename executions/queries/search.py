@@ -13,16 +13,19 @@ from executions.engine import clock
 from executions.errors import Forbidden, Invalid
 from executions.formats import times
 from executions.models import Execution, Status, WaitingFor
-from executions.models.execution import FAILING, ExecutionQuerySet
+from executions.models.execution import FAILING, INCOMPLETE, ExecutionQuerySet
 from executions.models.fields import unescape
-from executions.queries import matching
+from executions.queries import matching, places
 
 OVERDUE_AFTER = timedelta(seconds=30)
 TEXT_CHARS = 1024
 _YES_OR_NO = {"yes": True, "true": True, "1": True, "on": True, "no": False, "false": False, "0": False, "off": False}
-_WAITS = [*WaitingFor.values, "anything", "nothing"]
+_WAITS = [*WaitingFor.values, "worker", "anything", "nothing"]
 # As `step` or `error_type`: executions that have none.
 NONE = "(none)"
+WILL_TIME_OUT = Q(outlasts_deadline=True, status=Status.RUNNING)
+# What comes before the name in a function's whole or partial ARN.
+_ARN_PREFIX = re.compile(r"^.*?:function:")
 
 
 @dataclass(frozen=True)
@@ -36,28 +39,32 @@ class Filters:
     waiting_for: str = ""
     since: datetime | None = None  # started at or after
     until: datetime | None = None  # started before
+    ended_since: datetime | None = None
     step: str = ""  # where it waits or failed
+    at: str = ""  # a place on its function's map
     error_type: str = ""
-    failing: bool | None = None  # failed, timed out or retrying a step, and not marked as handled
+    failing: bool | None = None  # failed, timed out, retrying a step or interrupted, and not marked as handled
     handled: bool | None = None
+    incomplete: bool | None = None  # succeeded with failed or unfinished map items
     overdue: bool | None = None
+    will_time_out: bool | None = None  # its wait ends after its deadline
     on_hold: bool | None = None
     parent: UUID | None = None
 
     @classmethod
     def parse(cls, parameters: Mapping[str, Any]) -> "Filters":
-        """From a QueryDict or a dictionary. `tz` is the zone of times that name none; other keys are ignored."""
+        """From a QueryDict or a dictionary. `tz` is the zone of times that name none; other names are ignored."""
         text = {name: _text(parameters, name) for name in (*NAMES, "tz")}
         local = times.zone(text["tz"])
-        since, until = (
+        since, until, ended_since = (
             times.parse(text[name], name.capitalize(), clock.now(), local, end_of_day=name == "until")
             if text[name]
             else None
-            for name in ("since", "until")
+            for name in ("since", "until", "ended_since")
         )
-        if since and until and since > until:
-            raise Invalid("The time range ends before it starts.")
-        function, _, version = text["function"].rpartition("function:")[2].partition(":")
+        if since and until and since >= until:
+            raise Invalid(f"The time range ends before it starts: it is from {text['since']} until {text['until']}.")
+        function, _, version = _ARN_PREFIX.sub("", text["function"]).partition(":")
         statuses = [_one_of(word, Status.values, "status") for word in text["status"].split(",") if word.strip()]
         return cls(
             q=text["q"],
@@ -67,11 +74,15 @@ class Filters:
             waiting_for=text["waiting_for"] and _one_of(text["waiting_for"], _WAITS, "waiting_for"),
             since=since,
             until=until,
+            ended_since=ended_since,
             step=text["step"],
+            at=text["at"].lower(),
             error_type=text["error_type"],
             failing=_yes_or_no(text, "failing"),
             handled=_yes_or_no(text, "handled"),
+            incomplete=_yes_or_no(text, "incomplete"),
             overdue=_yes_or_no(text, "overdue"),
+            will_time_out=_yes_or_no(text, "will_time_out"),
             on_hold=_yes_or_no(text, "on_hold"),
             parent=_id(text["parent"]) if text["parent"] else None,
         )
@@ -92,6 +103,7 @@ class Filters:
             "status__in": self.status,
             "id__gte": self.since and Execution.first_id_at(self.since),
             "id__lt": self.until and Execution.first_id_at(self.until),
+            "ended_at__gte": self.ended_since,
             "parent_id": self.parent,
         }
         rows = rows.filter(**{lookup: value for lookup, value in wanted.items() if value})
@@ -101,14 +113,18 @@ class Filters:
         for condition, flag in (
             (FAILING, self.failing),
             (Q(handled_at__isnull=False), self.handled),
+            (INCOMPLETE, self.incomplete),
             (overdue(clock.now()), self.overdue),
+            (WILL_TIME_OUT, self.will_time_out),
             (Q(on_hold=True), self.on_hold),
         ):
             if flag is not None:
                 rows = rows.filter(condition if flag else ~condition)
         if self.waiting_for:
             rows = rows.filter(waiting(self.waiting_for))
-        return matching.search(rows, self.q, sees_data=sees_data) if self.q else rows
+        if self.q:
+            rows = matching.search(rows, self.q, sees_data=sees_data)
+        return places.executions_at(rows, self.at) if self.at else rows
 
 
 NAMES = tuple(field.name for field in fields(Filters))
@@ -121,9 +137,12 @@ def overdue(now: datetime) -> Q:
 
 
 def waiting(kind: str) -> Q:
+    if kind == "worker":
+        return Q(status=Status.RUNNING, token__isnull=True, ready_at__lte=clock.now())
     if kind == "nothing":
         # The same rows as an empty `waiting_for`, said in the terms of the engine's own indexes.
-        return Q(status=Status.RUNNING) & (Q(token__isnull=False) | Q(token__isnull=True, ready_at__isnull=False))
+        queued = Q(token__isnull=True, ready_at__isnull=False) & ~Q(waiting_for=WaitingFor.RECOVERY)
+        return Q(status=Status.RUNNING) & (Q(token__isnull=False) | queued)
     return Q(status=Status.RUNNING, waiting_for__in=WaitingFor.values if kind == "anything" else [kind])
 
 

@@ -143,7 +143,8 @@ def here(context: template.Context, *changes: Any, **named: Any) -> str:
     """The query string of this page's first page, with some parameters set. An empty value takes one away."""
     pairs = dict(zip(changes[::2], changes[1::2], strict=True))
     kept = {name: values for name, values in context["request"].GET.lists() if name != "cursor"}
-    return "?" + urlencode({name: value for name, value in (kept | pairs | named).items() if value}, doseq=True)
+    query = {name: value for name, value in (kept | pairs | named).items() if value}
+    return "?" + urlencode(query, doseq=True, errors="replace")
 
 
 @register.simple_tag

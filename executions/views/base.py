@@ -1,5 +1,6 @@
 """What every page shares: sign-in, the permission check, security headers, and showing a refusal."""
 
+import logging
 import re
 from collections.abc import Callable, Mapping
 from functools import wraps
@@ -11,41 +12,48 @@ from django.contrib import messages
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
+from django.middleware.csrf import get_token
 from django.template.loader import render_to_string
 from django.urls import reverse
+from django.utils.http import escape_leading_slashes, url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
-from django.views.decorators.csrf import csrf_protect
+from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_http_methods
 from django_htmx.http import HttpResponseClientRedirect
 
-from executions.auth import principal
+from executions.auth import principal, sign_ins
 from executions.auth.principal import Permission, Principal
 from executions.engine import clock
+from executions.engine.outages import OUTAGE
 from executions.errors import Forbidden, Invalid, Refused, TooLarge
-from executions.views import navigation
+from executions.queries.paging import BadCursor
+from executions.views import csrf, navigation
 
+logger = logging.getLogger(__name__)
 View = Callable[..., HttpResponseBase]
 _UNPRINTABLE = re.compile("[\x00\ud800-\udfff]")
 _HEADINGS = {403: "You don't have access to this", 404: "Not found"}
+_PLAIN_TEXT = "text/plain; charset=utf-8"
+_BAD_CURSOR = "A link to a later page of a list works for 24 hours, and only if it is whole. Start from the first page."
+_UNAVAILABLE = "The database is not answering, or is read-only. Try again shortly."
 
 
 def public_page(view: View) -> View:
     """A page that needs no sign-in. Whatever it refuses is shown to the user."""
-    protected = csrf_protect(view)
+    protected = csrf.protect(view)
 
     @wraps(view)
     def secured(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
         try:
             _check_text(request)
-            response = protected(request, **arguments)
+            return _with_headers(protected(request, **arguments))
         except Refused as refusal:
-            response = _refuse(request, refusal)
-        response["Content-Security-Policy"] = _policy()
-        response["X-Content-Type-Options"] = "nosniff"
-        response["Referrer-Policy"] = "same-origin"
-        return response
+            return refusal_page(request, refusal)
+        except OUTAGE as error:
+            return _unavailable(request, error)
 
-    return never_cache(require_http_methods(["GET", "HEAD", "POST"])(secured))
+    # Exempt from the project's CSRF middleware only because `csrf.protect` makes the same check.
+    return csrf_exempt(never_cache(require_http_methods(["GET", "HEAD", "POST"])(secured)))
 
 
 def page(permission: Permission = Permission.VIEW) -> Callable[[View], View]:
@@ -54,7 +62,7 @@ def page(permission: Permission = Permission.VIEW) -> Callable[[View], View]:
     def decorate(view: View) -> View:
         @wraps(view)
         def signed_in(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
-            if not request.user.is_authenticated:
+            if not sign_ins.is_signed_in(request):
                 if is_htmx(request):
                     return HttpResponse("Your sign-in has expired.", content_type="text/plain", status=401)
                 return redirect_to_login(request.get_full_path(), reverse("durable:login"))
@@ -90,7 +98,7 @@ def render(
 
 
 def done(request: HttpRequest, message: str, url: str) -> HttpResponse:
-    """After an act: go to `url` and say there what happened."""
+    """After an action: go to `url` and say there what happened."""
     if message:
         messages.success(request, message)
     return HttpResponseClientRedirect(url) if is_htmx(request) else HttpResponseRedirect(url)
@@ -109,21 +117,62 @@ def _check_text(request: HttpRequest) -> None:
         raise Invalid("The request holds a NUL byte.")
 
 
-def _refuse(request: HttpRequest, refusal: Refused) -> HttpResponse:
+def refusal_page(request: HttpRequest, refusal: Refused) -> HttpResponseBase:
+    try:
+        return _with_headers(_refusal_text(request, refusal) if is_htmx(request) else _refusal_html(request, refusal))
+    except OUTAGE as error:
+        return _unavailable(request, error)
+
+
+def _refusal_html(request: HttpRequest, refusal: Refused) -> HttpResponse:
+    if not hasattr(request, "durable_principal") and sign_ins.is_signed_in(request):
+        request.durable_principal = principal.of_user(request.user)  # type: ignore[attr-defined]
+    context = {"heading": _HEADINGS.get(refusal.http_status, "That didn't work"), "message": str(refusal)}
+    if isinstance(refusal, csrf.StaleForm):
+        context |= {"heading": "This form is out of date", "again": _page_shown(request)}
+    elif isinstance(refusal, BadCursor):
+        context |= {"heading": "This link to a later page no longer works", "message": _BAD_CURSOR, "restart": "yes"}
+    return render(request, "executions/refused.html", context, status=refusal.http_status)
+
+
+def _refusal_text(request: HttpRequest, refusal: Refused) -> HttpResponse:
+    """app.js shows this in the form that was sent, which keeps what was typed."""
     status = refusal.http_status
-    if not is_htmx(request):
-        context = {"heading": _HEADINGS.get(status, "That didn't work"), "message": str(refusal)}
-        return render(request, "executions/refused.html", context, status=status)
-    # app.js shows this in the form that was sent, which keeps what was typed. A mistake in a form is an ordinary
-    # answer: browsers would log any other status as an error.
-    text = str(refusal).encode(errors="backslashreplace")
+    text = (_BAD_CURSOR if isinstance(refusal, BadCursor) else str(refusal)).encode(errors="backslashreplace")
     headers = {"HX-Reswap": "none", "HX-Push-Url": "false", "X-Refused": str(status)}
-    return HttpResponse(text, "text/plain; charset=utf-8", status if status in _HEADINGS else 200, headers=headers)
+    if isinstance(refusal, csrf.StaleForm):
+        # Only a script of this origin can read it. The next press of the button then works.
+        headers["X-CSRFToken"] = get_token(request)
+    # A mistake in a form is an ordinary answer: browsers would log any other status as an error.
+    return HttpResponse(text, _PLAIN_TEXT, status if status in _HEADINGS else 200, headers=headers)
 
 
-def _policy() -> str:
+def _unavailable(request: HttpRequest, error: Exception) -> HttpResponseBase:
+    logger.warning("Could not answer %s %r: %s", request.method, request.path, error)
+    if is_htmx(request):
+        response = HttpResponse(_UNAVAILABLE, _PLAIN_TEXT, 503)
+    else:
+        context = {"message": _UNAVAILABLE, "again": _page_shown(request)}
+        response = HttpResponse(render_to_string("executions/unavailable.html", context), status=503)
+    response["Retry-After"] = "5"
+    return _with_headers(response)
+
+
+def _page_shown(request: HttpRequest) -> str:
+    """The address that the user asked for or, for a form, that of the page which holds it."""
+    if request.method != "POST":
+        return escape_leading_slashes(request.get_full_path())
+    referrer = request.headers.get("Referer", "")
+    is_ours = url_has_allowed_host_and_scheme(referrer, {request.get_host()})
+    return referrer if is_ours else reverse("durable:overview")
+
+
+def _with_headers(response: HttpResponseBase) -> HttpResponseBase:
     ours = f"'self' {urlsplit(settings.STATIC_URL or '').netloc}".strip()
-    return (
+    response["Content-Security-Policy"] = (
         f"default-src 'none'; script-src {ours}; style-src {ours}; img-src {ours}; connect-src 'self'; "
         "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
     )
+    response["X-Content-Type-Options"] = "nosniff"
+    response["Referrer-Policy"] = "same-origin"
+    return response

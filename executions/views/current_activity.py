@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from django.template.defaultfilters import pluralize
+
 from executions.models import Execution, Status, WaitingFor
 from executions.queries.search import OVERDUE_AFTER
 
@@ -15,12 +17,12 @@ class Activity:
     tone: str = ""
     icon: str = ""
     shows_error: bool = False
+    times_out_at: datetime | None = None  # its deadline, if that comes before the end of its wait
 
 
 # (words, tone, icon)
 _WAITS = {
     WaitingFor.RETRY.value: ("Retrying", "warn", "retry"),
-    WaitingFor.RECOVERY.value: ("Interrupted, and will be invoked again", "warn", "retry"),
     WaitingFor.CALLBACK.value: ("Waiting for", "wait", "inbox"),
     WaitingFor.INVOKE.value: ("Waiting for", "wait", "branch"),
     WaitingFor.TIMER.value: ("Sleeping in", "wait", "hourglass"),
@@ -29,9 +31,10 @@ _WAITS = {
 
 def of(execution: Execution, now: datetime) -> Activity:
     step, status = execution.current_name, execution.status
+    if status == Status.SUCCEEDED:
+        return _succeeded(execution)
     if execution.ended:
-        words = Status(status).label.capitalize() + (" at" if step else "")
-        return Activity("" if status == Status.SUCCEEDED else words, step, shows_error=True)
+        return Activity(Status(status).label.capitalize() + (" at" if step else ""), step, shows_error=True)
     if execution.scheduler_error:
         return Activity("The scheduler cannot advance it", tone="bad", icon="alert")
     if status == Status.PAUSING:
@@ -42,15 +45,26 @@ def of(execution: Execution, now: datetime) -> Activity:
     return _running(execution, now)
 
 
+def _succeeded(execution: Execution) -> Activity:
+    counts = {"failed": execution.failed_items, "never finished": execution.unfinished_items}
+    parts = [f"{count:,} item{pluralize(count)} {outcome}" for outcome, count in counts.items() if count]
+    return Activity(", ".join(parts), tone="warn", icon="alert")
+
+
 def _running(execution: Execution, now: datetime) -> Activity:
     ready_at, late = None if execution.token else execution.ready_at, now - OVERDUE_AFTER
     if ready_at and ready_at < late:
         return Activity("Overdue: waiting for a worker", since=ready_at, tone="bad", icon="alert")
     if execution.due_at and execution.due_at < late:
         return Activity("Overdue: waiting for the scheduler", since=execution.due_at, tone="bad", icon="alert")
+    if execution.waiting_for == WaitingFor.RECOVERY:
+        words = "Interrupted in" if execution.current_name else "Interrupted"
+        return Activity(words, execution.current_name, execution.waiting_since, "warn", "retry", shows_error=True)
     if execution.waiting_for:
         words, tone, icon = _WAITS[execution.waiting_for]
-        return Activity(words, execution.current_name, execution.waiting_since, tone, icon, shows_error=True)
+        deadline = execution.deadline if execution.outlasts_deadline else None
+        name, since = execution.current_name, execution.waiting_since
+        return Activity(words, name, since, tone, icon, shows_error=True, times_out_at=deadline)
     if ready_at and ready_at > now and execution.crashes:
         return Activity("Backing off after a crash", tone="warn", icon="retry", shows_error=True)
     if ready_at:

@@ -61,7 +61,8 @@ document.addEventListener("htmx:beforeOnLoad", (event) => {
   if (xhr.getResponseHeader("HX-Redirect") && elt.matches("form")) elt.inert = true;
   setCsrfToken(xhr.getResponseHeader("X-CSRFToken"));
   showConnection(xhr.status === 401 ? "expired" : null);
-  if (xhr.getResponseHeader("X-Refused") || xhr.status === 401) showRefusal(elt, xhr.responseText);
+  const isOurMessage = [401, 503].includes(xhr.status) && xhr.getResponseHeader("Content-Type")?.startsWith("text/plain");
+  if (xhr.getResponseHeader("X-Refused") || isOurMessage) showRefusal(elt, xhr.responseText);
   else if (xhr.status >= 400) showRefusal(elt, `The server answered with error ${xhr.status}. Reload the page and try again.`);
   else return;
   event.preventDefault();
@@ -81,7 +82,13 @@ on("click", "a[data-dialog]", (link, event) => {
   htmx.ajax("GET", link.href, { target: dialog, swap: "innerHTML" });
 });
 dialog?.addEventListener("close", () => dialog.open || dialog.replaceChildren());
-on("click", "[data-reload]", () => location.reload());
+on("click", "[data-reload]", () => {
+  // The refusal may be of a pager's link that has expired.
+  const address = new URL(location.href);
+  address.searchParams.delete("cursor");
+  address.hash = "";
+  location.assign(address);
+});
 on("click", "[data-close]", () => (dialog.open ? dialog.close() : history.back()));
 on("click", ".toast", (element) => element.remove());
 

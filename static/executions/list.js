@@ -10,19 +10,24 @@ const boxes = () => [...selection.querySelectorAll("input[name=id]")];
 on("change", "#filters select", () => filters.requestSubmit());
 filters.addEventListener("formdata", ({ formData }) => {
   for (const [name, value] of [...formData]) if (!value) formData.delete(name);
+  if (!formData.has("since") && !formData.has("until")) formData.delete("tz");
 });
 
-// The pickers show the viewer's zone; the address holds UTC, so that a shared link means the same to everyone.
-for (const picker of filters.querySelectorAll("[data-sets]")) {
-  const moment = new Date(picker.dataset.moment);
-  if (picker.dataset.moment) picker.valueAsNumber = (Math.floor(moment / 60000) - moment.getTimezoneOffset()) * 60000;
-  picker.addEventListener("change", () => {
-    filters.elements[picker.dataset.sets].value = picker.value && new Date(picker.value).toISOString();
-  });
+// The zone goes into the address with the times, so that a shared link means the same to everyone.
+filters.elements.tz.value ||= Intl.DateTimeFormat().resolvedOptions().timeZone;
+document.getElementById("zone").textContent = filters.elements.tz.value;
+
+/** Whether the form says something other than the filters that the rows were listed by. */
+function hasUnappliedChange() {
+  const applied = (field) => field.defaultValue ?? field.querySelector("[selected]")?.value ?? "";
+  return [...filters.querySelectorAll("input, select")].some((field) => field.value !== applied(field));
 }
 
 function showSelection() {
   if (!bar) return;
+  everything.disabled = hasUnappliedChange();
+  everything.checked &&= !everything.disabled;
+  document.getElementById("not-applied").hidden = !everything.disabled;
   for (const box of boxes()) {
     box.checked ||= everything.checked;
     box.closest("tr").toggleAttribute("data-pinned", box.checked && !everything.checked);
@@ -41,4 +46,9 @@ on("change", "#selection input", (box) => {
 });
 selection.addEventListener("reset", () => setTimeout(showSelection));
 selection.addEventListener("durable:refreshed", showSelection);
-addEventListener("pageshow", showSelection);
+filters.addEventListener("input", showSelection);
+// After Back, a browser shows the form as it was left, which is with the next page's filters.
+addEventListener("pageshow", ({ persisted }) => {
+  if (persisted) filters.reset();
+  showSelection();
+});

@@ -13,12 +13,13 @@ from tests.support.runs import ADMIN, Run
 MARKUP = '"><img src=x id=injected>'
 # With the number of queries that each takes. Four of them find the session, the user, their role and their groups.
 PAGES = {
-    "/": 19,
+    "/": 20,
     "/executions/": 6,
     "/executions/?function=order&q=customer.id%3D1": 8,
+    "/executions/?function=order": 8,
     "/executions/start/": 5,
     "/functions/": 8,
-    "/functions/order/": 11,
+    "/functions/order/": 18,
     "/jobs/": 5,
     "/jobs/{job}/": 8,
     "/settings/": 4,

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 from datetime import timedelta
 from pathlib import Path
 
@@ -50,6 +51,19 @@ def test_filters_live_in_the_address(shop, engine, tab):
     page.keyboard.press("Enter")
     page.wait_for_url("/executions/?q=customer.id%3D42&status=FAILED")
     expect(names(page)).to_have_text(["first"])
+
+    page.get_by_label("Status").select_option("SUCCEEDED")
+    expect(names(page)).to_have_text(["third"])
+    page.go_back()
+    expect(names(page)).to_have_text(["first"])
+    expect(page.get_by_label("Status")).to_have_value("FAILED")
+
+    everything = page.get_by_label("Select everything")
+    page.get_by_label("Select first").check()
+    everything.check()
+    page.get_by_label("Search executions").fill("not applied yet")
+    expect(everything).to_be_disabled()
+    expect(everything).not_to_be_checked()
     page.get_by_role("link", name="Clear").click()
     expect(names(page)).to_have_count(3)
 
@@ -58,10 +72,15 @@ def test_the_time_range_is_typed_in_the_viewers_zone(shop, engine, tab):
     shop.order(name="old")
     engine.advance(7200)
     shop.order(name="new")
-    page = tab("/executions/", timezone_id="Asia/Tokyo")
-    an_hour_ago_in_tokyo = f"{clock.now() + timedelta(hours=8):%Y-%m-%dT%H:%M}"
+    page = tab("/executions/", timezone_id="Asia/Tokyo", allow=["400"])
+    an_hour_ago_in_tokyo = f"{clock.now() + timedelta(hours=8):%Y-%m-%d %H:%M}"
     page.get_by_text("Started: any time").click()
-    page.get_by_label("Until").click()
+    page.get_by_label("Since").fill("2020-0")
+    page.get_by_label("Status").select_option("SUCCEEDED")
+    expect(page.locator("#results")).to_contain_text("Since is '2020-0', which is not a time")
+    expect(page.get_by_label("Status")).to_have_value("SUCCEEDED")
+    page.locator("#filters summary").click()
+    page.get_by_label("Since").fill("2020-01-31")
     page.get_by_label("Until").fill(an_hour_ago_in_tokyo)
     page.get_by_role("button", name="Apply").click()
     expect(names(page)).to_have_text(["old"])
@@ -81,8 +100,37 @@ def test_pages_neither_skip_nor_repeat_while_rows_arrive(shop, tab, monkeypatch)
     shop.order(name="d")
     page.goto(f"/executions/{following}")
     expect(names(page)).to_have_text(["a"])
+    page.get_by_role("link", name="Previous page").click()
+    expect(names(page)).to_have_text(["c", "b"])
     page.get_by_role("link", name="First page").click()
     expect(names(page)).to_have_text(["d", "c"])
+
+
+def test_select_everything_leaves_out_what_started_after_the_page_was_drawn(shop, admin):
+    shop.order("wait")
+    shown_at = re.search(r'name="shown_at" value="([^"]+)"', admin.get("/executions/").text)[1]
+    shop.order("wait")
+    reply = admin.post("/executions/select/", {"all": "yes", "action": "stop", "shown_at": shown_at}, follow=True)
+    assert "Stop 1 execution" in reply.text
+
+
+def exported(client, **parameters):
+    return json.loads(client.get("/executions/export/", {"format": "json", **parameters}).getvalue())
+
+
+def test_search_fields_are_columns_for_those_who_may_see_data(shop, admin):
+    shop.order(customer={"id": "=marker"})
+    cell = 'href="?function=order&amp;q=customer.id%3D%3Dmarker">=marker<'
+    assert cell in admin.get("/executions/?function=order").text
+    assert "marker" in admin.get("/executions/?columns=customer.id").text
+    for query in ("", "function=order&columns=(none)"):
+        assert "marker" not in admin.get(f"/executions/?{query}").text
+    assert exported(admin, function="order")[0]["search.customer.id"] == ["=marker"]
+    assert b'"\'=marker"' in admin.get("/executions/export/?function=order").getvalue()
+
+    denied = signed_in("viewer", sees_data=False)
+    for address in ("/executions/", "/executions/export/"):
+        assert b"marker" not in denied.get(address, {"function": "order", "columns": "customer.id"}).getvalue()
 
 
 def test_export_downloads_everything_that_matches(shop, tab, monkeypatch):

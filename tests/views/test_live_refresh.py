@@ -68,8 +68,14 @@ def test_says_when_the_server_is_unreachable_and_recovers(shop, tab):
     page = tab("/", allow=["ERR_INTERNET_DISCONNECTED"])
     page.context.set_offline(True)
     expect(page.get_by_text("The server is unreachable")).to_be_visible()
+    with page.expect_event("requestfailed", lambda request: request.method == "HEAD"):
+        page.get_by_role("link", name="Functions").click()
+    expect(page.get_by_role("button", name="Try again")).to_be_visible()
+    assert page.title().startswith("Overview")
     page.context.set_offline(False)
     expect(page.get_by_text("The server is unreachable")).to_be_hidden()
+    page.get_by_role("link", name="Functions").click()
+    page.wait_for_url("/functions/")
 
 
 def test_says_when_the_sign_in_has_expired_and_keeps_the_form(shop, tab):

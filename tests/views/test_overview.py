@@ -46,7 +46,7 @@ def test_a_groups_link_selects_it_whatever_its_step_is_called(engine):
     groups = client.get("/").context["failures"].groups
     assert len(groups) == len(steps)
     for group in groups:
-        assert [row for row, _ in client.get("/executions/", group.filters).context["rows"]] == [group.newest]
+        assert [row for row, *_ in client.get("/executions/", group.filters).context["rows"]] == [group.newest]
 
 
 def test_counting_stops_at_the_cap(shop, monkeypatch):

@@ -48,6 +48,13 @@ def test_filters_by_version(engine):
     assert found(function="b:2") == set()
 
 
+@pytest.mark.parametrize("name", ["my-function", "function"])
+def test_a_function_is_named_with_its_version_or_by_its_arn(engine, name):
+    engine.function(lambda event, context: None, name=name, version=2)
+    arn = engine.start(name, name="wanted").row.function_arn
+    assert found(function=f"{name}:2") == found(function=arn) == {"wanted"}
+
+
 def test_filters_by_start_time(shop, engine):
     shop.order(name="old")
     engine.advance(7200)
@@ -74,7 +81,7 @@ def test_searches_declared_fields(shop):
     assert found(q="code=42") == {"other"}
 
 
-def test_without_sight_of_data_a_search_reveals_none(shop):
+def test_a_search_reveals_no_data_to_a_user_who_may_not_see_it(shop):
     shop.order("fail", "secret-order", customer={"id": 42})
     assert found(False, q="issuer") == found(False, q="customer.id=42") == set()
     assert found(False, q="secret") == {"secret-order"}
