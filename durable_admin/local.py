@@ -3,8 +3,10 @@
 from typing import Any
 
 from executions.auth.principal import APPLICATION
+from executions.engine.outages import reconnecting
 from executions.formats import payloads
 from executions.models import Execution
+from executions.server import configured
 from executions.services import actions
 
 
@@ -13,4 +15,6 @@ def start(function: str, input: Any = payloads.ABSENT, *, name: str | None = Non
 
     Inside `transaction.atomic()` it commits with the caller's rows: a rollback starts nothing.
     """
-    return actions.start(APPLICATION, function, payloads.serialize(input), name=name).execution
+    text = payloads.serialize(input)
+    with reconnecting():
+        return configured.registering(function, lambda: actions.start(APPLICATION, function, text, name=name)).execution

@@ -2,21 +2,43 @@
 
 import os
 import sys
+from argparse import ArgumentParser
 from importlib import import_module
+from pathlib import Path
 
 import django
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
-from django.core.management import execute_from_command_line
+from django.core.management import execute_from_command_line, handle_default_options
 from django.db import connections
+
+from executions.conf import environment
 
 SETTINGS = "durable_admin.settings"
 
 
 def set_up_django() -> None:
     if not settings.configured:
-        os.environ.setdefault("DJANGO_SETTINGS_MODULE", SETTINGS)
+        if not os.environ.get("DJANGO_SETTINGS_MODULE"):
+            _refuse_inside_a_project()
+            os.environ["DJANGO_SETTINGS_MODULE"] = SETTINGS
         django.setup()
+
+
+def _refuse_inside_a_project() -> None:
+    """There, a new SQLite database of our own would take work that the project's workers never see."""
+    if environment("DATABASE_URL") or environment("DURABLE_DATA_DIR") or Path(".durable/durable.sqlite3").exists():
+        return
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        manage = folder / "manage.py"
+        if os.access(manage, os.R_OK) and manage.is_file():
+            if b"DJANGO_SETTINGS_MODULE" not in manage.read_bytes():
+                return
+            raise ImproperlyConfigured(
+                f"{folder} is a Django project, and nothing says which database to use. For the project's own, run "
+                "commands with `python manage.py`, or set DJANGO_SETTINGS_MODULE to its settings. For a separate one, "
+                "set DURABLE_DATA_DIR or DATABASE_URL."
+            )
 
 
 def set_up_for_program() -> None:
@@ -29,7 +51,13 @@ def set_up_for_program() -> None:
 
 
 def main() -> None:
-    os.environ.setdefault("DJANGO_SETTINGS_MODULE", SETTINGS)
+    # Django reads these two options itself, but only after the set-up below would have chosen the settings.
+    parser = ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--settings")
+    parser.add_argument("--pythonpath")
+    handle_default_options(parser.parse_known_args()[0])
+    if os.environ.get("DJANGO_SETTINGS_MODULE", SETTINGS) != SETTINGS:
+        sys.path.append(os.getcwd())  # where `manage.py` would find a project's settings
     try:
         set_up_django()
         execute_from_command_line()

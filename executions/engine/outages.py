@@ -36,15 +36,16 @@ def reconnecting() -> Iterator[None]:
 
     The call is never repeated, since one whose reply was lost may have committed.
     """
-    if connection.in_atomic_block or (connection.connection is not None and not connection.get_autocommit()):
+    if connection.in_atomic_block or (connection.connection is not None and not connection.autocommit):
         yield  # a new connection would silently leave the caller's transaction behind
         return
     if _is_lost():
         drop_connection()
     try:
         yield
-    except OUTAGE:
-        drop_connection()
+    except OUTAGE as error:
+        if isinstance(error.__cause__, psycopg.errors.ReadOnlySqlTransaction) or _is_lost():
+            drop_connection()
         raise
 
 
@@ -60,13 +61,15 @@ def _is_lost() -> bool:
     return bool(socket.poll(0)) and not connection.is_usable()
 
 
-def is_writable() -> bool:
-    """False for a standby, or a primary that has been made read-only."""
-    if connection.vendor != "postgresql":
-        return True
-    with connection.cursor() as cursor:
-        cursor.execute("SHOW transaction_read_only")
-        return cursor.fetchone() == ("off",)
+def require_writable() -> None:
+    """A read-only database is an outage. The session is ended, so that the next one looks for the primary."""
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute("SHOW transaction_read_only")
+            read_only = cursor.fetchone() == ("on",)
+        if read_only:
+            connection.connection.close()
+            raise OperationalError("The database is read-only.")
 
 
 @contextmanager

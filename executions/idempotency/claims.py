@@ -11,6 +11,7 @@ from django.db.models import F
 
 from executions.engine import clock, idempotency_keys
 from executions.engine.key_expressions import Key
+from executions.engine.outages import require_writable
 from executions.errors import NotFound
 from executions.idempotency import holders, origin
 from executions.idempotency.errors import PayloadMismatch
@@ -18,6 +19,7 @@ from executions.models import Execution, IdempotencyKey
 from executions.models.idempotency_key import ResultCopy
 
 _ABANDONED_AFTER = timedelta(days=1)
+_LONGEST_LOOK_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,8 @@ class Claim:
         self._identity = {"kind": IdempotencyKey.Kind.DECORATOR, "scope": scope, "digest": key.digest}
         self._rows = IdempotencyKey.objects.filter(**self._identity)
         self._execution_id = origin.execution_id
-        self._absent_since: dict[int, float] = {}
+        self._absent_for: dict[int, float] = {}  # seconds, by holder
+        self._looked_at = 0.0
 
     def attempt(self, *, lock: bool) -> Stored | None:
         """Take the key, or return what its finished work left. With neither, someone else is at work.
@@ -85,10 +88,13 @@ class Claim:
         if row.holder is None:
             return row.expires_at is not None and row.expires_at <= clock.now()
         if holders.is_present(row.holder):
-            self._absent_since.clear()
+            self._absent_for.clear()
             return False
-        since = self._absent_since.setdefault(row.holder, time.monotonic())
-        return time.monotonic() - since >= holders.grace_seconds()
+        # Only time in which the holder could have come back counts, so not an outage between two looks.
+        require_writable()
+        watched, self._looked_at = min(time.monotonic() - self._looked_at, _LONGEST_LOOK_SECONDS), time.monotonic()
+        self._absent_for[row.holder] = self._absent_for.get(row.holder, -watched) + watched
+        return self._absent_for[row.holder] >= holders.grace_seconds(row.created_at)
 
     def _as_duplicate(self, row: IdempotencyKey) -> Stored | None:
         first = row.fingerprints or {}
@@ -139,8 +145,9 @@ def count_duplicate(row: IdempotencyKey) -> None:
 
 def sweep() -> None:
     """A scheduler task: delete the keys of dead holders that no duplicate has come to take over."""
-    old = IdempotencyKey.objects.filter(holder__isnull=False, created_at__lt=clock.now() - _ABANDONED_AFTER)
+    cutoff = clock.now() - _ABANDONED_AFTER
+    old = IdempotencyKey.objects.filter(holder__isnull=False, created_at__lt=cutoff)
     absent = [holder for holder in old.values_list("holder", flat=True)[:500] if not holders.is_present(holder or 0)]
     if absent:
-        time.sleep(holders.grace_seconds())
+        time.sleep(holders.grace_seconds(cutoff))
         old.filter(holder__in=[holder for holder in absent if not holders.is_present(holder or 0)]).delete()

@@ -12,12 +12,12 @@ from django.db import connection
 from jmespath.exceptions import JMESPathError
 
 from executions.engine import key_expressions
-from executions.idempotency import targets
+from executions.engine.outages import reconnecting
+from executions.idempotency import scopes, targets
 from executions.idempotency.calls import Call
 from executions.idempotency.claims import Claim
 
 F = TypeVar("F", bound=Callable[..., Any])
-_SCOPE_CHARS = 300
 _LONGEST_SECONDS = 2**31 - 1
 
 
@@ -29,7 +29,7 @@ def idempotent(
     atomic: bool = False,
     wait: float | timedelta | None = None,
     argument: str | None = None,
-    scope: str | None = None,
+    scope: scopes.Scope = None,
 ) -> Callable[[F], F]:
     """Run the function once for each key. A duplicate gets the first call's result, waiting for it if need be.
 
@@ -38,7 +38,8 @@ def idempotent(
     validate: JMESPaths whose values must not differ in a duplicate.
     atomic: commit the key in one transaction with the function's ORM writes.
     wait: how long a duplicate waits for the first call before it raises KeyInProgress; by default, until that ends.
-    scope: the name that the keys belong to; by default the function's module and name.
+    scope: the name that the keys belong to; by default the function's module and name. A method or a closure
+        must give one. On a method it may be a function of `self`.
     """
     if callable(key):
         raise TypeError('@idempotent needs a key: write @idempotent(key="message_id").')
@@ -52,33 +53,31 @@ def idempotent(
 
     def decorate(function: F) -> F:
         targets.check(function, argument)
+        if atomic and inspect.iscoroutinefunction(function):
+            raise TypeError("@idempotent(atomic=True) cannot guard `async def`: Django has no async transactions.")
         signature = inspect.signature(function)
-        name = targets.default_scope(function) if scope is None else scope
-        if not (0 < len(name) <= _SCOPE_CHARS and name.isprintable()):
-            raise ValueError(f"@idempotent: scope must be 1 to {_SCOPE_CHARS} printable characters.")
+        scope_of = scopes.finder(function, scope, argument)
 
         def call_for(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Call:
-            event = targets.event_of(signature.bind(*arguments, **keywords), argument)
+            given = signature.bind(*arguments, **keywords)
+            event = targets.event_of(given, argument)
             found = key_expressions.extract(key, event)
             fingerprints = {expression: key_expressions.fingerprint(expression, event) for expression in validated}
-            return Call(Claim(name, found, fingerprints, lifetime), patience)
+            return Call(Claim(scope_of(given), found, fingerprints, lifetime), patience)
 
         @functools.wraps(function)
         def guarded(*arguments: Any, **keywords: Any) -> Any:
             call = call_for(arguments, keywords)
             # In a caller's transaction the work's writes may yet be rolled back, and then the key must go with them.
             run = call.run_in_transaction if atomic or connection.in_atomic_block else call.run
-            return run(lambda: function(*arguments, **keywords))
+            with reconnecting():
+                return run(lambda: function(*arguments, **keywords))
 
         @functools.wraps(function)
         async def guarded_async(*arguments: Any, **keywords: Any) -> Any:
             return await call_for(arguments, keywords).run_async(lambda: function(*arguments, **keywords))
 
-        if not inspect.iscoroutinefunction(function):
-            return cast(F, guarded)
-        if atomic:
-            raise TypeError("@idempotent(atomic=True) cannot guard `async def`: Django has no async transactions.")
-        return cast(F, guarded_async)
+        return cast(F, guarded_async if inspect.iscoroutinefunction(function) else guarded)
 
     return decorate
 

@@ -10,6 +10,7 @@ import os
 import secrets
 import tempfile
 from contextlib import suppress
+from datetime import datetime
 from functools import cache
 
 from django.db import Error, connection
@@ -19,6 +20,10 @@ from executions.idempotency import side_connection
 
 # A living holder whose connection PostgreSQL dropped has this long to take its lock again.
 _RECONNECT_SECONDS = 5.0
+# After a failover it must first find out that the old server has gone silent, and then find the new one.
+_FAILOVER_SECONDS = 30.0
+# On a promoted standby, the second is the time of the last transaction that it had from the old primary.
+_SERVER_CHANGED = "SELECT %s::timestamptz <= greatest(pg_postmaster_start_time(), pg_last_xact_replay_timestamp())"
 _LOCKED = """SELECT 1 FROM pg_locks
     WHERE locktype = 'advisory' AND objsubid = 1 AND (classid::bigint << 32 | objid::bigint) = %s"""
 
@@ -67,9 +72,11 @@ def is_present(holder: int) -> bool:
     return False
 
 
-def grace_seconds() -> float:
-    """How long a holder must be absent to count as dead."""
-    return _RECONNECT_SECONDS if sql.is_postgres() else 0
+def grace_seconds(taken_at: datetime) -> float:
+    """How long the holder of an idempotency key that was taken then must be absent to count as dead."""
+    if not sql.is_postgres():
+        return 0
+    return _FAILOVER_SECONDS if sql.run(_SERVER_CHANGED, [taken_at]) == [(True,)] else _RECONNECT_SECONDS
 
 
 def _lock_file() -> int:

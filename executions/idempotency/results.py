@@ -25,7 +25,7 @@ from django.db.models import Model
 from pydantic import BaseModel
 
 from executions import limits
-from executions.idempotency.targets import module_name
+from executions.idempotency.scopes import module_name
 
 
 class Unsupported(Exception):

@@ -1,4 +1,4 @@
-"""One database connection for all of a process's keys.
+"""One database connection for all of a process's idempotency keys.
 
 A thread that does slow work, or waits for a duplicate, then holds no connection of its own. This one is closed when it
 has been idle for a second, and reopened, with its advisory locks, if the server drops it.
@@ -14,8 +14,9 @@ from typing import Any, TypeVar
 import psycopg
 from django.db import Error, connections
 
-from executions.engine import sql
-from executions.engine.outages import OUTAGE, is_busy
+from executions import conf
+from executions.engine import connection_watch, poolers, sql
+from executions.engine.outages import OUTAGE, is_busy, require_writable
 
 T = TypeVar("T")
 _TICK_SECONDS = 1
@@ -34,7 +35,7 @@ class _SideConnection:
         self.advisory_locks: set[int] = set()
         self._turn = threading.RLock()
         self._wrapper: Any = None
-        self._kept = False
+        self._kept = self._pooler_checked = False
         self._used_at = 0.0
 
     def call(self, action: Callable[[], T]) -> T:
@@ -65,9 +66,12 @@ class _SideConnection:
         wrapper.settings_dict = wrapper.settings_dict | {"OPTIONS": options, "CONN_HEALTH_CHECKS": False}
         # It waits only briefly for another transaction, because other threads wait for it.
         if sql.is_postgres():
-            sql.run("SET lock_timeout = '50ms'")
-            ask_for_keepalives(this_transaction_only=False)
-            sql.run("SELECT pg_advisory_lock_shared(unnest(%s::bigint[]))", [list(self.advisory_locks)])
+            wrapper.settings_dict["OPTIONS"] = conf.POSTGRES_OPTIONS | options
+            try:
+                self._set_up_session(wrapper)
+            except BaseException:
+                wrapper.close()
+                raise
         else:
             options["timeout"] = 1
             wrapper.ensure_connection()
@@ -75,6 +79,16 @@ class _SideConnection:
         if not self._kept:
             self._kept = True
             threading.Thread(target=self._keep, name="idempotency-keys", daemon=True).start()
+
+    def _set_up_session(self, wrapper: Any) -> None:
+        wrapper.ensure_connection()
+        connection_watch.watch(wrapper)
+        if not self._pooler_checked:
+            poolers.require_session_mode()
+            self._pooler_checked = True
+        sql.run("SET lock_timeout = '50ms'")
+        ask_for_keepalives(this_transaction_only=False)
+        sql.run("SELECT pg_advisory_lock_shared(unnest(%s::bigint[]))", [list(self.advisory_locks)])
 
     def _close(self) -> None:
         if self._wrapper is not None:
@@ -87,7 +101,7 @@ class _SideConnection:
             time.sleep(_TICK_SECONDS)
             with self._turn, suppress(Error):
                 if self.advisory_locks:
-                    self.call(lambda: sql.run("SELECT 1"))
+                    self.call(require_writable)  # in a failover, this takes the locks to the new primary
                 elif time.monotonic() - self._used_at > _TICK_SECONDS:
                     self._close()
                     self._kept = False

@@ -1,42 +1,13 @@
-"""What `@idempotent` needs to know about a function: a name that lasts, and which argument is the event."""
+"""What `@idempotent` needs to know about a function: whether it can be guarded, and which argument is the event."""
 
 import inspect
-import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from aws_durable_execution_sdk_python.types import OperationContext
 from celery import Task
 
 from executions.engine.key_expressions import plain
-
-_MAIN = ("__main__", "__mp_main__")
-
-
-def module_name(name: str) -> str:
-    """The same whether the module was imported, run as a script, or started by multiprocessing."""
-    if name not in _MAIN:
-        return name
-    main = sys.modules.get(name)
-    if spec := getattr(main, "__spec__", None):
-        return str(spec.name)
-    return Path(getattr(main, "__file__", "__main__")).stem
-
-
-def default_scope(function: Callable[..., Any]) -> str:
-    name = getattr(function, "__qualname__", "<lambda>")
-    parameters = inspect.signature(function).parameters.values()
-    is_bare_wrapper = "<locals>" in name and [p.kind for p in parameters] == [
-        inspect.Parameter.VAR_POSITIONAL,
-        inspect.Parameter.VAR_KEYWORD,
-    ]
-    if name.endswith("<lambda>") or is_bare_wrapper:
-        raise TypeError(
-            f"@idempotent cannot tell {name} from other functions, so their keys would mix. Put it directly above "
-            "the `def`, beneath decorators such as @durable_step, or pass scope='a-name'."
-        )
-    return f"{module_name(function.__module__)}.{name}"
 
 
 def check(function: Callable[..., Any], argument: str | None) -> None:

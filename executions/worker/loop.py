@@ -27,6 +27,8 @@ _POLL_SECONDS = 0.5
 _RETIRE_SECONDS = 10
 _CLAIMING_CONNECTIONS = 2
 _DEAF_AFTER_ECHOES = 3
+# How long a worker that has been told to stop waits for an absent database to take its steps' results.
+GIVE_UP_SECONDS = 30
 
 
 class Worker:
@@ -47,13 +49,15 @@ class Worker:
         }
         self._unanswered = 0  # echoes sent since the last message of any kind
         self._draining = draining
+        self._patient_since = time.monotonic()  # the later of the request to stop and the database's last answer
         self._heartbeat = Heartbeat(
             Process.Role.WORKER, concurrency=concurrency, functions=[":".join(version_id) for version_id in functions]
         )
         # A queue of its own, through which it checks that messages still reach it.
         self._echo = ("worker", self._heartbeat.id.rpartition(":")[2])
 
-    def run(self) -> None:
+    def run(self) -> bool:
+        """False if it had to leave invocations unfinished, because the database stayed away."""
         self._heartbeat.beat()
         catalog.reconcile()
         consumer.start([*self._functions, self._echo], self._concurrency, self._on_hint)
@@ -62,6 +66,11 @@ class Worker:
         beaten_at = time.monotonic()
         # Leases are kept from here and not from Celery's timers, which stall while it reconnects to Redis.
         while not self._draining.is_set() or self._working:
+            if not self._draining.is_set():
+                self._patient_since = time.monotonic()
+            elif beaten_at - self._patient_since > GIVE_UP_SECONDS:
+                logger.error("Stopping without the database. Other workers will take over the running invocations.")
+                return False
             self._poll()
             time.sleep(0.05 if self._draining.is_set() else _POLL_SECONDS)
             with log_and_continue("renew leases"):
@@ -72,6 +81,7 @@ class Worker:
                     self._beat()
         with log_and_continue("sign off"):
             self._heartbeat.leave()
+        return True
 
     def _tend_sandboxes(self) -> None:
         """Not from the loop that keeps leases: this can wait behind a fork server that is starting."""
@@ -122,8 +132,13 @@ class Worker:
             busy = Counter((running.execution.function, running.execution.version) for running in self._running)
             order = sorted(self._turns, key=lambda version_id: (version_id != hinted, busy[version_id]))
             wanted = [self._turns[version_id] for version_id in order]
+
+        def claim() -> Execution | None:
+            # In an outage many threads queue for a connection, and none may hold up a request to stop.
+            return None if self._draining.is_set() else leases.claim(self._heartbeat.id, wanted)
+
         try:
-            return self._database.call(lambda: leases.claim(self._heartbeat.id, wanted))
+            return self._database.call(claim)
         except OUTAGE:
             return None  # the heartbeat reports it, and the next poll tries again
 
@@ -161,7 +176,13 @@ class Worker:
         if len(self._running) < self._concurrency:
             self._unanswered += 1
             hints.send(*self._echo)
-        self._heartbeat.beat(busy=len(self._running), consuming=self._unanswered <= _DEAF_AFTER_ECHOES)
+        try:
+            self._heartbeat.beat(busy=len(self._running), consuming=self._unanswered <= _DEAF_AFTER_ECHOES)
+        except OUTAGE as error:
+            if is_busy(error):
+                self._patient_since = time.monotonic()
+            raise
+        self._patient_since = time.monotonic()
 
 
 def _log(running: Running, error: ErrorObject | None) -> None:

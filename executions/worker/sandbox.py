@@ -23,7 +23,7 @@ from executions.functions.registry import FunctionError, Registered, VersionId
 from executions.functions.sources import Deployed, Source
 from executions.handlers import step_connections
 from executions.models import Execution
-from executions.worker import invoke
+from executions.worker import invoke, memory
 
 _PR_SET_PDEATHSIG = 1
 
@@ -60,11 +60,12 @@ def main(pipe: Connection, shared_file: int) -> None:
     step_connections.limit(shared_file, conf.number("DURABLE_STEP_CONNECTIONS", 20))
     connections.close_all()  # any that the import opened: a step makes its own
     database = EngineConnections(1)
+    gauge = memory.Gauge()
     while True:
         claimed = build(Execution, pipe.recv())
         json_logs.JsonFormatter.execution_id = claimed.id
         invoke.run(claimed, function.handler, database, draining)
-        send("done", terminated.is_set())
+        send("done", terminated.is_set(), gauge.left_over())
 
 
 def _load(source: Source, version_id: VersionId) -> Registered:

@@ -1,4 +1,4 @@
-"""A worker's sandboxes: forked on demand, kept warm, bounded in number, and retired when idle or old."""
+"""A worker's sandboxes: forked on demand, kept warm, bounded in number, and retired when idle, old or grown."""
 
 import os
 import socket
@@ -15,7 +15,7 @@ from executions import processes
 from executions.functions import sources
 from executions.functions.registry import FunctionError, VersionId
 from executions.functions.sources import Deployed, Source
-from executions.worker import fork_server
+from executions.worker import fork_server, memory
 from executions.worker.fork_server import NUMBER
 
 IDLE_SECONDS = 300
@@ -31,6 +31,7 @@ class Sandbox:
     server: subprocess.Popen[bytes]
     born_at: float = field(default_factory=time.monotonic)
     used_at: float = field(default_factory=time.monotonic)
+    left_over: int = 0  # bytes of memory, from earlier invocations
 
 
 class Sandboxes:
@@ -90,7 +91,7 @@ class Sandboxes:
 
     def give_back(self, sandbox: Sandbox) -> None:
         sandbox.used_at = time.monotonic()
-        if sandbox.used_at - sandbox.born_at > LIFETIME_SECONDS:
+        if sandbox.used_at - sandbox.born_at > LIFETIME_SECONDS or memory.is_too_much(sandbox.left_over):
             self.kill(sandbox)
         else:
             with self._lock:

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 
 import psutil
 
-from executions import conf, limits
+from executions import conf
 from executions.engine import hints, leases
 from executions.engine.ending import Outcome
 from executions.errors import error_object
 from executions.functions.sources import Deployed
 from executions.models import Execution
+from executions.worker import memory
 from executions.worker.sandboxes import Sandbox, Sandboxes
 
 _LOOK_SECONDS = 0.2
@@ -54,7 +55,8 @@ def _attend(running: Running, sandbox: Sandbox) -> Outcome | None:
             match sandbox.pipe.recv():
                 case ("hint", function, version):
                     hints.send(function, version)
-                case ("done", terminated):
+                case ("done", terminated, left_over):
+                    sandbox.left_over = left_over
                     # A sandbox that has had SIGTERM would suspend every later invocation too.
                     return Outcome("INTERRUPTED") if terminated else None
                 case ("unloadable", message):
@@ -79,7 +81,7 @@ def _reason_to_kill(running: Running, sandbox: Sandbox) -> Outcome | None:
         elif time.monotonic() - running.moved_at > leases.LEASE.total_seconds():
             # Its worker would renew the lease until the timeout, and on SQLite it may hold the only write lock.
             return _ours("Runtime.Frozen", "The sandbox was stopped by a signal and did not go on.")
-        if process.memory_info().rss > conf.sandbox_memory_mb() * limits.MB:
+        if process.memory_info().rss - sandbox.left_over > memory.limit_bytes():
             message = f"The sandbox used more than {conf.sandbox_memory_mb():,} MB (DURABLE_SANDBOX_MEMORY_MB)."
             return Outcome("CRASHED", error=error_object("Runtime.OutOfMemory", message))
     return None

@@ -27,7 +27,7 @@ def counting(key="id", **options):
     """A guarded function that returns how many times it has run, and the list of its events."""
     seen = []
 
-    @idempotent(key=key, **options)
+    @idempotent(key=key, scope="counting", **options)
     def handle(message):
         seen.append(message)
         return len(seen)
@@ -46,7 +46,7 @@ def test_a_duplicate_gets_the_first_result_whatever_else_differs(atomic):
 def test_two_overlapping_calls_of_a_function_that_returns_zero_have_one_effect(atomic, monkeypatch):
     effects, working, second_has_looked = [], threading.Event(), threading.Event()
 
-    @idempotent(key="id", atomic=atomic)
+    @idempotent(key="id", atomic=atomic, scope="handle")
     def handle(message):
         effects.append(message)
         working.set()
@@ -68,7 +68,7 @@ def test_two_overlapping_calls_of_a_function_that_returns_zero_have_one_effect(a
 def test_an_exception_frees_the_key(atomic, failure):
     failures = [failure]
 
-    @idempotent(key="id", atomic=atomic)
+    @idempotent(key="id", atomic=atomic, scope="handle")
     def handle(message):
         if failures:
             raise failures.pop()
@@ -83,7 +83,7 @@ def test_an_exception_frees_the_key(atomic, failure):
 def test_a_key_never_expires_during_its_work_and_lasts_14_days_from_the_end():
     runs = []
 
-    @idempotent(key="id", wait=0)
+    @idempotent(key="id", wait=0, scope="handle")
     def handle(message):
         runs.append(message)
         if len(runs) == 1:
@@ -180,12 +180,12 @@ def test_keys_are_scoped_per_function():
 
 def test_it_finds_the_event_on_methods_and_among_keywords():
     class Consumer:
-        @idempotent(key="id")
+        @idempotent(key="id", scope="handle")
         def handle(self, message, delivery=1):
             return delivery
 
         @classmethod
-        @idempotent(key="@", argument="order_id")
+        @idempotent(key="@", argument="order_id", scope="ship")
         def ship(cls, carrier, order_id):
             return carrier
 
@@ -197,13 +197,13 @@ def test_it_guards_bound_and_unbound_celery_tasks():
     app, effects = Celery(set_as_current=False, broker="memory://", fixups=[]), []
 
     @app.task(shared=False)
-    @idempotent(key="id")
+    @idempotent(key="id", scope="unbound")
     def unbound(message):
         effects.append("unbound")
         return len(effects)
 
     @app.task(bind=True, max_retries=1, shared=False)
-    @idempotent(key="id")
+    @idempotent(key="id", scope="bound")
     def bound(task, message):
         if not task.request.retries:
             raise task.retry(countdown=0)
@@ -220,7 +220,7 @@ def test_it_guards_steps_across_executions(engine, atomic):
     handle, seen = counting(atomic=atomic)
 
     @durable_step
-    @idempotent(key="id", atomic=atomic)
+    @idempotent(key="id", atomic=atomic, scope="charge")
     def charge(step, order):
         seen.append(order)
         return ("charged", len(seen))
@@ -237,7 +237,7 @@ def test_it_guards_steps_across_executions(engine, atomic):
 def test_it_guards_coroutines():
     effects = []
 
-    @idempotent(key="id")
+    @idempotent(key="id", scope="handle")
     async def handle(message):
         effects.append(message)
         await asyncio.sleep(0.05 if len(effects) > 1 else 600)

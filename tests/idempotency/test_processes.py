@@ -90,7 +90,7 @@ def test_a_dead_holders_key_is_swept_if_no_duplicate_comes(consumer, effects, mo
     consumer("call", "plain", {"id": "dead", "then": "die"}).wait(120)
     consumer("call", "plain", {"id": "slow", "then": "wait"})
     eventually(lambda: len(effects()) == 2, 120)
-    monkeypatch.setattr(holders, "grace_seconds", lambda: 0)
+    monkeypatch.setattr(holders, "grace_seconds", lambda taken_at: 0)
     monkeypatch.setattr(clock, "_shift", 2 * 86400)
     claims.sweep()
     assert IdempotencyKey.objects.get().key == "slow"
@@ -100,7 +100,7 @@ def test_a_slow_holder_keeps_its_key_even_if_it_keeps_the_gil(consumer, effects)
     first = consumer("call", "plain", {"id": "a", "then": "keep the GIL"})
     eventually(effects, 120)
     patient = consumer("call", "plain", {"id": "a"})
-    impatient = consumer("call", "plain", {"id": "a"}, WAIT=str(holders.grace_seconds() + 1))
+    impatient = consumer("call", "plain", {"id": "a"}, WAIT=str(holders.grace_seconds(clock.now()) + 1))
     assert "KeyInProgress" in impatient.communicate(timeout=120)[1]
     assert state() == "in_progress"
     assert reply(first) == reply(patient) == {"id": "a", "by": first.pid}

@@ -56,7 +56,7 @@ def twice(value, **options):
     """Two calls' outcomes, and how often the work ran."""
     runs, outcomes = [], []
 
-    @idempotent(key="id", **options)
+    @idempotent(key="id", scope="twice", **options)
     def handle(message):
         runs.append(message)
         return value

@@ -44,7 +44,7 @@ def test_a_callers_rollback_takes_the_key_with_the_writes(atomic):
 def test_a_duplicate_waits_for_a_first_call_that_is_in_its_callers_transaction():
     effects = []
 
-    @idempotent(key="@", wait=0.3)
+    @idempotent(key="@", wait=0.3, scope="handle")
     def handle(name):
         effects.append(name)
         return len(effects)
@@ -58,7 +58,7 @@ def test_a_duplicate_waits_for_a_first_call_that_is_in_its_callers_transaction()
 def test_a_duplicate_in_a_transaction_does_not_keep_the_first_call_from_finishing():
     working, go_on = threading.Event(), threading.Event()
 
-    @idempotent(key="@", wait=0.2 if connection.vendor == "postgresql" else None)
+    @idempotent(key="@", wait=0.2 if connection.vendor == "postgresql" else None, scope="handle")
     def handle(name):
         working.set()
         return go_on.wait(60)

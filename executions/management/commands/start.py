@@ -14,6 +14,7 @@ from executions.formats import exact_json, payloads
 from executions.management.base import ProductCommand
 from executions.models import Status
 from executions.presenters import records
+from executions.server import configured
 from executions.services import actions
 
 # In UTF-16, an input within the limit can take twice the room.
@@ -30,7 +31,8 @@ class Command(ProductCommand):
         parser.add_argument("--wait", action="store_true", help="wait for its end, and exit 0 only if it SUCCEEDED")
 
     def handle(self, *_: Any, **options: Any) -> None:
-        started = actions.start(COMMAND_LINE, options["function"], _input(options["input"]), name=options["name"])
+        function, text, name = options["function"], _input(options["input"]), options["name"]
+        started = configured.registering(function, lambda: actions.start(COMMAND_LINE, function, text, name=name))
         execution = started.execution
         if options["wait"] and not started.gone:
             try:

@@ -9,7 +9,7 @@ from executions.worker.sandboxes import Sandboxes
 
 
 class Command(RoleCommand):
-    help = "Run functions. On SIGTERM, let running steps report and then exit."
+    help = "Run functions. On SIGTERM, let running steps finish and save their results, then exit."
 
     def handle(self, **options: Any) -> None:
         processes.allow_many_files()
@@ -18,6 +18,6 @@ class Command(RoleCommand):
         worker = Worker(sandboxes.discover(sources_of(options)), sandboxes, options["concurrency"], stop_signal())
         if options["demo"]:
             demo.start_examples()
-        worker.run()
+        drained = worker.run()
         sandboxes.close()
-        os._exit(0)  # Celery's threads may be waiting on a broker that is away
+        os._exit(0 if drained else 1)  # Celery's threads may be waiting on a broker that is away
