@@ -57,7 +57,9 @@ class Site:
 
     def __enter__(self):
         with ExitStack() as stack:
-            if self.set_up == PRODUCTION:
+            if "DATABASE_URL" in self.environment:
+                pass  # the test has brought a database of its own
+            elif self.set_up == PRODUCTION:
                 self.postgres = stack.enter_context(Postgres("-c", "max_connections=300"))
                 self.redis = stack.enter_context(Redis())
                 self.environment |= {"DATABASE_URL": self.postgres.url, "REDIS_URL": self.redis.url}
