@@ -7,7 +7,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NoReturn
 
 from django.db import Error, OperationalError, connection, transaction
 
@@ -85,6 +85,10 @@ class Call:
             time.sleep(pause)
         assert stored is not None
         return self._read(stored)
+
+    def run_dry(self, end_replay: Callable[[], NoReturn]) -> Any:
+        """Writes nothing. Without a stored result the replay cannot go on, since the work must not run."""
+        return self._read(side_connection.call(lambda: self._claim.look(count=False)) or end_replay())
 
     def _pauses(self, limit: float | None) -> Iterator[float]:
         began = time.monotonic()

@@ -65,10 +65,10 @@ class Claim:
             else:
                 return self._as_duplicate(row)
 
-    def look(self) -> Stored | None:
+    def look(self, *, count: bool = True) -> Stored | None:
         """What finished work left, without trying to take the key."""
         row = self._rows.in_force(clock.now()).filter(finished_at__isnull=False).first()
-        return self._as_duplicate(row) if row else None
+        return self._as_duplicate(row, count=count) if row else None
 
     def _insert(self) -> None:
         fingerprints: Any = self._fingerprints or None
@@ -96,7 +96,7 @@ class Claim:
         self._absent_for[row.holder] = self._absent_for.get(row.holder, -watched) + watched
         return self._absent_for[row.holder] >= holders.grace_seconds(row.created_at)
 
-    def _as_duplicate(self, row: IdempotencyKey) -> Stored | None:
+    def _as_duplicate(self, row: IdempotencyKey, *, count: bool = True) -> Stored | None:
         first = row.fingerprints or {}
         if differing := [name for name, digest in self._fingerprints.items() if first.get(name, digest) != digest]:
             raise PayloadMismatch(
@@ -105,7 +105,8 @@ class Claim:
             )
         if row.finished_at is None:
             return None
-        count_duplicate(row)
+        if count:
+            count_duplicate(row)
         return Stored(row.result, row.unstored)
 
     def finish(self, stored: Stored) -> None:

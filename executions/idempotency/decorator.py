@@ -1,5 +1,6 @@
 """`@idempotent`. docs/idempotency.md describes it."""
 
+import asyncio
 import functools
 import inspect
 import math
@@ -13,7 +14,7 @@ from jmespath.exceptions import JMESPathError
 
 from executions.engine import key_expressions
 from executions.engine.outages import reconnecting
-from executions.idempotency import scopes, targets
+from executions.idempotency import origin, scopes, targets
 from executions.idempotency.calls import Call
 from executions.idempotency.claims import Claim
 
@@ -68,6 +69,9 @@ def idempotent(
         @functools.wraps(function)
         def guarded(*arguments: Any, **keywords: Any) -> Any:
             call = call_for(arguments, keywords)
+            if end_replay := origin.end_dry_replay:
+                is_handler = targets.has_durable_context(arguments, keywords)
+                return function(*arguments, **keywords) if is_handler else call.run_dry(end_replay)
             # In a caller's transaction the work's writes may yet be rolled back, and then the key must go with them.
             run = call.run_in_transaction if atomic or connection.in_atomic_block else call.run
             with reconnecting():
@@ -75,7 +79,10 @@ def idempotent(
 
         @functools.wraps(function)
         async def guarded_async(*arguments: Any, **keywords: Any) -> Any:
-            return await call_for(arguments, keywords).run_async(lambda: function(*arguments, **keywords))
+            call = call_for(arguments, keywords)
+            if end_replay := origin.end_dry_replay:
+                return await asyncio.to_thread(call.run_dry, end_replay)
+            return await call.run_async(lambda: function(*arguments, **keywords))
 
         return cast(F, guarded_async if inspect.iscoroutinefunction(function) else guarded)
 

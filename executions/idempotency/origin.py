@@ -3,11 +3,14 @@
 A sandbox runs one invocation at a time. A context variable would not reach the threads that a handler starts.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import NoReturn
 from uuid import UUID
 
 execution_id: UUID | None = None
+# Set while a handler is replayed dry, when no idempotency key may be taken. Calling it ends that replay.
+end_dry_replay: Callable[[], NoReturn] | None = None
 
 
 @contextmanager

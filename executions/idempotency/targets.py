@@ -30,3 +30,8 @@ def event_of(call: inspect.BoundArguments, argument: str | None) -> Any:
             if name not in ("self", "cls") and not isinstance(value, Task | OperationContext):
                 return plain(value)
     return None
+
+
+def has_durable_context(arguments: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
+    """Then the function is a handler or a part of one, whose operations a dry replay is there to check."""
+    return any(hasattr(type(value), "create_child_context") for value in (*arguments, *keywords.values()))

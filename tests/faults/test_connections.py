@@ -1,11 +1,9 @@
 """One PostgreSQL connection at a time: silent, ended by the server, read-only, or behind a pooler."""
 
-from contextlib import contextmanager
-
 import psycopg
 import pytest
 from django.core.exceptions import ImproperlyConfigured
-from django.db import InternalError, OperationalError, connection, connections, transaction
+from django.db import InternalError, OperationalError, connection, transaction
 from django.test import Client
 
 import durable_admin
@@ -14,26 +12,11 @@ from executions.engine import connection_watch, poolers, sql
 from executions.idempotency import side_connection
 from executions.models import Execution, Installation
 from executions.server import startup
-from tests.support.database import database_url
+from tests.support.database import connected_to, database_url
 from tests.support.proxy import Proxy
 from tests.support.servers import PgBouncer
 from tests.support.threads import in_thread
 from tests.support.waiting import eventually
-
-
-@contextmanager
-def connected_to(url, monkeypatch):
-    """Makes this the default database, as DATABASE_URL would."""
-    with monkeypatch.context() as patch:
-        patch.setenv("DATABASE_URL", url)
-        patch.setitem(connections.settings, "default", connection.settings_dict | url_settings.settings(None))
-        own, connections["default"] = connections["default"], connections.create_connection("default")
-        try:
-            connection.ensure_connection()
-            yield
-        finally:
-            connection.close()
-            connections["default"] = own
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,10 @@
+from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 from django.apps import apps
-from django.db import connection, transaction
+from django.db import connection, connections, transaction
 
+from durable_admin import database_url as url_settings
 from executions import conf
 
 _KEPT = ("contenttypes.ContentType", "auth.Permission", "executions.Installation")
@@ -32,3 +34,18 @@ def database_url(name=None):
     if connection.vendor == "sqlite":
         return f"sqlite:///{name}"
     return urlsplit(conf.environment("DATABASE_URL"))._replace(path=f"/{name}").geturl()
+
+
+@contextmanager
+def connected_to(url, monkeypatch):
+    """Makes this the default database, as DATABASE_URL would."""
+    with monkeypatch.context() as patch:
+        patch.setenv("DATABASE_URL", url)
+        patch.setitem(connections.settings, "default", connection.settings_dict | url_settings.settings(None))
+        own, connections["default"] = connections["default"], connections.create_connection("default")
+        try:
+            connection.ensure_connection()
+            yield
+        finally:
+            connection.close()
+            connections["default"] = own
