@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from uuid import UUID
 
@@ -19,6 +20,7 @@ _CHUNK = 500
 @dataclass(eq=False)
 class _Waiter:
     execution_id: UUID
+    abandoned: Callable[[], bool]
     since: float = field(default_factory=time.monotonic)
     done: threading.Event = field(default_factory=threading.Event)
 
@@ -32,12 +34,17 @@ def count() -> int:
     return len(_waiters)
 
 
-def until_ended(execution_id: UUID, timeout: float | None = None) -> Execution:
-    """The execution once it has ended, or as it is when the time is up. Raises NotFound if it is deleted."""
+def until_ended(
+    execution_id: UUID, timeout: float | None = None, abandoned: Callable[[], bool] = lambda: False
+) -> Execution:
+    """The execution once it has ended, or as it is when the time is up or the caller has `abandoned` the wait.
+
+    Raises NotFound if it is deleted.
+    """
     global _poller
     if getattr(connection, "pool", None) and not connection.in_atomic_block:
         connection.close()
-    waiter = _Waiter(execution_id)
+    waiter = _Waiter(execution_id, abandoned)
     with _changed:
         _waiters.add(waiter)
         if _poller is None or not _poller.is_alive():
@@ -80,6 +87,6 @@ def _release_ended(waiters: list[_Waiter]) -> None:
     live = {UUID(str(row[0])) for row in sql.run(query, [waiter.execution_id for waiter in waiters])}
     with _changed:
         for waiter in waiters:
-            if waiter.execution_id not in live:
+            if waiter.execution_id not in live or waiter.abandoned():
                 _waiters.discard(waiter)
                 waiter.done.set()
