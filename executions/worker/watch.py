@@ -89,7 +89,7 @@ def _reason_to_kill(running: Running, sandbox: Sandbox) -> Outcome | None:
 
 def _death(code: int | None) -> Outcome:
     if code is None:
-        return _ours("Runtime.NoSandbox", "The sandbox died with its fork server.")
+        return _ours("Runtime.SandboxLost", "The sandbox died with its fork server.")
     how = f"exited with status {code}" if code >= 0 else f"was killed by signal {-code} ({signal.strsignal(-code)})"
     return Outcome("CRASHED", error=error_object("Runtime.ExitError", f"The sandbox {how}."))
 

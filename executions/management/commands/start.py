@@ -39,7 +39,7 @@ class Command(ProductCommand):
                 execution = waiting.until_ended(execution.id)
             except KeyboardInterrupt:
                 raise CommandError(f"Stopped waiting. Execution {execution.id} goes on.", returncode=130) from None
-        shown = exact_json.encode(records.execution(execution, True, gone=started.gone)).decode()
+        shown = exact_json.encode(records.execution(execution, COMMAND_LINE, gone=started.gone)).decode()
         # As escapes, so that it prints in any locale.
         self.stdout.write(re.sub(r"[^\x00-\x7e]+", lambda match: json.dumps(match[0])[1:-1], shown))
         if options["wait"] and execution.status != Status.SUCCEEDED:
