@@ -102,7 +102,8 @@ on("click", "[data-copy], [data-copy-from]", ({ dataset }) => {
 document.addEventListener("click", ({ target }) => closeMenus(target.closest(".menu > summary, .menu fieldset")?.closest(".menu")));
 document.addEventListener("keydown", ({ key }) => key === "Escape" && closeMenus());
 on("click", ".menu > summary", (summary) => {
-  summary.parentNode.classList.toggle("from-left", summary.getBoundingClientRect().right < 240);
+  const { left, right } = summary.getBoundingClientRect();
+  summary.parentNode.classList.toggle("from-left", left < innerWidth - right);
 });
 
 // A choice brings its example along, unless that would overwrite what someone typed.

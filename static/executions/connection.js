@@ -1,12 +1,15 @@
 // Saying that the server can't be reached, and keeping the user off the browser's own error page meanwhile.
 
 const GIVE_UP_MS = 15000;
-const page = document.documentElement;
+const notice = document.getElementById("connection-lost");
+let unfinishedNavigation = null;
+let isRepeating = false;
 
 /** Shows one of "lost", "expired" and "refused", or none. */
 export function showConnection(state, text = "") {
-  page.toggleAttribute("data-offline", Boolean(state));
-  for (const notice of document.querySelectorAll(".connection > .notice")) notice.hidden = notice.id !== `connection-${state}`;
+  if (!state) unfinishedNavigation = null;
+  document.documentElement.toggleAttribute("data-offline", Boolean(state));
+  for (const each of document.querySelectorAll(".connection > .notice")) each.hidden = each.id !== `connection-${state}`;
   if (text) document.querySelector("#connection-refused [data-text]").textContent = text;
 }
 
@@ -28,23 +31,20 @@ export function setCsrfToken(token) {
   for (const field of document.querySelectorAll("[name=csrfmiddlewaretoken]")) field.value = token;
 }
 
-const notice = document.getElementById("connection-lost");
-let goOn = () => location.reload();
-let isReachable = false;
-
 async function tryAgain() {
+  const repeat = unfinishedNavigation;
   if (!(await request(location.href, { method: "HEAD" }))) return;
   showConnection(null);
-  isReachable = true;
-  goOn();
-  isReachable = false;
+  isRepeating = true;
+  repeat?.();
+  isRepeating = false;
 }
 
 /** Leaves the page only once the server has answered. Until then, "Try again" repeats what the user wanted. */
 function leaveIfReachable(event, repeat) {
-  if (!notice || event.defaultPrevented || isReachable || (navigator.onLine && notice.hidden)) return;
+  if (!notice || event.defaultPrevented || isRepeating || (navigator.onLine && notice.hidden)) return;
   event.preventDefault();
-  goOn = repeat;
+  unfinishedNavigation = repeat;
   tryAgain();
 }
 
