@@ -7,11 +7,17 @@ from executions.engine import history, sql, start, store, timers
 from executions.engine.state import Change
 from executions.engine.updates import Update
 from executions.errors import ErrorObject, NotFound, Refused, error_object
-from executions.models import Execution, Operation
+from executions.models import Execution, Operation, Status
 
 # Lambda's history shows the caller's invocation ending before the outcome arrives, which a fast child could reverse.
 # So an outcome waits for that end, but no longer than this from the invoke's start.
 GRACE = timedelta(seconds=3)
+# A failed invoke counts, because a retry of its execution waits for the same child again.
+_AMONG_CALLERS = f"""WITH RECURSIVE callers (id) AS (
+    SELECT id FROM {Execution._meta.db_table} WHERE id = %s
+    UNION SELECT t.execution_id FROM callers JOIN {Operation._meta.db_table} t ON t.child_id = callers.id
+    WHERE t.child_id IS NOT NULL AND t.status <> 'SUCCEEDED' AND NOT t.discarded)
+    SELECT 1 FROM callers WHERE id = %s"""
 
 
 def start_child(change: Change, operation: Operation, update: Update) -> None:
@@ -21,8 +27,11 @@ def start_child(change: Change, operation: Operation, update: Update) -> None:
     try:
         with sql.atomic():
             started = start.start(update.function, update.payload, tenant_id=update.tenant_id, parent=change.execution)
-            if started.execution.id == change.execution.id:
-                raise Refused("The invoke has the idempotency key of its own execution, and would wait for itself.")
+            if not started.created and _depends_on(started.execution, change.execution):
+                raise Refused(
+                    "The invoke has the idempotency key of its own execution, or of one that has invoked this one, "
+                    "and would wait for itself."
+                )
     except Refused as refusal:
         history.record(change, operation, late=False, **details)
         _deliver(change, operation, "FAILED", error=refusal.as_error())
@@ -40,6 +49,11 @@ def start_child(change: Change, operation: Operation, update: Update) -> None:
         with store.locked(child.id, store.NONE) as shared:
             shared.execution.awaited = True
         collect(change, operation, shared.execution)
+
+
+def _depends_on(execution: Execution, other: Execution) -> bool:
+    """Whether `execution` is `other`, or needs its outcome through any number of invokes."""
+    return execution.status != Status.SUCCEEDED and bool(sql.run(_AMONG_CALLERS, [other.id, execution.id]))
 
 
 def collect(change: Change, operation: Operation, child: Execution) -> None:
@@ -65,7 +79,7 @@ def _deliver(
 def report(child: Execution) -> None:
     """Tell everyone who waits for this ended execution. A caller that has ended finds out if it is retried."""
     waiting = Operation.objects.filter(child=child, status="STARTED", abandoned=False, discarded=False)
-    for caller_id, operation_id in list(waiting.values_list("execution_id", "id")):
+    for caller_id, operation_id in list(waiting.filter(execution__ended_at=None).values_list("execution_id", "id")):
         with suppress(NotFound), store.locked(caller_id, "t.id = %s", operation_id) as change:
             operation = change.get(operation_id)
             if operation and operation.open and operation.child_id == child.id and not change.execution.ended:

@@ -1,15 +1,18 @@
 """What an operator can do to an execution, short of retrying it."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
 from executions import limits
-from executions.engine import after_end, clock, ending, expiry, pausing, sql, store, timers
+from executions.engine import after_end, clock, current_operation, descendants, ending, expiry, pausing, sql, store, timers
+from executions.engine.descendants import Reach
 from executions.engine.state import Change
 from executions.errors import Conflict, ErrorObject, Invalid, NotFound, error_object
-from executions.models import ENDED, Execution, Status
+from executions.formats import durations
+from executions.models import Execution, Status
 
 
 def _require_live(change: Change, verb: str) -> None:
@@ -18,35 +21,45 @@ def _require_live(change: Change, verb: str) -> None:
 
 
 def stop(
-    execution_id: UUID, error: ErrorObject | None = None, *, kill: bool = False, children: bool = False
+    execution_id: UUID,
+    error: ErrorObject | None = None,
+    *,
+    kill: bool = False,
+    children: bool = False,
+    reach: Reach = descendants.EVERYTHING,
 ) -> Execution:
     """A running step is left to finish and its result is kept, unless `kill`, which also works after the end."""
     error = error if error is not None else error_object("Execution.Stopped", "Stopped by an operator.")
     with sql.atomic():
         with store.locked(execution_id) as change:
-            execution = change.execution
-            if not (kill and execution.ended and execution.token):
-                _require_live(change, "stop")
-                ending.end_execution(change, Status.STOPPED, error=error)
-            execution.kill = kill and execution.token is not None
+            _stop(change, error, kill)
+        after_end.on_commit(change.execution)
         if children:
-            _stop_descendants(execution, error, kill)
-    after_end.on_commit(execution)
-    return execution
+            stop_each(descendants.walk(change.execution, reach), error, reach, kill=kill)
+    return change.execution
 
 
-def _stop_descendants(root: Execution, error: ErrorObject, kill: bool) -> None:
-    pending = [root.id]
-    while pending:
-        for child_id, status in Execution.objects.filter(parent_id=pending.pop()).values_list("id", "status"):
-            pending.append(child_id)
-            if status not in ENDED:
-                with suppress(Conflict, NotFound):
-                    stop(child_id, error, kill=kill)
+def stop_each(executions: Iterable[Execution], error: ErrorObject, reach: Reach, *, kill: bool = False) -> None:
+    """Stop those that are within reach and have not ended, and audit it on each."""
+    for execution in executions:
+        if reach.covers(execution.function) and (not execution.ended or (kill and execution.token)):
+            with suppress(Conflict, NotFound):  # it has ended meanwhile
+                with store.locked(execution.id) as change:
+                    _stop(change, error, kill)
+                    change.rows += reach.audit("stop", change.execution)
+                after_end.on_commit(change.execution)
+
+
+def _stop(change: Change, error: ErrorObject, kill: bool) -> None:
+    execution = change.execution
+    if not (kill and execution.ended and execution.token):
+        _require_live(change, "stop")
+        ending.end_execution(change, Status.STOPPED, error=error)
+    execution.kill = kill and execution.token is not None
 
 
 def pause(execution_id: UUID, reason: str = "", *, pause_deadline: bool = False) -> Execution:
-    """Running steps report and nothing new starts. Waits and callbacks still complete."""
+    """Steps that are running finish, and nothing new starts. Waits and callbacks still complete."""
     with store.locked(execution_id) as change:
         execution = change.execution
         if execution.status != Status.RUNNING:
@@ -103,17 +116,20 @@ def extend_deadline(execution_id: UUID, seconds: int) -> Execution:
         _require_live(change, "extend")
         room = limits.YEAR_SECONDS - int((change.execution.deadline - change.now).total_seconds())
         if not 1 <= seconds <= room:
-            raise Invalid(f"Extend by 1 to {room:,} seconds: a deadline can be at most 366 days away.")
+            raise Invalid(
+                f"The deadline can be extended by at least 1 second and at most {durations.spoken(room)}: it can be no "
+                "more than 366 days away."
+            )
         timers.move_deadline(change, change.execution.deadline + timedelta(seconds=seconds))
     return change.execution
 
 
 def mark_handled(execution_id: UUID) -> Execution:
     """Take a failure off the overview. A retry, or a later failure, brings it back."""
-    with store.locked(execution_id, store.NONE) as change:
+    with store.locked(execution_id) as change:
         if change.execution.status == Status.SUCCEEDED:
             raise Conflict("This execution succeeded: there is no failure to mark as handled.")
-        change.execution.handled_at = change.now
+        current_operation.mark_handled(change)
     return change.execution
 
 

@@ -14,6 +14,7 @@ from executions.models import Execution
 
 logger = logging.getLogger(__name__)
 BATCH = 100
+TURN_SECONDS = 0.25
 _STALL_SECONDS = 1
 _LONGEST_BACKOFF_SECONDS = 300
 
@@ -24,7 +25,8 @@ def next_due() -> datetime | None:
 
 
 def run_due() -> int:
-    """Apply one batch, oldest first. Returns how many executions it handled."""
+    """One turn: apply what is due, oldest first, until the time is up. Returns how many executions it handled."""
+    turn_ends = time.monotonic() + TURN_SECONDS
     due = Execution.objects.filter(due_at__lte=clock.now()).order_by("due_at")
     handled = 0
     for execution_id in list(due.values_list("id", flat=True)[:BATCH]):
@@ -36,6 +38,8 @@ def run_due() -> int:
             logger.exception("Could not advance execution %s", execution_id, extra={"execution_id": str(execution_id)})
             _postpone(execution_id, error)
             handled += 1
+        if time.monotonic() >= turn_ends:
+            break
     return handled
 
 

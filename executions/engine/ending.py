@@ -11,7 +11,11 @@ from executions.engine import current_operation, history, pausing, suspension, t
 from executions.engine.state import Change
 from executions.errors import MISMATCH, ErrorObject, TooLarge, error_object
 from executions.formats import payloads
-from executions.models import Status
+from executions.models import Status, WaitingFor
+
+WORKER_LOST = "Runtime.WorkerLost"
+# Interruptions that come before the handler has begun.
+_NOT_BEGUN = ("Runtime.ImportModuleError", "Runtime.NoSandbox", "Runtime.Unreachable")
 
 
 @dataclass(frozen=True)
@@ -19,7 +23,8 @@ class Outcome:
     """How an invocation ended. `status` is Lambda's SUCCEEDED, FAILED or PENDING, or one of:
 
     CRASHED: it raised, exited or timed out, which counts against the execution.
-    INTERRUPTED: we cut it short (a pause, a deploy, an outage), which does not. It runs again after `delay` seconds.
+    INTERRUPTED: it was cut short from outside: by a pause or a deploy or, with an `error`, by an outage, a lost worker
+    or code that does not import. It runs again after `delay` seconds.
     """
 
     status: str
@@ -49,6 +54,8 @@ def end_invocation(change: Change, outcome: Outcome) -> None:
             _count_crash(change, error_object("Execution.NothingToWaitFor", message))
     elif outcome.status == "INTERRUPTED":
         execution.ready_at = change.now + timedelta(seconds=outcome.delay)
+        if outcome.error:
+            _count_interruption(change, outcome.error)
     elif outcome.status == "CRASHED":
         _count_crash(change, outcome.error or {})
     else:
@@ -84,6 +91,23 @@ def _hand_over_to_retry(change: Change) -> None:
     change.wake()
 
 
+def _count_interruption(change: Change, error: ErrorObject) -> None:
+    execution, cause = change.execution, error.get("ErrorType")
+    execution.interruptions += 1
+    execution.lost_workers += cause == WORKER_LOST and not execution.worker_draining
+    if not execution.durable and cause not in _NOT_BEGUN:
+        message = f"{error.get('ErrorMessage')} A plain function runs only once, and this one may have had its effect."
+        end_execution(change, Status.FAILED, error=error | {"ErrorMessage": message})
+    elif execution.lost_workers >= limits.LOST_WORKERS_WITHOUT_PROGRESS:
+        message = (
+            f"{execution.lost_workers} workers in a row died while running this execution, which at the end had its "
+            "worker to itself. It may use more memory than the worker has, or kill the worker's process."
+        )
+        end_execution(change, Status.FAILED, error=error | {"ErrorMessage": message})
+    else:
+        current_operation.note_recovering(change, error)
+
+
 def _count_crash(change: Change, error: ErrorObject) -> None:
     execution = change.execution
     execution.crashes += 1
@@ -95,7 +119,7 @@ def _count_crash(change: Change, error: ErrorObject) -> None:
     else:
         backoff = 0 if execution.crashes == 1 else 2 ** (execution.crashes - 2)
         execution.ready_at = change.now + timedelta(seconds=backoff)
-        current_operation.note(change, None, error)
+        current_operation.note_recovering(change, error)
 
 
 def _end_as_the_handler_did(change: Change, outcome: Outcome) -> None:
@@ -118,6 +142,8 @@ def apply_due(change: Change) -> None:
     timers.fire_until(change, execution.deadline if overdue else change.now)
     if overdue:
         message = f"The execution passed its deadline (execution_timeout is {execution.execution_timeout:,} s)."
+        if execution.waiting_for == WaitingFor.RECOVERY:
+            message += f" Its last invocation was cut short: {execution.error_message}"
         end_execution(change, Status.TIMED_OUT, error=error_object("Execution.Timeout", message))
     else:
         timers.reschedule(change)
@@ -129,32 +155,16 @@ def end_execution(change: Change, status: str, *, result: str | None = None, err
     error = None if status == Status.SUCCEEDED else payloads.bounded_error(error) or {}
     change.record("Execution" + history.VERBS[status], payload=result, error=error)
     execution.status, execution.ended_at, execution.ready_at = status, change.now, None
-    execution.outlived, execution.handled_at = execution.token is not None, None
+    execution.outlived = execution.token is not None
+    execution.handled_at = execution.handled_failures = None
     execution.tallied, execution.announced = False, status not in (Status.FAILED, Status.TIMED_OUT)
     pausing.clear_pause(execution)
-    _note_where_it_ended(change, error)
+    current_operation.note_end(change, error)
     change.touch_callbacks()
     execution.expires_at = change.now + timedelta(days=execution.retention_days)
     if not execution.on_hold and execution.parent_id is None:
         execution.purge_at = execution.expires_at
     schedule_ended(change)
-
-
-def _note_where_it_ended(change: Change, error: ErrorObject | None) -> None:
-    """A failure goes by the innermost operation that raised it: CardDeclined, not the SDK's StepError around it."""
-    execution = change.execution
-    execution.waiting_for, execution.waiting_since = "", None
-    if error is None:
-        current_operation.note(change, None, None)
-        return
-    message = error.get("ErrorMessage")
-    raised = [row for row in change.all() if row.finished and row.error and row.error.get("ErrorMessage") == message]
-    if raised:
-        origin = max(raised, key=lambda row: (row.type != "CONTEXT", row.revision, row.sequence))
-        current_operation.note(change, origin, origin.error)
-    else:
-        unfinished = [operation for operation in change.open() if operation.type != "CONTEXT"]
-        current_operation.note(change, max(unfinished, key=lambda operation: operation.sequence, default=None), error)
 
 
 def schedule_ended(change: Change) -> None:

@@ -17,7 +17,11 @@ FUNCTION = IdempotencyKey.Kind.FUNCTION
 
 
 def take(version: FunctionVersion, key: Key, execution: Execution, now: datetime) -> IdempotencyKey | None:
-    """Give the key to a new execution or, if it is taken, count a duplicate and return its row. Needs a transaction."""
+    """Give the key to a new execution or, if it is taken, count a duplicate and return its row. Needs a transaction.
+
+    An invoke goes on to lock the execution that has the key, so it does that first: that execution's end locks the
+    execution and then its key, and the opposite order would deadlock.
+    """
     identity = {"kind": FUNCTION, "scope": version.function_id, "digest": key.digest}
     outcome: Any = {"version": execution.version, "status": execution.status}
     fresh = IdempotencyKey(
@@ -31,7 +35,12 @@ def take(version: FunctionVersion, key: Key, execution: Execution, now: datetime
     while True:
         # On PostgreSQL this waits for a concurrent start with the same key to commit or roll back.
         IdempotencyKey.objects.bulk_create([fresh], ignore_conflicts=True)
-        row = IdempotencyKey.objects.select_for_update().filter(**identity).first()
+        rows = IdempotencyKey.objects.filter(**identity)
+        if execution.parent_id:
+            holder = rows.values_list("execution_id", flat=True).first()
+            list(Execution.objects.select_for_update().filter(id__in=[holder]).values_list("id"))
+            rows = rows.filter(execution_id=holder)
+        row = rows.select_for_update().first()
         if row is None:
             continue
         if row.execution_id == execution.id:

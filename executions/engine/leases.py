@@ -1,4 +1,9 @@
-"""Claiming an execution for one invocation, and keeping or losing the claim."""
+"""Claiming an execution for one invocation, and keeping or losing the claim.
+
+When a worker dies, nothing says which of its executions was to blame, if any. So those that keep losing their workers
+are separated: first a worker takes only one such suspect at a time, and then a suspect gets a worker to itself. Only
+an execution that goes on losing workers there is failed.
+"""
 
 import json
 import secrets
@@ -7,6 +12,9 @@ from datetime import timedelta
 from itertools import groupby
 from typing import NamedTuple
 
+from django.db import IntegrityError
+
+from executions import limits
 from executions.engine import clock, ending, sql
 from executions.engine.ending import Outcome
 from executions.engine.state import Change
@@ -19,20 +27,26 @@ GRACE = timedelta(seconds=4)
 
 _TABLE = Execution._meta.db_table
 _READY = "ready_at IS NOT NULL AND status = 'RUNNING' AND token IS NULL AND ready_at <= %s AND deadline > %s"
+_APART, _ALONE = limits.LOST_WORKERS_BEFORE_RUNNING_APART, limits.LOST_WORKERS_BEFORE_RUNNING_ALONE
+_ON_WORKER = f"SELECT 1 FROM {_TABLE} WHERE worker = %s AND token IS NOT NULL"
+_FITS_WORKER = f"""NOT EXISTS ({_ON_WORKER} AND lost_workers >= {_APART} AND lost_workers >= {_ALONE})
+    AND (lost_workers < {_APART} OR NOT EXISTS ({_ON_WORKER} AND lost_workers >= {_APART}))
+    AND (lost_workers < {_ALONE} OR NOT EXISTS ({_ON_WORKER}))"""
 _TAKE = f"""UPDATE {_TABLE} SET token = %s, worker = %s, invoked_at = %s, lease_until = %s,
     due_at = CASE WHEN due_at < %s THEN due_at ELSE %s END, ready_at = NULL, invocations = invocations + 1,
-    revision = revision + 1, claim_revision = revision + 1, waiting_for = '', waiting_since = NULL"""
+    revision = revision + 1, claim_revision = revision + 1, waiting_for = '', waiting_since = NULL,
+    worker_draining = FALSE"""
 # The oldest ready execution of the first function in the list that has one.
 _CLAIM_POSTGRES = f"""{_TAKE} WHERE id = (
     SELECT oldest.id FROM unnest(string_to_array(%s, ' ')) wanted, LATERAL (
         SELECT id FROM {_TABLE}
         WHERE function = split_part(wanted, ':', 1) AND version = split_part(wanted, ':', 2) AND {_READY}
-        ORDER BY ready_at LIMIT 1 FOR UPDATE SKIP LOCKED) oldest
+        AND {_FITS_WORKER} ORDER BY ready_at LIMIT 1 FOR UPDATE SKIP LOCKED) oldest
     LIMIT 1) RETURNING {sql.columns(Execution)}"""
 _FIND_SQLITE = f"""SELECT oldest FROM (
     SELECT (SELECT id FROM {_TABLE} INDEXED BY durable_execution_ready
             WHERE function = json_extract(wanted.value, '$[0]') AND version = json_extract(wanted.value, '$[1]')
-            AND {_READY} ORDER BY ready_at LIMIT 1) oldest
+            AND {_READY} AND {_FITS_WORKER} ORDER BY ready_at LIMIT 1) oldest
     FROM json_each(%s) wanted) WHERE oldest IS NOT NULL LIMIT 1"""
 _CLAIM_SQLITE = f"{_TAKE} WHERE id = ({_FIND_SQLITE}) RETURNING {sql.columns(Execution)}"
 
@@ -46,7 +60,10 @@ class Wanted(NamedTuple):
 def claim(worker: str, wanted: Sequence[Wanted]) -> Execution | None:
     """Take a ready execution of the first of these functions that has one."""
     for limited, group in groupby(wanted, key=lambda entry: entry.max_concurrency and entry):
-        execution = _take_within_limit(worker, limited) if limited else _take(worker, list(group))
+        try:
+            execution = _take_within_limit(worker, limited) if limited else _take(worker, list(group))
+        except IntegrityError:  # another of the worker's threads has just taken a suspect, and this was a second
+            return None
         if execution:
             return execution
     return None
@@ -55,11 +72,12 @@ def claim(worker: str, wanted: Sequence[Wanted]) -> Execution | None:
 def _take(worker: str, wanted: list[Wanted]) -> Execution | None:
     now = clock.now()
     taking = [secrets.token_hex(16), worker, now, *[now + LEASE] * 3]
+    conditions = [now, now, *[worker] * 3]
     if sql.is_postgres():
         names = " ".join(f"{entry.function}:{entry.version}" for entry in wanted)
-        rows = sql.run(_CLAIM_POSTGRES, [*taking, names, now, now])
+        rows = sql.run(_CLAIM_POSTGRES, [*taking, names, *conditions])
     else:
-        finding = [now, now, json.dumps(wanted)]
+        finding = [*conditions, json.dumps(wanted)]
         # Look first: even an update that finds nothing would queue for the write lock.
         rows = sql.run(_FIND_SQLITE, finding) and sql.run(_CLAIM_SQLITE, taking + finding)
     return sql.read(Execution, rows)[0] if rows else None
@@ -83,7 +101,20 @@ def renew(claimed: Sequence[Execution]) -> set[str | None]:
         # One row that someone has locked must not cost the others their leases.
         free = list(held.select_for_update(skip_locked=True).values_list("id", flat=True))
         Execution.objects.filter(id__in=free).update(lease_until=clock.now() + LEASE, lease_lapsed=False)
-        return set(held.filter(kill=False).values_list("token", flat=True))
+        kill = dict(held.values_list("token", "kill"))
+        if taken_away := [row.id for row in claimed if row.token not in kill]:
+            # This worker is alive after all, so it was cut off from the database and no execution killed it.
+            suspected = Execution.objects.filter(id__in=taken_away, lost_workers__gt=0)
+            free = list(suspected.select_for_update(skip_locked=True).values_list("id", flat=True))
+            Execution.objects.filter(id__in=free).update(lost_workers=0)
+    return {token for token, killed in kill.items() if not killed}
+
+
+def note_draining(worker: str) -> None:
+    """The worker has been asked to stop. If a deploy kills it before it is done, its executions are not to blame."""
+    running = Execution.objects.filter(worker=worker, token__isnull=False).values_list("id", flat=True)
+    for execution_id in list(running):  # one lock at a time, since a stop takes several in an order of its own
+        running.filter(id=execution_id).update(worker_draining=True)
 
 
 def expire(change: Change, *, stalled: bool) -> None:
@@ -97,5 +128,5 @@ def expire(change: Change, *, stalled: bool) -> None:
     if stalled or not execution.lease_lapsed:
         execution.lease_until, execution.lease_lapsed = change.now + GRACE, True
     else:
-        error = error_object("Runtime.WorkerLost", f"Worker {execution.worker} stopped renewing its lease.")
+        error = error_object(ending.WORKER_LOST, f"Worker {execution.worker} stopped renewing its lease.")
         ending.end_invocation(change, Outcome("INTERRUPTED", error=error))

@@ -1,110 +1,109 @@
 """Retrying an ended execution in place."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection
 from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
 from executions import limits
 from executions.engine import (
+    batches,
     children,
+    clock,
     control,
+    current_operation,
+    descendants,
     ending,
     expiry,
     functions,
     history,
-    idempotency_keys,
     retry_plan,
     sql,
     store,
     timers,
 )
+from executions.engine.descendants import Reach
 from executions.engine.retry_plan import Plan
-from executions.engine.state import Change
-from executions.errors import Conflict, Invalid, NeedsDecision, NotFound
-from executions.formats import payloads
-from executions.models import RETRYABLE, Execution, Operation, Status
+from executions.engine.retry_preview import Request, preview
+from executions.engine.state import Change, State
+from executions.errors import Conflict, Forbidden, NeedsDecision, error_object
+from executions.models import Execution, Operation, Status
+
+__all__ = ["Request", "preview", "retry"]
+
+# The only rows that a retry can rewrite without replacing their result.
+_KEEP_THEIR_RESULT = "NOT t.discarded AND (t.unrecorded IS NOT NULL OR t.status IN ('STARTED', 'PENDING', 'READY'))"
 
 
-@dataclass(frozen=True)
-class Request:
-    from_operation: str | None = None
-    repeat_interrupted: bool = False  # the operator's word that interrupted at-most-once steps may run again
-    # Results to record by hand instead of running these steps, by operation id, as the step's serializer writes them.
-    results: Mapping[str, str] = field(default_factory=dict)
-    # Carry on under this version or alias. The worker checks the replay first, and moves it back if that fails.
-    version: str | None = None
-    # The plan's `execution.revision`, to refuse the retry if the execution has changed since that preview.
-    revision: int | None = None
-
-
-def preview(execution_id: UUID, request: Request) -> Plan:
-    return _plan(store.execution(execution_id), request, lock=False)
-
-
-def retry(execution_id: UUID, request: Request, reason: str = "") -> Execution:
+def retry(execution_id: UUID, request: Request, reason: str = "", reach: Reach = descendants.EVERYTHING) -> Execution:
     with sql.atomic():
-        execution = store.execution(execution_id, lock=True)
-        plan = _plan(execution, request, lock=True)
-        if request.revision not in (None, execution.revision):
-            raise Conflict("The execution has changed since this preview. Look at the new one.")
-        undecided = plan.all_undecided()
-        if undecided and not request.repeat_interrupted:
-            names = ", ".join(repr(step.label) for step in undecided[:5])
-            raise NeedsDecision(
-                f"The at-most-once step {names} was interrupted and may have had its effect. Find out, then retry "
-                "with repeat_interrupted to run it again, or have an admin record its result."
-            )
-        _carry_out(plan, request, reason)
+        plan = preview(execution_id, request, reach, lock=True)
+        _check(plan, request)
+        below = plan.descendants()
+        retried = {part.execution.id for part in (plan, *below)}
+        _carry_out(plan, request, reason, retried)
+        for part in below:
+            _carry_out(part, Request(), reason, retried, reach)
+        if request.stop_children:
+            _stop_old_children(plan, reason, reach)
         return store.execution(execution_id)
 
 
-def _plan(execution: Execution, request: Request, *, lock: bool) -> Plan:
-    if execution.status not in RETRYABLE and not (execution.ended and request.from_operation):
-        raise Conflict(f"Cannot retry this execution: it is {execution.status}.")
-    if execution.token and (request.from_operation or request.results):
-        raise Conflict("A step of this execution is still running. Wait for it to finish, or kill it.")
-    if request.version:
-        functions.resolve(f"{execution.function}:{request.version}")
-    plan = retry_plan.plan(execution, store.operations(execution, store.ALL), request.from_operation)
-    steps = {operation.id for operation in plan.again if operation.type == "STEP"}
-    for operation_id, result in request.results.items():
-        if operation_id not in steps:
-            raise Invalid("A result can be recorded only for a step that this retry would run again.")
-        payloads.check_size(result, limits.OPERATION_BYTES, "The result")
-    plan.undecided = [step for step in plan.undecided if step.id not in request.results]
-    for child_id in dict.fromkeys(operation.child_id for operation in plan.continued if operation.child_id):
-        try:
-            child = store.execution(child_id, lock=lock)
-        except NotFound:
-            raise Conflict(
-                "An execution that this one invoked has been deleted. Re-run from that invoke to start a new one."
-            ) from None
-        if child.status in RETRYABLE:
-            plan.children.append(_plan(child, Request(), lock=lock))
-    return plan
+def _check(plan: Plan, request: Request) -> None:
+    if request.revision not in (None, plan.execution.revision):
+        raise Conflict("The execution has changed since this preview. Look at the new one.")
+    if plan.left_alone:
+        raise Forbidden(
+            "This retry would also retry an execution of a function to which you have no access. Ask someone who has "
+            "access to retry it."
+        )
+    if (undecided := plan.all_undecided()) and not request.repeat_interrupted:
+        step, others = undecided[0], len(undecided) - 1
+        if retry_plan.ran_unstored(step):
+            problem = f"The step {step.label!r} ran, but its result could not be stored."
+        else:
+            problem = f"The at-most-once step {step.label!r} was interrupted and may have had its effect."
+        more = f" Other steps that may have had their effect: {others:,}." if others else ""
+        raise NeedsDecision(
+            f"{problem}{more} Find out what was done, then retry with repeat_interrupted to run it again, or have an "
+            "admin record its result."
+        )
 
 
-def _carry_out(plan: Plan, request: Request, reason: str) -> None:
-    for child in plan.children:
-        _carry_out(child, Request(), reason)
-    with store.locked(plan.execution.id, store.ALL) as change:
-        _revive(change, request, reason)
-        for operation in change.all():
-            if operation.unrecorded:
-                history.catch_up(change, change.edit(operation))
-        for operation in plan.again + plan.discarded:
-            if operation.id in request.results:
-                _record_by_hand(change, change.edit(operation), request.results[operation.id])
-            else:
-                _discard(change.edit(operation))
-        for operation in plan.reopened + plan.continued:
-            _reopen(change, change.edit(operation))
-        ending.apply_due(change)
-    expiry.refresh(plan.execution.id)
-    if plan.execution.keyed:
-        idempotency_keys.follow(plan.execution.id)
+def _carry_out(
+    plan: Plan, request: Request, reason: str, retried: Collection[UUID], reach: Reach = descendants.EVERYTHING
+) -> None:
+    execution = store.execution(plan.execution.id)  # the retry of its parent has moved its purge date
+    rows = plan.kept + plan.again + plan.discarded + plan.reopened + plan.continued
+    change = Change(State(execution, rows + store.operations(execution, _KEEP_THEIR_RESULT)), clock.now())
+
+    def edit(outline: Operation) -> Operation:
+        return change.edit(change.state.operations[outline.id])
+
+    _revive(change, request, reason)
+    for operation in sorted((row for row in rows if row.unrecorded), key=lambda row: row.sequence):
+        history.catch_up(change, edit(operation))
+    for operation in plan.again + plan.discarded:
+        if operation.id in request.results:
+            _record_by_hand(change, edit(operation), request.results[operation.id])
+        else:
+            _discard(change, edit(operation))
+    for operation in plan.reopened + plan.continued:
+        _reopen(change, edit(operation))
+        if operation.child_id and operation.child_id not in retried:
+            children.collect(change, edit(operation), store.execution(operation.child_id))
+    ending.apply_due(change)
+    change.rows += reach.audit("retry", execution)
+    store.write_locked(change)
+    expiry.refresh(execution.id)
+
+
+def _stop_old_children(plan: Plan, reason: str, reach: Reach) -> None:
+    error = error_object("Execution.Stopped", reason or "Stopped because its caller was re-run from the invoke.")
+    for invoke in plan.invokes:
+        if invoke.child and invoke.stoppable:
+            control.stop_each([invoke.child], error, reach)
+            control.stop_each(descendants.walk(invoke.child, reach), error, reach)
 
 
 def _revive(change: Change, request: Request, reason: str) -> None:
@@ -113,9 +112,11 @@ def _revive(change: Change, request: Request, reason: str) -> None:
         version = functions.resolve(f"{execution.function}:{request.version}").version
         if version != execution.version:
             execution.moved_from, execution.version = execution.moved_from or execution.version, version
-    execution.status, execution.retries, execution.crashes = Status.RUNNING, execution.retries + 1, 0
-    execution.ended_at = execution.expires_at = execution.purge_at = execution.handled_at = None
-    execution.current_id = execution.current_name = execution.error_type = execution.error_message = ""
+    execution.status, execution.retries = Status.RUNNING, execution.retries + 1
+    execution.ended_at = execution.expires_at = execution.purge_at = None
+    execution.handled_at = execution.handled_failures = None
+    change.note_progress()
+    current_operation.note(change, None, None)
     execution.deadline = change.now + timedelta(seconds=execution.execution_timeout)
     # Lambda has no event for a retry. Its clients can read this one, and `retry` tells ours what it was.
     said = f"Retried: {reason}" if reason else "Retried by an operator."
@@ -123,7 +124,9 @@ def _revive(change: Change, request: Request, reason: str) -> None:
     change.wake()
 
 
-def _discard(operation: Operation) -> None:
+def _discard(change: Change, operation: Operation) -> None:
+    if operation.is_batch:
+        batches.forget(change, operation)
     operation.generation += operation.status == "SUCCEEDED"
     operation.discarded, operation.result, operation.due_at = True, None, None
 
@@ -143,12 +146,12 @@ def _reopen(change: Change, operation: Operation) -> None:
     operation.status, operation.result, operation.error, operation.ended_at = "STARTED", None, None, None
     operation.replay_children, operation.due_at = False, None
     details: dict[str, Any] = {}
-    if operation.type == "CALLBACK":
+    if operation.is_batch:
+        batches.forget(change, operation)
+    elif operation.type == "CALLBACK":
         timers.start_callback(change, operation)
     elif operation.type == "CHAINED_INVOKE":
         operation.set_options(outcome=None)
         details["FunctionName"] = operation.option("function")
     if had_finished:
         history.record(change, operation, **details)
-    if operation.child_id:
-        children.collect(change, operation, store.execution(operation.child_id))

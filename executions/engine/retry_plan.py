@@ -7,13 +7,33 @@ from executions.engine import paths
 from executions.errors import MISMATCH, NotFound
 from executions.models import Execution, Operation
 
-# Errors of a step that mean its body may have done its work.
-_EFFECT_UNKNOWN = ("StepInterruptedError", "SerDesError", "RequestTooLargeException")
+# A step's body ran, but its result was lost. The last two come from remote handlers and from earlier releases.
+_NOT_STORED = ("Step.ResultNotStored", "SerDesError", "RequestTooLargeException")
+
+
+@dataclass(frozen=True)
+class RepeatedInvoke:
+    """An invoke that had a child and is made afresh."""
+
+    operation: Operation
+    child: Execution | None  # the old one, unless it is gone or hidden
+    same_child: bool  # the old child's idempotency key is in force, so the same input gives it again
+    running: bool
+    hidden: bool  # its function is out of the operator's reach
+
+    @property
+    def stoppable(self) -> bool:
+        """It would run beside the new child, and it is this execution's own to stop."""
+        is_own = self.child is not None and self.child.parent_id == self.operation.execution_id
+        return is_own and self.running and not self.same_child
 
 
 @dataclass
 class Plan:
-    """Each of the execution's operations is in exactly one of the first five lists, in order of first checkpoint."""
+    """Each of the execution's operations is in exactly one of the first five lists, in order of first checkpoint.
+
+    Their results are not loaded.
+    """
 
     execution: Execution
     kept: list[Operation] = field(default_factory=list)  # replayed as recorded, failures the handler got past included
@@ -23,11 +43,22 @@ class Plan:
     # Carry on where they were: waits, callbacks under the id already sent, invokes, and steps that still run.
     continued: list[Operation] = field(default_factory=list)
 
-    undecided: list[Operation] = field(default_factory=list)  # interrupted at-most-once steps that would run again
-    children: list["Plan"] = field(default_factory=list)  # failed children that are retried with it
+    # Steps that would run again although they may have had their effect.
+    undecided: list[Operation] = field(default_factory=list)
+    never_run: dict[str, int] = field(default_factory=dict)  # items yet to begin, by reopened map or parallel
+    invokes: list[RepeatedInvoke] = field(default_factory=list)
+    children: list["Plan"] = field(default_factory=list, repr=False)  # failed children that are retried with it
+    left_alone: int = 0  # failed descendants out of the operator's reach, without which the retry is refused
+
+    def descendants(self) -> list["Plan"]:
+        """Parents first. Use this and not recursion, since a chain of invokes is deeper than Python's stack."""
+        found = list(self.children)
+        for child in found:
+            found += child.children
+        return found
 
     def all_undecided(self) -> list[Operation]:
-        return self.undecided + [step for child in self.children for step in child.all_undecided()]
+        return [step for part in (self, *self.descendants()) for step in part.undecided]
 
     @property
     def repeats_nothing(self) -> bool:
@@ -91,6 +122,7 @@ def plan(execution: Execution, operations: list[Operation], from_operation: str 
         runs_again = bucket is result.again or bucket is result.discarded
         if runs_again and _may_have_had_its_effect(operation) and operation.id != from_operation:
             result.undecided.append(operation)
+    result.never_run = {batch.id: count for batch in result.reopened if (count := tree.never_run(batch))}
     return result
 
 
@@ -102,10 +134,18 @@ def _starts_afresh(execution: Execution, operation: Operation) -> bool:
     return not still_running
 
 
-def _may_have_had_its_effect(operation: Operation) -> bool:
-    if not operation.at_most_once or operation.status == "SUCCEEDED":
-        return False
-    return operation.status == "STARTED" or str((operation.error or {}).get("ErrorType")).endswith(_EFFECT_UNKNOWN)
+def ran_unstored(step: Operation) -> bool:
+    """Whether its body ran to the end, but the result could not be stored."""
+    return step.type == "STEP" and step.status != "SUCCEEDED" and _error_type(step).endswith(_NOT_STORED)
+
+
+def _may_have_had_its_effect(step: Operation) -> bool:
+    interrupted = step.status == "STARTED" or _error_type(step).endswith("StepInterruptedError")
+    return ran_unstored(step) or (step.at_most_once and interrupted and step.status != "SUCCEEDED")
+
+
+def _error_type(operation: Operation) -> str:
+    return str((operation.error or {}).get("ErrorType"))
 
 
 class _Tree:
@@ -125,6 +165,13 @@ class _Tree:
         for child in self._children.get(operation.id, []):
             yield child
             yield from self.descendants(child)
+
+    def never_run(self, batch: Operation) -> int:
+        """By path, because the items of a flat map have no row of their own."""
+        if not batch.is_batch:
+            return 0
+        begun = {row.path.removeprefix(batch.path).split("/")[1] for row in self._children.get(batch.id, [])}
+        return max(0, (batch.option("size") or 0) - len(begun))
 
     def unit(self, operation: Operation) -> Operation:
         """The parts of a wait_for_callback are reset together, so that the submitter sends out the new id."""

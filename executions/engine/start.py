@@ -50,6 +50,8 @@ def start(
         raise Invalid(f"The execution name {name[:80]!r} must be 1 to 64 letters, digits, hyphens and underscores.")
     if tenant_id is not None and not _TENANT.fullmatch(tenant_id):
         raise Invalid(f"The tenant id {tenant_id[:80]!r} is too long or holds a character that Lambda does not allow.")
+    if parent and parent.depth >= limits.INVOKE_DEPTH:
+        raise Invalid(f"Invokes can be nested at most {limits.INVOKE_DEPTH:,} deep, and this one would go deeper.")
     payloads.check_size(input, limits.INPUT_BYTES, "The input")
     input = input.removeprefix("\ufeff") if input and input.strip() else "{}"
     event = payloads.parse(input)
@@ -97,6 +99,7 @@ def _new(version: FunctionVersion, name: str, parent: Execution | None, now: dat
         "deadline": deadline,
         "due_at": deadline,
         "parent_id": parent.id if parent else None,
+        "depth": parent.depth + 1 if parent else 0,
         "awaited": parent is not None,
         "keyed": bool(version.idempotency_key),
     }

@@ -10,7 +10,7 @@ from django.db.models import Model
 from django.db.models.base import ModelState
 
 from executions.errors import ErrorObject
-from executions.models import Event, Execution, Operation
+from executions.models import Event, Execution, Operation, WaitingFor
 
 M = TypeVar("M", bound=Model)
 
@@ -145,7 +145,8 @@ class Change:
         execution = self.execution
         if execution.token is None or execution.outlived:
             execution.ready_at = execution.ready_at or self.now
-            self.stop_waiting()
+            if execution.waiting_for != WaitingFor.RECOVERY:  # whose cause lasts until the next invocation
+                self.stop_waiting()
 
     def stop_waiting(self) -> None:
         execution = self.execution

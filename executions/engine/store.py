@@ -17,9 +17,11 @@ NONE = ""
 ALL = "TRUE"
 OPEN = "t.status IN ('STARTED', 'PENDING', 'READY') AND NOT t.abandoned AND NOT t.discarded"
 # Replay does not enter a finished context unless its result was too large to store.
-REPLAYED = f"""NOT EXISTS (
-    SELECT 1 FROM {Operation._meta.db_table} p WHERE p.execution_id = t.execution_id AND p.id = t.parent_id
-    AND p.status <> 'STARTED' AND NOT p.replay_children AND NOT p.discarded)"""
+# The parent is looked up in the order of the primary key, which leaves PostgreSQL no other plan. Given a join or an
+# equality, it expects few operations and compares each with every other.
+REPLAYED = f"""t.parent_id = '' OR (
+    SELECT p.status = 'STARTED' OR p.replay_children OR p.discarded FROM {Operation._meta.db_table} p
+    WHERE p.execution_id = t.execution_id AND p.id >= t.parent_id ORDER BY p.id LIMIT 1)"""
 
 
 def operations(execution: Execution, which: str, *parameters: object) -> list[Operation]:
@@ -27,6 +29,13 @@ def operations(execution: Execution, which: str, *parameters: object) -> list[Op
         return []
     rows = sql.select(Operation, f"t.execution_id = %s AND ({which})", [execution.id, *parameters])
     return sorted(rows, key=lambda operation: operation.sequence)
+
+
+def outlines(execution: Execution) -> list[Operation]:
+    """Every operation that counts, with None for its result: together those can be larger than memory."""
+    columns = sql.columns(Operation).replace('"result"', "NULL")
+    statement = f"SELECT {columns} FROM {Operation._meta.db_table} WHERE execution_id = %s AND NOT discarded"
+    return sorted(sql.read(Operation, sql.run(statement, [execution.id])), key=lambda operation: operation.sequence)
 
 
 def execution(execution_id: UUID, *, lock: bool = False) -> Execution:

@@ -14,7 +14,7 @@ def suspend(change: Change) -> bool:
     if has_unused_updates(change):
         change.wake()
     elif current_operation.note_waiting(change):
-        execution.crashes = 0
+        change.note_progress()
     else:
         return False
     return True

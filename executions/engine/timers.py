@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from executions.engine import history
+from executions.engine import current_operation, history
 from executions.engine.state import Change
 from executions.errors import ErrorObject, error_object
 from executions.models import Operation
@@ -80,4 +80,5 @@ def reschedule(change: Change) -> None:
 def move_deadline(change: Change, deadline: datetime) -> None:
     change.execution.deadline = deadline
     change.touch_callbacks()
+    current_operation.note_deadline(change)
     reschedule(change)

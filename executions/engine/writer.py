@@ -14,7 +14,7 @@ from django.db.models import Model
 
 from executions.engine import hints, sql
 from executions.engine.state import Change, build
-from executions.models import Callback, CallbackStatus, Execution, Operation, Status
+from executions.models import Callback, CallbackStatus, Execution, LogLine, Operation, Status
 from executions.models.fields import ExactTextField, JsonTextField
 
 _EXECUTIONS = Execution._meta.db_table
@@ -23,6 +23,8 @@ _REWRITTEN: dict[type[Model], tuple[str, list[str]]] = {
     Operation: ("execution_id, id", [f.attname for f in Operation._meta.concrete_fields if f.name != "execution"][1:]),
     Callback: ("id", ["status", "times_out_at", "closes_at", "decided_at", "decided_by", "approved", "comment"]),
 }
+# A taken name, or a line that replay logs again. Any other conflict, such as an event's number, fails the whole write.
+_SKIPPED_ON_CONFLICT = (Execution, LogLine)
 
 
 def write(change: Change) -> bool:
@@ -93,11 +95,12 @@ def _names(model: type[Model]) -> str:
 @cache
 def _insert_into(model: type[Model], source: str = "") -> str:
     source = source or f"VALUES ({', '.join(['%s'] * len(_encoders(model)))})"
-    on_conflict = "DO NOTHING"
+    on_conflict = "ON CONFLICT DO NOTHING" if model in _SKIPPED_ON_CONFLICT else ""
     if model in _REWRITTEN:
         key, names = _REWRITTEN[model]
-        on_conflict = f"({key}) DO UPDATE SET " + ", ".join(f'"{name}" = excluded."{name}"' for name in names)
-    return f"INSERT INTO {model._meta.db_table} ({_names(model)}) {source} ON CONFLICT {on_conflict}"
+        assignments = ", ".join(f'"{name}" = excluded."{name}"' for name in names)
+        on_conflict = f"ON CONFLICT ({key}) DO UPDATE SET {assignments}"
+    return f"INSERT INTO {model._meta.db_table} ({_names(model)}) {source} {on_conflict}"
 
 
 def _row(row: Model) -> list[Any]:

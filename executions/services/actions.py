@@ -10,13 +10,14 @@ from uuid import UUID
 
 from executions.auth import audit, lookup
 from executions.auth.principal import Permission, Principal
-from executions.engine import callbacks, control, functions, sql
+from executions.engine import callbacks, control, descendants, functions, sql
 from executions.engine import retry as retrying
 from executions.engine import start as starting
 from executions.engine.retry_plan import Plan
 from executions.errors import ErrorObject, error_object
 from executions.formats import payloads
 from executions.models import Callback, Execution
+from executions.presenters import visibility
 
 Id = UUID | str
 OPERATE, ADMINISTER = Permission.OPERATE, Permission.ADMINISTER
@@ -31,6 +32,14 @@ def _audited(
     with sql.atomic():
         yield execution.id
         audit.record(who, action, execution, reason=reason, **{name: value for name, value in details.items() if value})
+
+
+def _reach(who: Principal, execution_id: UUID, reason: str = "") -> descendants.Reach:
+    """A stop or retry spreads only within the principal's functions, and is audited on each child that it reaches."""
+    reason = payloads.reason(reason)
+    return descendants.Reach(
+        who.covers, lambda action, child: [audit.entry(who, action, child, reason=reason, through=str(execution_id))]
+    )
 
 
 def start(
@@ -57,7 +66,15 @@ def stop(
     with _audited(who, OPERATE, "stop", execution_id, reason, kill=kill, children=children) as found:
         if error is None:
             error = error_object("Execution.Stopped", reason.strip() or f"Stopped by {who.name}.")
-        return control.stop(found, error, kill=kill, children=children)
+        return control.stop(found, error, kill=kill, children=children, reach=_reach(who, found, reason))
+
+
+def stoppable_descendants(who: Principal, execution_id: Id) -> tuple[list[Execution], int]:
+    """What a stop with `children` would end, and how many children of other functions it would leave running."""
+    execution = lookup.execution(who, execution_id, OPERATE)
+    live = [child for child in descendants.walk(execution, _reach(who, execution.id)) if not child.ended]
+    within_reach = [child for child in live if who.covers(child.function)]
+    return within_reach, len(live) - len(within_reach)
 
 
 def pause(who: Principal, execution_id: Id, reason: str = "", *, pause_deadline: bool = False) -> Execution:
@@ -70,8 +87,14 @@ def resume(who: Principal, execution_id: Id, reason: str = "") -> Execution:
         return control.resume(found, reason.strip())
 
 
-def preview_retry(who: Principal, execution_id: Id, request: retrying.Request | None = None) -> Plan:
-    return retrying.preview(lookup.execution(who, execution_id, OPERATE).id, request or retrying.Request())
+def preview_retry(
+    who: Principal, execution_id: Id, request: retrying.Request | None = None, *, lock: bool = False
+) -> Plan:
+    found = lookup.execution(who, execution_id, OPERATE).id
+    plan = retrying.preview(found, request or retrying.Request(), _reach(who, found), lock=lock)
+    for part in (plan, *plan.descendants()):
+        visibility.conceal_invokes(who, part.kept + part.again + part.discarded + part.continued)
+    return plan
 
 
 def retry(who: Principal, execution_id: Id, reason: str = "", request: retrying.Request | None = None) -> Execution:
@@ -82,9 +105,10 @@ def retry(who: Principal, execution_id: Id, reason: str = "", request: retrying.
         "repeat_interrupted": request.repeat_interrupted,
         "recorded_by_hand": list(request.results),
         "version": request.version,
+        "stop_children": request.stop_children,
     }
     with _audited(who, ADMINISTER if request.results else OPERATE, "retry", execution_id, reason, **details) as found:
-        return retrying.retry(found, request, reason.strip())
+        return retrying.retry(found, request, reason.strip(), _reach(who, found, reason))
 
 
 def wake(

@@ -1,0 +1,109 @@
+"""Reading what a retry would do to an execution and to those that it has invoked. It writes nothing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from uuid import UUID
+
+from executions import limits
+from executions.engine import clock, descendants, functions, idempotency_keys, retry_plan, sql, store
+from executions.engine.descendants import Reach
+from executions.engine.retry_plan import Plan, RepeatedInvoke
+from executions.errors import Conflict, Invalid, NotFound
+from executions.formats import payloads
+from executions.models import RETRYABLE, Execution, IdempotencyKey, Operation
+
+# Planning a large execution takes seconds between two statements, which PostgreSQL would take for a frozen process.
+_LARGE = 5000
+_LARGE_FROZEN_AFTER = "120s"
+
+
+@dataclass(frozen=True)
+class Request:
+    from_operation: str | None = None
+    repeat_interrupted: bool = False  # the operator confirms that steps that may have had their effect run again
+    # Results to record by hand instead of running these steps, by operation id, as the step's serializer writes them.
+    results: Mapping[str, str] = field(default_factory=dict)
+    # Carry on under this version or alias. The worker checks the replay first, and moves it back if that fails.
+    version: str | None = None
+    # The plan's `execution.revision`, to refuse the retry if the execution has changed since that preview.
+    revision: int | None = None
+    stop_children: bool = False  # stop the old children, if they still run, of invokes that start new ones
+
+
+def preview(execution_id: UUID, request: Request, reach: Reach = descendants.EVERYTHING, *, lock: bool = False) -> Plan:
+    """With `lock`, which needs a transaction, every execution that the plan depends on stays as it is."""
+    execution = store.execution(execution_id, lock=lock)
+    if execution.status not in RETRYABLE and not (execution.ended and request.from_operation):
+        raise Conflict(f"Cannot retry this execution: it is {execution.status}.")
+    if execution.token and (request.from_operation or request.results):
+        raise Conflict("A step of this execution is still running. Wait for it to finish, or kill it.")
+    if request.version:
+        functions.resolve(f"{execution.function}:{request.version}")
+    plan = _plan(execution, request.from_operation, lock)
+    steps = {operation.id for operation in plan.again if operation.type == "STEP"}
+    for operation_id, result in request.results.items():
+        if operation_id not in steps:
+            raise Invalid("A result can be recorded only for a step that this retry would run again.")
+        payloads.check_size(result, limits.OPERATION_BYTES, "The result")
+    plan.undecided = [step for step in plan.undecided if step.id not in request.results]
+    plan.invokes = _repeated_invokes(plan, reach)
+    _add_failed_children(plan, reach, lock)
+    return plan
+
+
+def _plan(execution: Execution, from_operation: str | None, lock: bool) -> Plan:
+    if lock and execution.operation_count > _LARGE and sql.is_postgres():
+        sql.run(f"SET LOCAL idle_in_transaction_session_timeout = '{_LARGE_FROZEN_AFTER}'")
+    return retry_plan.plan(execution, store.outlines(execution), from_operation)
+
+
+def _add_failed_children(root: Plan, reach: Reach, lock: bool) -> None:
+    """Depth first, and each execution once, though an idempotency key can give several callers the same child."""
+    seen, callers = {root.execution.id}, {root.execution.id}
+    stack = [(root, iter(list(root.continued)))]
+    while stack:
+        plan, operations = stack[-1]
+        if (operation := next(operations, None)) is None:
+            stack.pop()
+            callers.remove(plan.execution.id)
+        elif operation.child_id in callers:
+            # A cycle from before they were refused. Made afresh, the invoke fails instead of waiting for itself.
+            plan.continued.remove(operation)
+            plan.again.append(operation)
+        elif operation.child_id and operation.child_id not in seen:
+            seen.add(operation.child_id)
+            child = _child(operation.child_id, lock)
+            if child.status in RETRYABLE and not reach.covers(child.function):
+                root.left_alone += 1
+            elif child.status in RETRYABLE:
+                plan.children.append(below := _plan(child, None, lock))
+                stack.append((below, iter(list(below.continued))))
+                callers.add(child.id)
+
+
+def _child(child_id: UUID, lock: bool) -> Execution:
+    try:
+        return store.execution(child_id, lock=lock)
+    except NotFound:
+        raise Conflict(
+            "An execution that this one invoked has been deleted. Re-run from that invoke to start a new one."
+        ) from None
+
+
+def _repeated_invokes(plan: Plan, reach: Reach) -> list[RepeatedInvoke]:
+    invokes = [operation for operation in plan.again + plan.discarded if operation.child_id]
+    if not invokes:
+        return []
+    now = clock.now()
+    invoked = Operation.objects.filter(execution_id=plan.execution.id, child__isnull=False).values("child_id")
+    children = {child.id: child for child in Execution.objects.retained(now).filter(id__in=invoked)}
+    keys = IdempotencyKey.objects.in_force(now).filter(kind=idempotency_keys.FUNCTION, execution_id__in=invoked)
+    keyed = set(keys.values_list("execution_id", flat=True))
+
+    def repeated(operation: Operation) -> RepeatedInvoke:
+        child = children.get(operation.child_id) if operation.child_id else None
+        hidden = child is not None and not reach.covers(child.function)
+        running = child is not None and not child.ended
+        return RepeatedInvoke(operation, None if hidden else child, operation.child_id in keyed, running, hidden)
+
+    return [repeated(operation) for operation in invokes]
