@@ -9,14 +9,15 @@ from executions.engine.state import Change
 from executions.formats import values
 from executions.models import Operation
 
+_ITEMS = ("MapIteration", "ParallelBranch")
 _SUMMARY = {"SUCCEEDED": "successCount", "FAILED": "failureCount", "STARTED": "startedCount"}
 
 
 def note_end(change: Change, batch: Operation) -> None:
     """Keep the counts on a map or parallel that has just ended, and add them to its execution's."""
-    statuses = _from_result(batch)
+    statuses = _from_result(batch) or _from_items(change, batch)
     if statuses is None:
-        statuses = Counter(row.status for row in change.all() if row.parent_id == batch.id and row.type == "CONTEXT")
+        return
     size = max(batch.option("size") or 0, statuses.total())
     failed, unfinished = statuses["FAILED"], size - statuses["FAILED"] - statuses["SUCCEEDED"]
     if batch.status == "SUCCEEDED" and (failed or unfinished):
@@ -47,3 +48,9 @@ def _from_result(batch: Operation) -> Counter[str] | None:
     if "failureCount" in result and all(isinstance(count, int) and 0 <= count < 2**24 for count in counts.values()):
         return Counter(counts)
     return None
+
+
+def _from_items(change: Change, batch: Operation) -> Counter[str] | None:
+    """None for a flat one."""
+    items = (row for row in change.all() if row.parent_id == batch.id and row.sub_type in _ITEMS)
+    return Counter(row.status for row in items) or None

@@ -7,7 +7,19 @@ from typing import Any
 from uuid import UUID
 
 from executions import limits
-from executions.engine import after_end, clock, current_operation, descendants, ending, expiry, pausing, sql, store, timers
+from executions.engine import (
+    after_end,
+    clock,
+    current_operation,
+    descendants,
+    ending,
+    expiry,
+    head_start,
+    pausing,
+    sql,
+    store,
+    timers,
+)
 from executions.engine.descendants import Reach
 from executions.engine.state import Change
 from executions.errors import Conflict, ErrorObject, Invalid, NotFound, error_object
@@ -56,6 +68,7 @@ def _stop(change: Change, error: ErrorObject, kill: bool) -> None:
         _require_live(change, "stop")
         ending.end_execution(change, Status.STOPPED, error=error)
     execution.kill = kill and execution.token is not None
+    head_start.wait_out(execution)
 
 
 def pause(execution_id: UUID, reason: str = "", *, pause_deadline: bool = False) -> Execution:
@@ -69,6 +82,7 @@ def pause(execution_id: UUID, reason: str = "", *, pause_deadline: bool = False)
         if not execution.token:
             pausing.record_paused(change)
         timers.reschedule(change)
+        head_start.wait_out(execution)
     return execution
 
 

@@ -4,11 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from executions.engine import paths
-from executions.errors import MISMATCH, NotFound
+from executions.errors import MISMATCH, NotFound, TooLarge
 from executions.models import Execution, Operation
-
-# A step's body ran, but its result was lost. The last two come from remote handlers and from earlier releases.
-_NOT_STORED = ("Step.ResultNotStored", "SerDesError", "RequestTooLargeException")
 
 
 @dataclass(frozen=True)
@@ -136,7 +133,8 @@ def _starts_afresh(execution: Execution, operation: Operation) -> bool:
 
 def ran_unstored(step: Operation) -> bool:
     """Whether its body ran to the end, but the result could not be stored."""
-    return step.type == "STEP" and step.status != "SUCCEEDED" and _error_type(step).endswith(_NOT_STORED)
+    unstored = _error_type(step).endswith("SerDesError") or _error_type(step) == TooLarge.lambda_name
+    return step.type == "STEP" and step.status != "SUCCEEDED" and unstored
 
 
 def _may_have_had_its_effect(step: Operation) -> bool:

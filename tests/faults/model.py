@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 ENDED = ("SUCCEEDED", "FAILED", "TIMED_OUT", "STOPPED")
-MOST_CRASHES = 5
+MOST_CRASHES = MOST_LOST_WORKERS = 5
 
 
 @dataclass
@@ -26,6 +26,7 @@ class Model:
     invoked: bool = False
     outlived: bool = False  # it ended under the invocation in progress
     crashes: int = 0
+    lost_workers: int = 0
     ops: dict[str, Op] = field(default_factory=dict)
     running: set[str] = field(default_factory=set)  # the steps that this invocation has begun and not reported
     unused: set[str] = field(default_factory=set)  # branches with something that this invocation has not acted on
@@ -48,19 +49,23 @@ class Model:
         """A branch is a sequence: it does one thing at a time."""
         return all(op.status != "STARTED" for op in self.ops.values() if op.branch == branch)
 
+    def progress(self):
+        self.crashes = self.lost_workers = 0
+
     def claim(self):
         self.invoked, self.ready, self.unused, self.running = True, False, set(), set(self.waiting("STEP"))
 
     def begin(self, name, kind, branch, seconds):
         self.ops[name] = Op(kind, branch, due=self.now + seconds if seconds else None)
         if kind != "STEP":
-            self.crashes = 0
+            self.progress()
         if kind == "WAIT":
             self.unused.discard(branch)
 
     def report(self, name, result):
         op = self.ops[name]
-        op.status, op.result, self.crashes = "SUCCEEDED", result, 0
+        op.status, op.result = "SUCCEEDED", result
+        self.progress()
         self.running.remove(name)
         self.unused.discard(op.branch)
 
@@ -79,7 +84,12 @@ class Model:
         if outlived or how == "INTERRUPTED" or (how == "PENDING" and self.unused):
             self.ready = True
         elif how == "PENDING" and self.waiting("WAIT", "CALLBACK"):
-            self.crashes = 0
+            self.progress()
+        elif how == "LOST":
+            self.lost_workers += 1
+            self.ready = True
+            if self.lost_workers == MOST_LOST_WORKERS:
+                self.end("FAILED")
         elif how in ("PENDING", "CRASHED"):
             self.crashes += 1
             self.ready = True
@@ -103,7 +113,8 @@ class Model:
             self.end("TIMED_OUT")
 
     def retry(self, callback_seconds):
-        self.status, self.ready, self.crashes = "RUNNING", True, 0
+        self.status, self.ready = "RUNNING", True
+        self.progress()
         self.deadline = self.now + self.timeout
         last_of_branch = {op.branch: name for name, op in self.ops.items()}
         for name in last_of_branch.values():

@@ -21,7 +21,7 @@ def interruptions(run):
     ("harm", "cause"),
     [
         (lambda sandbox: sandbox.kill(), "Runtime.ExitError"),
-        (lambda sandbox: sandbox.parent().kill(), "Runtime.NoSandbox"),
+        (lambda sandbox: sandbox.parent().kill(), "Runtime.SandboxLost"),
         (lambda sandbox: sandbox.suspend(), "Runtime.Frozen"),
     ],
     ids=["sandbox killed", "fork server killed", "sandbox stopped"],

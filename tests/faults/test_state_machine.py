@@ -16,7 +16,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from executions.engine import clock, due, invocation, leases
+from executions.engine import clock, due, head_start, invocation, leases
 from executions.engine.ending import Outcome
 from executions.engine.invocation import Invocation, Report
 from executions.engine.updates import Update
@@ -30,6 +30,8 @@ from tests.support.runs import ADMIN, Run
 # Time passes in thousands of seconds and nothing falls due on one, so the real time that a test takes does not matter.
 TICK, WAIT, CALLBACK, TIMEOUT = 1000, 1200, 2200, 6700
 LONGEST_BACKOFF = 4
+# One number for the real run and for the proof that it would notice a missing rule.
+EXAMPLES = int(os.environ.get("MODEL_EXAMPLES", 100))
 KINDS, BRANCHES = st.sampled_from(["CALLBACK", "STEP", "WAIT"]), st.sampled_from("ab")
 
 
@@ -113,11 +115,14 @@ class OneExecution(RuleBasedStateMachine):
     @precondition(lambda self: self.former)
     @rule(data=st.data())
     def a_former_invocation_writes(self, data):
-        zombie, revision = data.draw(st.sampled_from(range(len(self.former)))), self.run.row.revision
+        self._is_fenced(self.former[data.draw(st.sampled_from(range(len(self.former))))])
+
+    def _is_fenced(self, zombie):
+        revision = self.run.row.revision
         with pytest.raises(StaleToken):
-            self.former[zombie].checkpoint(Report([Update("stray", "STEP", "SUCCEED", payload="0", path="/9")]))
+            zombie.checkpoint(Report([Update("stray", "STEP", "SUCCEED", payload="0", path="/9")]))
         with pytest.raises(StaleToken):
-            self.former[zombie].finish(Outcome("SUCCEEDED", "0"), Report())
+            zombie.finish(Outcome("SUCCEEDED", "0"), Report())
         assert self.run.row.revision == revision
 
     # ---- time
@@ -136,7 +141,7 @@ class OneExecution(RuleBasedStateMachine):
         for seconds in (50, 50):
             clock.advance(seconds)
             self._run_the_scheduler()
-        self._release("INTERRUPTED")
+        self._release("LOST")
         clock.advance(TICK - 100)
         self._run_the_scheduler()
         self.model.pass_time(TICK)
@@ -150,7 +155,9 @@ class OneExecution(RuleBasedStateMachine):
     @precondition(lambda self: any(op.kind == "CALLBACK" for op in self.model.ops.values()))
     @rule(data=st.data())
     def answer(self, data):
-        name = data.draw(st.sampled_from([name for name, op in self.model.ops.items() if op.kind == "CALLBACK"]))
+        self._answer(data.draw(st.sampled_from([name for name, op in self.model.ops.items() if op.kind == "CALLBACK"])))
+
+    def _answer(self, name):
         callback_id, result = self.run.operation(name).callback_id, next(self.results)
         if name in self.model.waiting("CALLBACK") and not self.model.ended:
             actions.succeed_callback(ADMIN, callback_id, result)
@@ -180,12 +187,36 @@ class OneExecution(RuleBasedStateMachine):
         else:
             model.status = "RUNNING" if act == "resume" else "PAUSING" if model.invoked else "PAUSED"
 
+    # ---- races that single rules, drawn at random, would seldom line up
+
+    @precondition(_may_begin)
+    @rule(kind=st.sampled_from(["CALLBACK", "WAIT"]), other=KINDS, reports=st.booleans())
+    def something_arrives_while_another_branch_is_busy(self, kind, other, reports):
+        self.begin(kind, "a")
+        self.begin(other, "b")
+        if callbacks := self.model.waiting("CALLBACK"):
+            self._answer(callbacks[0])
+        else:
+            self.time_passes()
+            self.time_passes()
+        if reports and self.model.running:
+            self.report_a_step(reply_is_lost=False)
+        self.finish("PENDING")
+
+    @precondition(lambda self: self.holder)
+    @rule()
+    def a_silent_worker_comes_back_after_its_successor_began(self):
+        self.the_worker_goes_silent()
+        self.claim()
+        self._is_fenced(self.former[-1])
+
     # ---- what must hold after every rule
 
     @invariant()
     def agrees_with_the_model(self):
         row, model = self.run.row, self.model
         assert (row.status, row.token is not None, row.crashes) == (model.status, model.invoked, model.crashes)
+        assert row.lost_workers == model.lost_workers
         if not model.invoked:
             assert (row.ready_at is not None) == model.ready
         stored = {operation.id: (operation.status, operation.result) for operation in self.run.operations}
@@ -217,17 +248,21 @@ def _then_lose_the_reply(write):
     return lossy
 
 
-def test_the_engine_agrees_with_the_model(engine):
+@pytest.fixture(autouse=True)
+def modelled(engine, monkeypatch):
     engine.function(lambda event, context: None, name="modelled", execution_timeout=TIMEOUT)
-    _run(engine, max_examples=int(os.environ.get("MODEL_EXAMPLES", 100)))
+    monkeypatch.setattr(head_start, "wait_out", lambda execution: None)  # no step's body runs here
+
+
+def test_the_engine_agrees_with_the_model(engine):
+    _run(engine, max_examples=EXAMPLES)
 
 
 @pytest.mark.parametrize("rule_name", sabotage.RULES)
 def test_the_model_notices_a_missing_rule(engine, monkeypatch, rule_name):
-    engine.function(lambda event, context: None, name="modelled", execution_timeout=TIMEOUT)
     sabotage.RULES[rule_name](monkeypatch.setattr)
     with pytest.raises((AssertionError, pytest.fail.Exception, Invalid)):
-        _run(engine, max_examples=2000, phases=[Phase.generate], report_multiple_bugs=False)
+        _run(engine, max_examples=EXAMPLES, phases=[Phase.generate], report_multiple_bugs=False)
 
 
 def _run(engine, **more):
