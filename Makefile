@@ -2,14 +2,27 @@ PYTHON ?= python3
 PORT ?= 8000
 VENV ?= .venv
 BIN := $(VENV)/bin
+CORES := $(shell getconf _NPROCESSORS_ONLN)
+# Tests that start processes spend much of their time waiting, so there are two test processes for each core.
+JOBS ?= $(shell expr 2 \* $(CORES))
+PYTEST = $(BIN)/python -m pytest --numprocesses $(JOBS) --dist loadfile
+# Without cached bytecode, each of the hundreds of processes that the tests start would compile the project again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint bench soak
+.PHONY: run test test-fast test-slow lint bench soak
 
 run: $(VENV)/.run
 	exec $(BIN)/durable-admin up --demo --port $(PORT)
 
 test: $(VENV)/.dev $(VENV)/typescript/node_modules
-	$(BIN)/python -m pytest $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-fast: JOBS = $(CORES)
+test-fast: $(VENV)/.dev
+	$(PYTEST) -m "not slow and not integration" $(ARGS)
+
+test-slow: $(VENV)/.dev $(VENV)/typescript/node_modules
+	$(PYTEST) -m slow $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

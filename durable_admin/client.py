@@ -74,7 +74,9 @@ class Client:
             try:
                 record = self.request("GET", f"/executions/{_part(execution)}", wait=poll)
             except ApiError as error:
-                passing = error.status in (None, 502, 503, 504)
+                if error.status == 429:  # the server is well, and has too many callers waiting
+                    answered = time.monotonic()
+                passing = error.status in (None, 429, 502, 503, 504)
                 if not passing or left <= 0 or time.monotonic() - answered > _OUTAGE_SECONDS:
                     raise
                 time.sleep(min(0.5, left))
