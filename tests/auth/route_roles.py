@@ -8,7 +8,7 @@ EVERY_ROLE = VIEWERS | ANSWERERS
 
 # They hold nothing of the installation's. The first admin's link is its own credential.
 PUBLIC = {
-    *("healthz", "login", "logout", "first_admin"),
+    *("healthz", "login", "logout", "first_admin", "not_found"),
     *("api-docs", "api-unknown", "api:api-root", "api:openapi-json", "api:openapi-view"),
 }
 
