@@ -63,7 +63,7 @@ class Worker:
         consumer.start([*self._functions, self._echo], self._concurrency, self._on_hint)
         threading.Thread(target=self._tend_sandboxes, name="durable-sandboxes", daemon=True).start()
         logger.info("Worker ready: %d functions, concurrency %d", len(self._functions), self._concurrency)
-        beaten_at = time.monotonic()
+        beaten_at, announced = time.monotonic(), False
         # Leases are kept from here and not from Celery's timers, which stall while it reconnects to Redis.
         while not self._draining.is_set() or self._working:
             if not self._draining.is_set():
@@ -73,6 +73,10 @@ class Worker:
                 return False
             self._poll()
             time.sleep(0.05 if self._draining.is_set() else _POLL_SECONDS)
+            if self._draining.is_set() and not announced:
+                with log_and_continue("record that this worker is stopping"):
+                    leases.note_draining(self._heartbeat.id)
+                    announced = True
             with log_and_continue("renew leases"):
                 self._keep_leases()
             if time.monotonic() - beaten_at >= HEARTBEAT_SECONDS:
