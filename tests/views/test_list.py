@@ -6,6 +6,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
+from aws_durable_execution_sdk_python.config import CompletionConfig, MapConfig
 from playwright.sync_api import expect
 
 from executions.engine import clock
@@ -13,6 +14,7 @@ from executions.queries import paging
 from executions.services import actions
 from executions.views import listing
 from tests.support.browser import signed_in
+from tests.support.engine import NO_RETRY
 from tests.support.runs import ADMIN, Run
 
 
@@ -118,6 +120,22 @@ def exported(client, **parameters):
     return json.loads(client.get("/executions/export/", {"format": "json", **parameters}).getvalue())
 
 
+def test_a_success_with_failed_items_says_so_and_can_be_listed(shop, engine, admin):
+    @engine.function
+    def mailing(event, context):
+        def send(context, number, *_):
+            return context.step(lambda: 1 / number, config=NO_RETRY)
+
+        context.map(event, send, config=MapConfig(max_concurrency=1, completion_config=CompletionConfig(None, 1)))
+
+    engine.start("mailing", [1, 0, 0, 1, 1, 1], name="patchy")
+    engine.start("mailing", [1, 2], name="whole")
+    assert "2 items failed, 3 items never finished" in admin.get("/executions/").text
+    (row,) = exported(admin, incomplete="yes")
+    assert (row["name"], row["status"], row["failed_items"], row["unfinished_items"]) == ("patchy", "SUCCEEDED", 2, 3)
+    assert [row["name"] for row in exported(admin, incomplete="no")] == ["whole"]
+
+
 def test_search_fields_are_columns_for_those_who_may_see_data(shop, admin):
     shop.order(customer={"id": "=marker"})
     cell = 'href="?function=order&amp;q=customer.id%3D%3Dmarker">=marker<'
@@ -131,6 +149,29 @@ def test_search_fields_are_columns_for_those_who_may_see_data(shop, admin):
     denied = signed_in("viewer", sees_data=False)
     for address in ("/executions/", "/executions/export/"):
         assert b"marker" not in denied.get(address, {"function": "order", "columns": "customer.id"}).getvalue()
+
+
+@pytest.mark.parametrize("outcome", ["wait", "fail", "stop"])
+def test_a_limited_user_does_not_learn_what_their_function_invokes(engine, outcome):
+    @engine.function(name="secret-payroll")
+    def child(event, context):
+        if event == "fail":
+            raise ValueError("no")
+        context.wait(3600)
+
+    @engine.function
+    def caller(event, context):
+        context.invoke("secret-unknown" if event == "unknown" else "secret-payroll", event)
+
+    run = engine.start("caller", outcome)
+    if outcome == "stop":
+        actions.stop(ADMIN, run.children[0].id)
+        engine.advance(1)
+    assert run.status == ("RUNNING" if outcome == "wait" else "FAILED")
+    client = signed_in("viewer", functions=["caller"])
+    for address in ("/", "/executions/", "/executions/export/", "/executions/export/?format=json"):
+        assert b"secret" not in client.get(address).getvalue(), address
+    assert exported(client, q="secret") == exported(client, step="secret-payroll") == []
 
 
 def test_export_downloads_everything_that_matches(shop, tab, monkeypatch):

@@ -1,7 +1,8 @@
 import pytest
+from django.utils.html import strip_tags
 from playwright.sync_api import expect
 
-from executions.engine import clock
+from executions.engine import clock, due, leases
 from executions.models import Execution
 from executions.queries import overview
 from executions.scheduler import statistics
@@ -87,6 +88,35 @@ def test_a_groups_buttons_act_on_that_group_alone(shop, engine, tab, button, con
     assert [run.status for run in runs] == statuses
     assert [bool(run.row.handled_at) for run in runs] == [button == "Mark handled"] * 2
     assert (other.status, other.row.handled_at) == ("FAILED", None)
+
+
+def test_a_wait_that_ends_after_the_deadline_is_flagged(shop, engine, admin):
+    engine.function(lambda event, context: context.wait(event), name="nap", execution_timeout=86400)
+    engine.start("nap", 3600)
+    assert "will time out" not in admin.get("/").text
+    engine.start("nap", 30 * 86400, name="doomed")
+    assert 'href="/executions/?will_time_out=yes">1 execution will time out' in admin.get("/").text
+    reply = admin.get("/executions/?will_time_out=yes")
+    assert [row.name for row, *_ in reply.context["rows"]] == ["doomed"]
+    assert "It will time out first, in 1 d" in strip_tags(reply.text)
+    engine.advance(86401)
+    assert "will time out" not in admin.get("/").text
+
+
+def test_an_execution_whose_worker_was_lost_is_among_the_failures(shop, admin):
+    Run.start("email", name="orphan")
+    leases.claim("gone", [leases.Wanted("email", "$LATEST", None)])
+    for _ in range(2):
+        clock.advance(60)
+        due.run_due()
+    reply = admin.get("/")
+    (group,), counts = reply.context["failures"].groups, reply.context["counts"]
+    assert (group.error_type, group.retrying, counts.running, counts.waiting) == ("Runtime.WorkerLost", 1, 0, 1)
+    assert "Wake these" not in reply.text
+    for filters in (group.filters | {"status": "RUNNING"}, {"waiting_for": "recovery"}):
+        listed = strip_tags(admin.get("/executions/", filters).text)
+        assert "Interrupted" in listed
+        assert "Runtime.WorkerLost: Worker gone stopped" in listed
 
 
 def test_banners_say_what_due_work_lacks(shop, alive):

@@ -55,6 +55,16 @@ def test_a_function_is_named_with_its_version_or_by_its_arn(engine, name):
     assert found(function=f"{name}:2") == found(function=arn) == {"wanted"}
 
 
+def test_filters_by_end_time_and_place(shop, engine):
+    shop.order("fail", "old")
+    engine.advance(7200)
+    place = shop.order("fail", "new").row.current_place
+    shop.order("fail", "elsewhere", step="ship")
+    shop.order("wait", "live")
+    assert found(ended_since="1h") == {"new", "elsewhere"}
+    assert found(at=place) == {"old", "new"}
+
+
 def test_filters_by_start_time(shop, engine):
     shop.order(name="old")
     engine.advance(7200)
