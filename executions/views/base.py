@@ -15,6 +15,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpRespons
 from django.middleware.csrf import get_token
 from django.template.loader import render_to_string
 from django.urls import reverse
+from django.utils import translation
 from django.utils.http import escape_leading_slashes, url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_exempt
@@ -93,7 +94,9 @@ def render(
         # A background refresh must not use up a message that is meant for the next page.
         "toasts": () if is_htmx(request) else messages.get_messages(request),
     }
-    html = render_to_string(template, shared | dict(context or {}), request)
+    # A host project's language would write 0.5 as 0,5 and 86400 as 86.400, in form values and drawings too.
+    with translation.override(None):
+        html = render_to_string(template, shared | dict(context or {}), request)
     return HttpResponse(_UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", html), status=status)
 
 

@@ -14,7 +14,7 @@ _asking_others = ContextVar("asking_others", default=False)
 
 
 @csrf_exempt
-def not_found(request: HttpRequest, **_: object) -> HttpResponseBase:
+def not_found(request: HttpRequest, exception: Exception | None = None, address: str = "") -> HttpResponseBase:
     """Also the `handler404` of the standalone product."""
     return refusal_page(request, NotFound("There is no page at this address. Check it for a typing mistake."))
 

@@ -4,6 +4,7 @@ import re
 from html import unescape
 
 import pytest
+from django.core import checks
 from django.db import OperationalError, connection
 from django.http import HttpResponse
 from django.test import Client
@@ -41,6 +42,10 @@ def test_an_unknown_address(engine, method):
         reply = getattr(client, method)("/no/such/page/")
         assert (reply.status_code, link(reply, "Go to the overview")) == (404, "/")
     assert "Bulk jobs" in reply.text
+
+
+def test_django_accepts_the_view_for_unknown_addresses():
+    assert checks.run_checks(tags=[checks.Tags.urls]) == []
 
 
 def test_in_a_host_project_only_unclaimed_addresses_under_our_prefix_are_ours(engine, settings):

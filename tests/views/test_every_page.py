@@ -117,6 +117,12 @@ def test_a_form_without_its_token_is_refused(shop, client):
     assert not Execution.objects.exists()
 
 
+def test_numbers_are_plain_whatever_the_projects_language(alive, admin, settings):
+    settings.USE_I18N, settings.LANGUAGE_CODE, settings.USE_THOUSAND_SEPARATOR = True, "de", True
+    alive("worker", concurrency=2000)
+    assert 'max="2000"' in admin.get("/").text
+
+
 def test_the_theme_is_remembered(tab):
     page = tab("/", color_scheme="light")
     page.get_by_label("Switch between light and dark").click()
