@@ -66,7 +66,7 @@ def test_forced_replay_exposes_a_changing_name(durable):
             context.step(lambda: 1, name=str(uuid.uuid4()))
 
     assert durable.start(fickle).status == "SUCCEEDED"
-    assert "no longer matches" in durable.start(fickle, replay_after_every_checkpoint=True).error["ErrorMessage"]
+    assert "is not deterministic" in durable.start(fickle, replay_after_every_checkpoint=True).error["ErrorMessage"]
 
 
 def test_forced_replay_exposes_a_changing_result(durable):

@@ -2,14 +2,16 @@
 
 Django opens one for each thread, and a map has a thread for each item. So a thread in a step takes a slot before it
 connects and gives both back when the step ends. Slots are byte locks on a file that all of a worker's sandboxes share,
-so a sandbox that is killed frees its own.
+so a sandbox that is killed frees its own. The connections of threads that a step starts are closed after it too.
 """
 
 import fcntl
 import functools
 import inspect
+import sys
 import threading
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -25,6 +27,10 @@ class _Thread(threading.local):
 
 
 _thread = _Thread()
+_running_steps: set[int] = set()  # their threads
+_opened_outside_operations: dict[BaseDatabaseWrapper, threading.Thread] = {}
+_closing = threading.Lock()
+_POOL_MODULES = {"threading", "queue", "concurrent.futures.thread", "concurrent.futures._base", "multiprocessing.pool"}
 
 
 class _Slots:
@@ -66,7 +72,9 @@ def limit(file: int | None = None, count: int = 0) -> None:
     def connect_in_turn(self: BaseDatabaseWrapper) -> Any:
         if not self.allow_thread_sharing:  # the engine's are shared, and bounded already
             _thread.connected = True
-            if _slots and _thread.in_operation and _thread.slot is None:
+            if not _thread.in_operation:
+                _opened_outside_operations[self] = threading.current_thread()
+            elif _slots and _thread.slot is None:
                 _thread.slot = _slots.take()
         return connect(self)
 
@@ -86,12 +94,45 @@ def release() -> None:
     if any(wrapper.in_atomic_block for wrapper in opened):
         return
     for wrapper in opened:
+        _opened_outside_operations.pop(wrapper, None)
         with suppress(Error):
             wrapper.close()
     _thread.connected = False
     if _slots and _thread.slot is not None:
         _slots.give_back(_thread.slot)
         _thread.slot = None
+
+
+def release_other_threads() -> None:
+    """Close the connections of threads that have ended and, between steps, of those that wait in a pool for work."""
+    if not _opened_outside_operations:
+        return
+    with _closing:
+        for wrapper, thread in _opened_outside_operations.copy().items():
+            if not thread.is_alive() or (not _running_steps and _is_idle(thread)):
+                _opened_outside_operations.pop(wrapper, None)
+                wrapper.inc_thread_sharing()
+                with suppress(Error):
+                    wrapper.close()
+                wrapper.dec_thread_sharing()
+
+
+def _is_idle(thread: threading.Thread) -> bool:
+    """Closing a connection under a thread that is running anyone's code could break a query."""
+    frame = sys._current_frames().get(thread.ident or 0)
+    stack = traceback.walk_stack(frame) if frame else ()
+    return all(frame.f_globals.get("__name__") in _POOL_MODULES for frame, _ in stack)
+
+
+@contextmanager
+def step() -> Iterator[None]:
+    _running_steps.add(threading.get_ident())
+    try:
+        with operation():
+            yield
+    finally:
+        _running_steps.discard(threading.get_ident())
+        release_other_threads()
 
 
 @contextmanager

@@ -52,7 +52,8 @@ class Operation(models.Model):
     error = JsonTextField(null=True)  # Lambda's ErrorObject
     # By type: seconds; timeout, heartbeat, since, awaited_after; function, outcome; delay, by_hand.
     # From a handler in a sandbox: source (shop/orders.py:12), label (what it calls, if it has no name), size (of a map
-    # or parallel) and index (of an item or branch, or of the FLAT one that it is directly in).
+    # or parallel) and index (of an item or branch, or of the FLAT one that it is directly in). For replay:
+    # digest, call_sites and code, which handlers/identity explains.
     options = JsonTextField(null=True)
     at_most_once = models.BooleanField(default=False)
     replay_children = models.BooleanField(default=False)

@@ -30,7 +30,7 @@ def run(claimed: Execution, handler: Handler, database: EngineConnections, drain
         invocation, started = database.retry_on_outage(lambda: (Invocation(claimed), store.first_event(claimed)))
         context = LambdaContext(claimed, started)
         if claimed.durable:
-            session = Session(invocation, database.retry_on_outage, draining)
+            session = Session(invocation, handler, database.retry_on_outage, draining)
             outcome = driver.drive(handler, session, started.payload, context)
             report = session.report(session.unsent)
         else:
@@ -51,6 +51,7 @@ def _call_plain(handler: Handler, input: str | None, context: Any) -> Outcome:
         return Outcome("FAILED", error=convert.error_object(error))
     finally:
         step_connections.release()
+        step_connections.release_other_threads()
 
 
 def _marshal(value: Any) -> float:

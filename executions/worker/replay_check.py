@@ -45,7 +45,7 @@ class Findings:
     version_id: VersionId
     replayed: int = 0
     breaks: list[Break] = field(default_factory=list)
-    unnamed: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # places, by kind
+    unnamed: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # places with no digest, by kind
     skipped: str = ""
 
 
@@ -79,7 +79,7 @@ def _check_function(function: Registered, selection: Selection) -> Findings:
             label = f"{execution.name} ({execution.id})" if execution.name != str(execution.id) else execution.name
             findings.breaks.append(Break(label, execution.status, difference["recorded"], difference["asked"]))
         for operation in record.operations:
-            if not operation.name and not operation.discarded:
+            if not (operation.name or operation.discarded or operation.option("digest")):
                 findings.unnamed[operation.sub_type or operation.type].add(_place(operation.path))
     findings.unnamed = dict(findings.unnamed)
     return findings

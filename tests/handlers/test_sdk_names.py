@@ -1,12 +1,18 @@
-"""The SDK's non-public names that executions/runtime/sdk relies on. An upgrade that moves one fails here."""
+"""The SDK's non-public names that executions/handlers relies on. An upgrade that moves one fails here."""
 
 import contextvars
 import inspect
 import threading
 
 import pytest
-from aws_durable_execution_sdk_python import DurableContext, durable_execution, execution, state
+from aws_durable_execution_sdk_python import DurableContext, durable_execution, durable_step, execution, state
+from aws_durable_execution_sdk_python.context import durable_wait_for_callback, durable_with_child_context
+from aws_durable_execution_sdk_python.identifier import OperationIdNamespace
+from aws_durable_execution_sdk_python.lambda_service import LambdaClient
 from aws_durable_execution_sdk_python.plugin import DurableInstrumentationPlugin, PluginExecutor
+from aws_lambda_powertools.utilities.idempotency.base import IdempotencyHandler
+
+from executions.handlers.identity import origins
 
 SIGNATURES = {
     state.ExecutionState: {
@@ -30,7 +36,17 @@ SIGNATURES = {
         "_peek_next_operation_id": "self",
         "_replay_aware": "self operation_identifier is_virtual",
         "_resolve_step_name": "name func",
+        "step": "self func name config",
+        "wait_for_condition": "self check config name",
+        "wait_for_callback": "self submitter name config",
+        "run_in_child_context": "self func name config",
+        "invoke": "self function_name payload name config",
+        "map": "self inputs func name config",
+        "parallel": "self functions name config",
     },
+    OperationIdNamespace: {"__init__": "self prefix", "create_id_for_step": "self step"},
+    LambdaClient: {"__init__": "self client", "initialize_client": ""},
+    IdempotencyHandler: {"handle": "self is_replay", "_handle_for_status": "self data_record"},  # Powertools'
     PluginExecutor: {"claim_end_hook": "self operation_id waiter"},
 }
 STATE_ATTRIBUTES = """_checkpoint_queue _checkpointing_failed _checkpointing_stopped _completion_lock
@@ -52,12 +68,35 @@ def test_context_attribute():
     assert (context._step_counter.increment(), context._step_counter.get_current()) == (1, 1)
 
 
-@pytest.mark.parametrize("name", ["ExecutionState", "DurableContext", "ThreadPoolExecutor", "logger"])
+@pytest.mark.parametrize("name", ["ExecutionState", "DurableContext", "LambdaClient", "ThreadPoolExecutor", "logger"])
 def test_the_decorator_looks_this_up_at_each_invocation(name):
     wrapper = durable_execution(lambda event, context: None)
     nested = [constant for constant in wrapper.__code__.co_consts if inspect.iscode(constant)]
     assert wrapper.__globals__ is vars(execution)
     assert any(name in code.co_names for code in (wrapper.__code__, *nested))
+
+
+@pytest.mark.parametrize("decorator", [durable_step, durable_with_child_context, durable_wait_for_callback])
+def test_the_users_function_is_found_inside_the_sdks_wrapper(decorator):
+    def charge(context):
+        pass
+
+    prepared = decorator(charge)()
+    assert (origins.unwrap(prepared), prepared._original_name) == (charge, "charge")
+    assert prepared.__code__.co_filename == inspect.getfile(DurableContext)
+
+
+def test_an_event_that_is_not_ours_still_gets_the_sdks_own_client():
+    asked = []
+
+    class Boto:
+        def get_durable_execution_state(self, **request):
+            asked.append(request["CheckpointToken"])
+            return {}
+
+    handler = durable_execution(lambda event, context: 1, boto3_client=Boto())
+    event = {"DurableExecutionArn": "arn/1", "CheckpointToken": "theirs", "InitialExecutionState": {"NextMarker": "2"}}
+    assert (handler(event, None)["Result"], asked) == ("1", ["theirs"])
 
 
 def test_an_invocation_pays_neither_of_the_sdks_waits(engine, monkeypatch):

@@ -3,6 +3,7 @@ import pytest
 from executions.functions import registry
 from executions.models import Event, LogLine
 from executions.retention import export
+from tests.handlers import deploys
 from tests.support.engine import Engine
 
 HANDLER = """
@@ -59,11 +60,26 @@ def test_it_shows_what_was_recorded_and_what_the_code_asks_for(check, old, new, 
     assert f"RUNNING   first ({check.run.id})" in output
 
 
-def test_a_change_ahead_passes_and_unnamed_operations_are_listed(check):
+def test_a_change_ahead_passes_and_unnamed_operations_without_a_digest_are_listed(check):
     code, output = check(ORIGINAL.replace("'z'", "'other'"), "flow")
     assert (code, output.splitlines()[-1]) == (0, "1 replayed, 0 would break")
     assert "unnamed Step at position 2:" in output
     assert "code outside steps does run" in output
+
+
+def test_it_finds_a_step_inserted_among_unnamed_ones(engine, launch):
+    def check(*steps):
+        (launch.folder / "app.py").write_text(deploys.source(*steps))
+        return launch.command("check_replay", "--functions", "app.py")
+
+    charge, ship = "context.step(lambda: charge())", "context.step(lambda: ship() + interrupt())"
+    deploys.Deploys(engine, launch.folder).start(charge, ship)
+    done = check("context.step(lambda: check_fraud())", charge, ship)
+    assert done.returncode == 1
+    assert "recorded:      an unnamed Step that calls charge (app.py:" in done.stdout
+    assert "code asks for: an unnamed Step that calls check_fraud (app.py:" in done.stdout
+    done = check("context.step(lambda: charge('in euros'))", ship)
+    assert (done.returncode, "cannot tell" in done.stdout) == (0, False)
 
 
 def test_dropping_a_version_in_use_breaks_but_moving_onto_another_can_be_checked(check):

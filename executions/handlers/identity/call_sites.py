@@ -10,6 +10,7 @@ import hashlib
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import CodeType
@@ -30,7 +31,7 @@ _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 @dataclass(eq=False)
 class Scope:
-    """A function, a class, or an assignment at the top of the file."""
+    """A function, a lambda, a class, or an assignment at the top of the file."""
 
     sites: Counter[str] = field(default_factory=Counter)  # by digest
     mentions: set[str] = field(default_factory=set)
@@ -82,6 +83,8 @@ class SourceFile:
         elif isinstance(node, ast.Lambda):
             self._lambdas[node.lineno].append((node, site := _site([node], scope)))
             scope.sites[site.digest] += counting
+            scope.nested.append(scope := Scope(local_functions=scope.local_functions))
+            self.definitions.setdefault(node.lineno, scope)
             counting = False
         elif isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
             scope.mentions.add(name := _last_name(node))
@@ -111,17 +114,18 @@ class SourceFile:
 
 
 _parse = functools.lru_cache(maxsize=256)(SourceFile)
+_last_matching: dict[str, SourceFile] = {}
 _parsing = threading.Lock()  # a map's branches all arrive at once, and one parse serves them
 
 
 def file_of(code: CodeType) -> SourceFile | None:
-    """None if there is no source, or if a deploy has replaced it since this code was loaded."""
-    try:
-        with _parsing:
-            file = _parse(Path(code.co_filename).read_bytes())
-    except (OSError, SyntaxError, ValueError, RecursionError):
-        return None
-    return file if code in file.code else None
+    """None if there is no source, or if a deploy replaced it after this code was loaded and before it was read."""
+    with _parsing:
+        with suppress(OSError, SyntaxError, ValueError, RecursionError):
+            if code in (read := _parse(Path(code.co_filename).read_bytes())).code:
+                _last_matching[code.co_filename] = read
+        file = _last_matching.get(code.co_filename)
+    return file if file and code in file.code else None
 
 
 def digest(words: Iterable[str]) -> str:
@@ -148,10 +152,8 @@ def _site(arguments: list[ast.expr], scope: Scope) -> Site:
     code = arguments[0]
     nodes = [node for argument in arguments for node in _in_order(argument)]
     names = tuple(dict.fromkeys(_last_name(node) for node in nodes if isinstance(node, ast.Name | ast.Attribute)))
-    # A function is passed as `step(charge)`, `parallel([charge, ship])` or `step(partial(charge, order))`.
-    passed = code.elts if isinstance(code, ast.List | ast.Tuple) else [code]
-    called = [name for node in passed if (name := _dotted(node))] + list(_called(nodes))
-    label = next((name for name in called if _is_telling(name)), "")
+    called = [*_passed(code), *_called(nodes)]
+    label = next(filter(_is_telling, called), "")
     if isinstance(code, ast.Name) and code.id in scope.local_functions:  # its name may be used again for another
         nodes += _in_order(scope.local_functions[code.id])
         called += _called(nodes)
@@ -173,6 +175,14 @@ def _called(nodes: Iterable[ast.AST]) -> Iterator[str]:
             function = node.args[0] if _last_name(node.func) == "partial" and node.args else node.func
             if name := _dotted(function) or (_last_name(function) and f".{_last_name(function)}"):
                 yield name
+            for code in _identifying_arguments(node)[:1]:
+                yield from _passed(code)
+
+
+def _passed(code: ast.expr) -> list[str]:
+    """What an operation will call, as in `step(charge)` or `parallel([charge, ship])`."""
+    members = code.elts if isinstance(code, ast.List | ast.Tuple) else [code]
+    return [name for member in members if (name := _dotted(member))]
 
 
 def _is_telling(name: str) -> bool:

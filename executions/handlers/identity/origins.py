@@ -5,13 +5,13 @@ import inspect
 import itertools
 import sys
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any
 
 from executions.handlers import Handler
-from executions.handlers.identity import call_sites
+from executions.handlers.identity import call_sites, fingerprint
 from executions.handlers.identity.call_sites import Scope, Site, SourceFile
 from executions.handlers.plumbing import PLUMBING
 
@@ -28,6 +28,14 @@ class Origin:
     digests: tuple[str, ...] = ()
     call_sites: Counter[str] = field(default_factory=Counter)  # by digest, in the code that the handler can reach
 
+    @functools.cached_property
+    def digest(self) -> str:
+        return ".".join(self.digests)
+
+    def aimed_at(self, target: str) -> "Origin":
+        """With an invoke's function or an approval's group, which may be known only as the handler runs."""
+        return replace(self, digests=(*self.digests, call_sites.digest([target]))) if self.digests else self
+
 
 class _Call:
     """One place in a user's code that calls the SDK."""
@@ -38,8 +46,11 @@ class _Call:
         self.file = call_sites.file_of(code)
         _, line, _, column = next(itertools.islice(code.co_positions(), frame.f_lasti // 2, None))
         self.site = self.file.calls.get((line, column)) if self.file else None
+        # The variables through which this call may be given a function: a helper's parameters, or one that it calls.
+        parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         local = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
-        self.variables = [name for name in self.site.names if name in local] if self.site else []
+        names, called = (self.site.names, self.site.label) if self.site else ((), "")
+        self.variables = [name for name in names if name in parameters or (name in local and name == called)]
         self.origins: dict[int, tuple[CodeType | None, Origin]] = {}  # by the id of the code that was passed in
 
     def passed_in(self, frame: FrameType, function: Any) -> FunctionType | None:
@@ -57,11 +68,11 @@ class _Call:
 class Origins:
     """Of the operations of one handler."""
 
-    def __init__(self, handler: Handler) -> None:
-        function = unwrap(handler)
+    def __init__(self, function: FunctionType | None) -> None:
         file = call_sites.file_of(function.__code__) if function else None
         scope = file.definitions.get(function.__code__.co_firstlineno) if function and file else None
         self._reach = frozenset(file.reach(scope) if file and scope else ())
+        self.fingerprint = fingerprint.of(function)
         self._calls: dict[tuple[int, int], _Call] = {}
 
     def of_caller(self, function: Any) -> Origin:
@@ -71,7 +82,7 @@ class Origins:
             frame = frame.f_back
         place = id(frame.f_code), frame.f_lasti
         call = self._calls.get(place) or self._calls.setdefault(place, _Call(frame))
-        passed = call.passed_in(frame, function) if function else None
+        passed = call.passed_in(frame, function) if function is not None else None
         code = passed.__code__ if passed else None
         if id(code) not in call.origins:
             call.origins[id(code)] = code, self._origin(call, passed)
@@ -88,6 +99,8 @@ class Origins:
             inner = own.label, own.digest
             scopes |= _reach(file, own)
             source = _source(passed.__code__, passed.__globals__, own.line)
+        if call.file is None or (passed and not inner):  # half a digest would look like other code
+            return Origin(source, inner[0] if inner else label)
         counted = _count(scopes)
         if inner:
             digests.insert(0 if counted[inner[1]] else len(digests), inner[1])
@@ -95,7 +108,11 @@ class Origins:
         return Origin(source, label[:120], tuple(digests), counted)
 
 
-of_handler = functools.lru_cache(maxsize=1024)(Origins)
+_of_function = functools.lru_cache(maxsize=1024)(Origins)
+
+
+def of_handler(handler: Handler) -> Origins:
+    return _of_function(unwrap(handler))
 
 
 @functools.lru_cache(maxsize=1024)

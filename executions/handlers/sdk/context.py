@@ -1,4 +1,4 @@
-"""A DurableContext that tells the session what the wire format leaves out: program order, awaits and mismatches."""
+"""A DurableContext that tells the session what the wire format leaves out, and refuses what would upset replay."""
 
 import itertools
 import threading
@@ -8,11 +8,17 @@ from typing import Any
 
 from aws_durable_execution_sdk_python import DurableContext
 from aws_durable_execution_sdk_python.context import Callback
-from aws_durable_execution_sdk_python.exceptions import NonDeterministicExecutionError
+from aws_durable_execution_sdk_python.exceptions import NonDeterministicExecutionError, SuspendExecution
 from aws_durable_execution_sdk_python.identifier import OperationIdentifier, OperationIdNamespace
+from aws_durable_execution_sdk_python.lambda_service import OperationType
 
-from executions.engine import paths
+from executions.engine import paths, updates
+from executions.errors import Invalid
+from executions.handlers import approvals, step_scope
+from executions.handlers.identity.origins import Origin
+from executions.handlers.sdk import mistakes
 from executions.handlers.sdk.logs import StoredLogger
+from executions.handlers.sdk.session import current_context_id
 from executions.handlers.sdk.state import DirectState
 
 
@@ -45,11 +51,16 @@ class _Branches(dict[str, int]):
 
 class TrackedContext(DurableContext):
     state: DirectState
+    id: str  # its operation's; "" for the handler's own
     path: str
+    in_use: threading.Lock  # held for the length of an operation
     index: int | None = None  # of the item or branch that this context is, if that has no row to say so
-    branches: dict[str, int] | None = None  # a map's or parallel's indexes, by operation id
-    # What the operation being asked for runs, and its number of items or branches.
+    branches: _Branches | None = None  # if it is a map or parallel
+    suspension: SuspendExecution | None = None  # once raised, nothing more begins here
+    skipped_ahead = False  # a stored result has stood in for its operations
+    # Of the operation being asked for: the function that it runs, what it invokes, and its items or branches.
     _function: Any = None
+    _invoked: str | None = None
     _size: int | None = None
 
     @staticmethod
@@ -64,21 +75,24 @@ class TrackedContext(DurableContext):
         """How many operations this context has asked for."""
         return self._step_counter.get_current()
 
+    def next_operation_id(self) -> str:
+        return self._peek_next_operation_id()
+
     def create_child_context(self, operation_id: str, *, is_virtual: bool = False) -> DurableContext:
         child = super().create_child_context(operation_id, is_virtual=is_virtual)
+        session = self.state.session
         # A branch's id does not come from a context's counter, so this is the first that is heard of it.
-        path = self.state.session.paths.setdefault(operation_id, f"{self.path}/{paths.branch_segment(operation_id)}")
+        path = session.paths.setdefault(operation_id, f"{self.path}/{paths.branch_segment(operation_id)}")
         tracked = _track(child, path, operation_id)
-        if self.branches is not None:
-            if is_virtual:
-                tracked.index = self.branches[operation_id]
-            else:
-                self.state.session.options[operation_id] = {"index": self.branches[operation_id]}
-        elif self._size is not None:
+        if self._size is not None:
             tracked.branches = _Branches(operation_id)
         elif is_virtual:
-            tracked.index = self.index
+            tracked.index = self.index if self.branches is None else self.branches[operation_id]
+        elif self.branches is not None:
+            session.options[operation_id] = {"index": self.branches[operation_id], "code": session.mismatches.code}
         return tracked
+
+    # ---- the operations, each noting what the SDK's identifier leaves out
 
     def step(self, func: Any, name: str | None = None, config: Any = None) -> Any:
         self._function = func
@@ -96,65 +110,122 @@ class TrackedContext(DurableContext):
         self._function = func
         return super().run_in_child_context(func, name, config)
 
+    def invoke(self, function_name: str, payload: Any, name: str | None = None, config: Any = None) -> Any:
+        self._invoked = str(function_name)
+        return super().invoke(function_name, payload, name, config)
+
     def map(self, inputs: Any, func: Any, name: str | None = None, config: Any = None) -> Any:
-        self._function, inputs = func, inputs if isinstance(inputs, Sized) else list(inputs)
+        inputs = inputs if isinstance(inputs, Sized) else list(inputs)
+        self._function = func
         with self._batch_of(inputs):
             return super().map(inputs, func, name, config)
 
     def parallel(self, functions: Any, name: str | None = None, config: Any = None) -> Any:
-        functions = list(functions)
-        with self._batch_of(functions):
+        with self._batch_of(functions := list(functions)):
             return super().parallel(functions, name, config)
 
+    def create_callback(self, *arguments: Any, **options: Any) -> Callback:
+        callback = super().create_callback(*arguments, **options)
+        result, session = callback.result, self.state.session
+
+        def awaited_result() -> Any:
+            session.note_awaited(callback.operation_id, self.position)
+            try:
+                return result()
+            except SuspendExecution as suspension:
+                # A child context may await its parent's callback.
+                session.contexts.get(current_context_id.get(), self).suspension = suspension
+                raise
+
+        callback.result = awaited_result  # type: ignore[method-assign]
+        return callback
+
     @contextmanager
-    def _batch_of(self, members: Any) -> Iterator[None]:
+    def _batch_of(self, members: Sized) -> Iterator[None]:
         self._size = len(members)
         try:
             yield
         finally:
             self._size = None
 
-    def _describe(self, asked: OperationIdentifier) -> None:
-        session, function, self._function = self.state.session, self._function, None
-        origin = session.origins.of_caller(function)
-        options = {"source": origin.source, "size": self._size, "index": self.index}
-        if function and not asked.name:
-            options["label"] = origin.label or None
-        session.options[asked.operation_id] = options
+    # ---- what every operation passes through
 
     def _create_step_id(self) -> str:
+        if self.suspension:
+            # A `finally` block runs as the suspension passes. Its operation would take the position of a later one.
+            raise self.suspension
         position = self._step_counter.increment()
         operation_id = self._create_step_id_for_logical_step(position)
         self.state.session.paths[operation_id] = f"{self.path}/{position}"
         return operation_id
 
     @contextmanager
-    def _replay_aware(self, operation_identifier: OperationIdentifier | None = None, **options: Any) -> Iterator[None]:
-        if operation_identifier:
-            self._describe(operation_identifier)
+    def _replay_aware(self, operation_identifier: Any = None, **options: Any) -> Iterator[None]:
+        asked: OperationIdentifier = operation_identifier
+        session = self.state.session
+        origin = self._describe(asked)
+        self._take_turn(origin)
         try:
-            with super()._replay_aware(operation_identifier, **options):
+            self._check_limits(asked)
+            with super()._replay_aware(asked, **options):
+                if shift := session.mismatches.shifted(asked, origin):
+                    session.refuse(shift)
                 yield
-        except NonDeterministicExecutionError as error:
-            self.state.session.note_mismatch(error, operation_identifier)
+        except SuspendExecution as suspension:
+            self.suspension = suspension
             raise
+        except NonDeterministicExecutionError as error:
+            # Noted as it is raised, because a handler's `except Exception` would swallow it and carry on.
+            if error.step_id == asked.operation_id:
+                session.fail(session.mismatches.different(asked, origin))
+            else:
+                session.fail(session.mismatches.instead(error.step_id, f"something else ({error})"))
+            raise
+        finally:
+            session.options.pop(asked.operation_id, None)
+            self.in_use.release()
 
-    def create_callback(self, *arguments: Any, **options: Any) -> Callback:
-        callback = super().create_callback(*arguments, **options)
-        result = callback.result
+    def _describe(self, asked: OperationIdentifier) -> Origin:
+        session, function, target = self.state.session, self._function, self._invoked
+        self._function = self._invoked = None
+        origin = session.origins.of_caller(function)
+        if asked.sub_type == "WaitForCallback" and (approval := approvals.requested.get()):
+            target = approval["group"]
+        if target:
+            origin = origin.aimed_at(target)
+        session.options[asked.operation_id] = {
+            "source": origin.source,
+            "label": (origin.label or None) if function is not None and not asked.name else None,
+            "size": self._size,
+            "index": self.index,
+            "digest": origin.digest or None,
+            "call_sites": origin.call_sites[origin.digests[0]] if origin.digests else None,
+            "code": session.mismatches.code,
+        }
+        return origin
 
-        def awaited_result() -> Any:
-            self.state.session.note_awaited(callback.operation_id, self.position)
-            return result()
+    def _take_turn(self, origin: Origin) -> None:
+        """Operations get their ids by counting, so each context's must come from its own code, one after another."""
+        session = self.state.session
+        if step_scope.current.get():
+            session.refuse(mistakes.inside_a_step(origin.source))
+        is_own = current_context_id.get() in (None, self.id) and session.contexts.get(self.id) is self
+        if not (is_own and self.in_use.acquire(blocking=False)):
+            session.refuse(mistakes.wrong_context(origin.source))
 
-        callback.result = awaited_result  # type: ignore[method-assign]
-        return callback
-
-    def next_operation_id(self) -> str:
-        return self._peek_next_operation_id()
+    def _check_limits(self, asked: OperationIdentifier) -> None:
+        """Before the context is entered, since it may have no row, or start a thread for each of its items."""
+        session = self.state.session
+        if asked.operation_type is OperationType.CONTEXT and not session.mismatches.recorded(asked.operation_id):
+            try:
+                updates.check_depth(session.paths[asked.operation_id] + ("/~" if self._size else ""))
+                updates.check_operation_count(self._size or 0)
+            except Invalid as refusal:
+                session.refuse(refusal.as_error())
 
 
 def _track(context: Any, path: str, operation_id: str = "") -> TrackedContext:
-    context.__class__, context.path, context._step_counter = TrackedContext, path, _Counter()
+    context.__class__, context.id, context.path = TrackedContext, operation_id, path
+    context._step_counter, context.in_use = _Counter(), threading.Lock()
     context.state.session.contexts[operation_id] = context
     return context

@@ -3,24 +3,26 @@
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from typing import Any, NoReturn
 
 from aws_durable_execution_sdk_python import lambda_service as sdk
-from aws_durable_execution_sdk_python.exceptions import NonDeterministicExecutionError, SuspendExecution
+from aws_durable_execution_sdk_python.exceptions import SuspendExecution
 from aws_durable_execution_sdk_python.identifier import OperationIdentifier
 
-from executions.engine import clock, sql, updates
+from executions.engine import clock, head_start, sql, updates
 from executions.engine.ending import Outcome
 from executions.engine.invocation import Invocation, Report
 from executions.engine.updates import Update
-from executions.errors import ErrorObject, Invalid, StaleToken, error_object
-from executions.handlers import approvals, step_connections, step_scope
-from executions.handlers.identity.origins import Origins
-from executions.handlers.sdk import convert, mismatch
+from executions.errors import ErrorObject, Invalid, StaleToken, TooLarge, error_object
+from executions.handlers import Handler, approvals, step_connections, step_scope
+from executions.handlers.identity import origins
+from executions.handlers.sdk import convert, mistakes
+from executions.handlers.sdk.mismatch import Mismatches
 from executions.models import LogLine
 
-# A step asks before it begins if the database has not been heard from for this long: it may have been stopped.
-_FRESH_SECONDS = 0.05
+# The child context, item or branch whose code this thread is running.
+current_context_id: ContextVar[str | None] = ContextVar("durable_context", default=None)
 
 
 class Session:
@@ -29,24 +31,34 @@ class Session:
     Withholding the checkpoint token, as Lambda does, would let a step's body run and then throw its result away.
     """
 
-    origins: Origins
+    # Live, an exception fails the execution in its own name. To the replay check it is a finding.
+    raising_is_a_mismatch = False
 
     def __init__(
-        self, invocation: Invocation, call: Callable[[Callable[[], Any]], Any], draining: Callable[[], bool]
+        self,
+        invocation: Invocation,
+        handler: Handler,
+        call: Callable[[Callable[[], Any]], Any],
+        draining: Callable[[], bool],
     ) -> None:
         self.invocation = invocation
+        self.origins = origins.of_handler(handler)
+        self.mismatches = Mismatches(invocation.state, self.origins.fingerprint)
         self._call, self._draining = call, draining
         claimed_at = invocation.execution.invoked_at or clock.estimate()
         self._heard_at = time.monotonic() - (clock.estimate() - claimed_at).total_seconds()
 
         self.paths: dict[str, str] = {}  # of every operation that the handler has asked for, by id
         self.options: dict[str, dict[str, Any]] = {}  # to record with an operation's START, by id
-        self.contexts: dict[str, Any] = {}  # those in progress, by operation id; "" is the handler's own
+        self.contexts: dict[str | None, Any] = {}  # those in progress, by operation id; "" is the handler's own
         self.logs: deque[LogLine] = deque()
         self.unsent: list[sdk.OperationUpdate | None] = []
         self._awaited: dict[str, int] = {}
         self._tracebacks: dict[str, list[str]] = {}
         self._promised: set[str] = set()  # steps whose START has been confirmed, which must now run
+        self._returned: set[str] = set()  # steps whose body has returned a result that is yet to be sent
+        self._recorded_before = invocation.execution.operation_count
+        self._new: set[str] = set()  # operations that this invocation has added to those
 
         self.outcome: Outcome | None = None  # decided here, whatever the handler goes on to return
         self.interrupted = False
@@ -64,12 +76,30 @@ class Session:
         """End the execution. From now on only steps that are already running are heard."""
         self.outcome = self.outcome or Outcome("FAILED", error=error)
 
+    def suspend_between_operations(self) -> NoReturn:
+        try:
+            self.suspend()
+        except SuspendExecution as suspension:
+            if context := self.contexts.get(current_context_id.get() or ""):
+                context.suspension = suspension
+            raise
+
+    def refuse(self, error: ErrorObject) -> NoReturn:
+        """Fail in a way that the handler's `except Exception` cannot catch."""
+        self.fail(error)
+        self.suspend()
+
     # ---- checkpoints
 
     def admit(self, sent: sdk.OperationUpdate, is_sync: bool) -> Update | None:
         """Check an update before it is queued, so that a bad one cannot take its batch down with it."""
+        if sent.operation_id in self._returned:
+            self._returned.remove(sent.operation_id)
+            mistakes.explain_unserializable(sent)
         update = convert.update(sent)
         if update.type == "EXECUTION":  # an outcome too large for Lambda's reply; it is written with the finish
+            if suspension := self.suspension_of(""):
+                raise suspension
             status = "SUCCEEDED" if update.action == "SUCCEED" else "FAILED"
             self.outcome = self.outcome or Outcome(status, update.payload, update.error)
             return None
@@ -80,11 +110,15 @@ class Session:
         self._annotate(update, is_sync)
         try:
             updates.check(update)
+            if update.action == "START" and update.id not in self.invocation.state.operations:
+                self._new.add(update.id)
+                updates.check_operation_count(self._recorded_before + len(self._new))
         except Invalid as refusal:
-            self.fail(refusal.as_error())
+            error = refusal.as_error()
             if not update.reports_step:
-                self.suspend()
-            update.action, update.payload, update.error = "FAIL", None, refusal.as_error()
+                self.refuse(error)
+            self.fail(error := mistakes.explain_too_large(error) if isinstance(refusal, TooLarge) else error)
+            update.action, update.payload, update.error = "FAIL", None, error
         object.__setattr__(sent, "admitted", update)
         return update
 
@@ -98,7 +132,7 @@ class Session:
                 update.error.setdefault("StackTrace", trace)
         elif update.type == "STEP":
             update.at_most_once = is_sync
-            update.awaits_reply = is_sync or time.monotonic() - self._heard_at > _FRESH_SECONDS
+            update.awaits_reply = is_sync or not self._has_head_start()
         elif update.type == "CALLBACK":
             update.approval = approvals.requested.get()
 
@@ -118,8 +152,7 @@ class Session:
                 "A durable operation was called inside transaction.atomic(). SQLite has one writer, so its checkpoint "
                 "would wait for ever. Open the transaction inside the step."
             )
-            self.fail(error_object("Execution.OpenTransaction", message))
-            self.suspend()
+            self.refuse(error_object("Execution.OpenTransaction", message))
 
     def checkpoint(self, *, updates: list[sdk.OperationUpdate], **_: Any) -> sdk.CheckpointOutput:
         report = self.report(updates)
@@ -148,8 +181,14 @@ class Session:
 
     # ---- the handler's own code
 
-    def run_step(self, identifier: OperationIdentifier, body: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-        operation_id = identifier.operation_id
+    def must_ask_before(self, step_id: str) -> bool:
+        """A step that a crash interrupted has no START to ask with, and any other may have been held up since."""
+        return step_id not in self._promised and not self._has_head_start() and not self.halting
+
+    def _has_head_start(self) -> bool:
+        return time.monotonic() - self._heard_at <= head_start.SECONDS
+
+    def run_step(self, operation_id: str, body: Callable[..., Any], *arguments: Any) -> Any:
         if operation_id in self._promised:
             self._promised.remove(operation_id)
         elif self.halting:
@@ -159,50 +198,55 @@ class Session:
         step = step_scope.Step(self.invocation.execution.id, operation_id, row.generation if row else 0, attempt)
         reset = step_scope.current.set(step)
         try:
-            return self._run(operation_id, body, arguments)
+            with step_connections.step():
+                result = body(*arguments)
+        except Exception as error:
+            self._tracebacks[operation_id] = convert.stack_trace(error)
+            raise
         finally:
             step_scope.current.reset(reset)
+        self._returned.add(operation_id)
+        return self._checked(result)
 
-    def run_context(self, identifier: OperationIdentifier, body: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-        is_sequence = identifier.sub_type not in ("Map", "Parallel")
+    def run_context(self, identifier: OperationIdentifier, body: Callable[[], Any]) -> Any:
+        context_id = identifier.operation_id
+        reset = current_context_id.set(context_id)
         try:
-            result = self._run(identifier.operation_id, body, arguments)
+            with step_connections.operation():
+                result = body()
         except Exception as error:
-            if is_sequence:
-                self.note_context_end(identifier.operation_id, repr(error))
+            self._end_context(identifier, repr(error))
+            self._tracebacks[context_id] = convert.stack_trace(error)
             raise
         else:
-            if is_sequence:
-                self.note_context_end(identifier.operation_id)
-            return result
+            self._end_context(identifier)
+            return self._checked(result)
         finally:
-            self.contexts.pop(identifier.operation_id, None)
+            current_context_id.reset(reset)
+            self.contexts.pop(context_id, None)
 
-    def _run(self, operation_id: str, body: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-        with step_connections.operation():
-            try:
-                return body(*arguments)
-            except Exception as error:
-                self._tracebacks[operation_id] = convert.stack_trace(error)
-                raise
+    def _checked(self, result: Any) -> Any:
+        if mistake := mistakes.never_ran(result):
+            self.refuse(mistake)
+        return result
 
-    # ---- changed code
+    def _end_context(self, identifier: OperationIdentifier, raised: str | None = None) -> None:
+        if suspension := self.suspension_of(identifier.operation_id):
+            raise suspension
+        if identifier.sub_type not in ("Map", "Parallel"):
+            self.check_nothing_is_left(identifier.operation_id, raised)
 
-    def note_mismatch(self, error: NonDeterministicExecutionError, asked: OperationIdentifier | None) -> None:
-        """Noted as it is raised, because a handler's `except Exception` would swallow it and carry on."""
-        recorded = self.invocation.state.operations.get(error.step_id or "")
-        if asked is None or asked.operation_id != error.step_id:
-            self.fail(mismatch.error(recorded, f"something else ({error})"))
-        else:
-            self.fail(mismatch.error(recorded, asked))
-
-    def note_context_end(self, context_id: str, raised: str | None = None) -> None:
-        """Replay compares only what the code asks for, so a removed last operation would pass unnoticed.
-
-        Live, an exception fails the execution in its own name; in a dry replay it is a finding.
-        """
+    def suspension_of(self, context_id: str) -> SuspendExecution | None:
+        """Code that catches a suspension, or fails as it passes, has not finished: what it waits for is to come."""
         context = self.contexts.get(context_id)
-        if context and (raised is None or self.invocation.dry):
-            recorded = self.invocation.state.operations.get(context.next_operation_id())
-            if recorded and not recorded.discarded:
-                self.fail(mismatch.error(recorded, "nothing more" + (f" (it raises {raised})" if raised else "")))
+        return context.suspension if context else None
+
+    def check_nothing_is_left(self, context_id: str, raised: str | None = None) -> None:
+        """Replay compares only what the code asks for, so a removed last operation would pass unnoticed."""
+        context = self.contexts.get(context_id)
+        if context is None or context.skipped_ahead or (raised and not self.raising_is_a_mismatch):
+            return
+        if recorded := self.mismatches.recorded(context.next_operation_id()):
+            self.fail(
+                self.mismatches.instead(recorded.id, "nothing more" + (f" (it raises {raised})" if raised else ""))
+            )

@@ -5,6 +5,7 @@ end of the invocation 100 ms late. Here the thread that needs an answer sends th
 still share a commit, and the background thread sends only what nobody waits for.
 """
 
+import functools
 import queue
 import threading
 import time
@@ -24,11 +25,6 @@ from executions.handlers.sdk.session import Session
 # How long a START or a log line waits for a checkpoint to ride along with.
 _LINGER_SECONDS = 0.02
 _BATCH_UPDATES, _BATCH_CHARS = 250, 8_000_000
-
-
-def create_state(**arguments: Any) -> ExecutionState:
-    ours = isinstance(arguments["service_client"], Session)
-    return (DirectState if ours else ExecutionState)(**arguments)
 
 
 class _Outbox:
@@ -97,9 +93,9 @@ class DirectState(ExecutionState):
                 self._plugin_executor.claim_end_hook(update.id, waiter=True)
             self.session.confirm(update)
 
-    def _send_now(self) -> None:
+    def _send_now(self, *, force: bool = False) -> None:
         self.session.refuse_to_wait_for_own_transaction()
-        self.flush()
+        self.flush(force=force)
         if self._checkpointing_failed.is_set():
             self._checkpointing_failed.wait()  # raises the failure
 
@@ -162,12 +158,15 @@ class DirectState(ExecutionState):
     def close(self) -> None:
         step_connections.release()
         super().close()
+        step_connections.release_other_threads()
 
     def wrap_user_function(
         self, user_function: Callable[..., Any], operation_identifier: OperationIdentifier, *more: Any, **options: Any
     ) -> Callable[..., Any]:
         if self._plugin_executor.has_plugins:
             user_function = super().wrap_user_function(user_function, operation_identifier, *more, **options)
-        is_step = operation_identifier.operation_type is OperationType.STEP
-        run = self.session.run_step if is_step else self.session.run_context
-        return lambda *arguments: run(operation_identifier, user_function, arguments)
+        if operation_identifier.operation_type is not OperationType.STEP:
+            return functools.partial(self.session.run_context, operation_identifier, user_function)
+        if self.session.must_ask_before(operation_identifier.operation_id):
+            self._send_now(force=True)
+        return functools.partial(self.session.run_step, operation_identifier.operation_id, user_function)

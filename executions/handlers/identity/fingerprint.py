@@ -1,0 +1,49 @@
+"""A digest of the source that a handler was loaded from, which shows whether a deploy came between two invocations."""
+
+import functools
+import hashlib
+import inspect
+import os
+import sys
+import sysconfig
+from collections.abc import Iterator
+from pathlib import Path
+from types import FunctionType
+
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
+_OURS = ("executions", "durable_admin", "__main__", "__mp_main__")
+
+
+def of(handler: FunctionType | None) -> str:
+    """Empty if the handler has no source file. Taken before its first invocation, which may import more."""
+    if handler is None or not (own := _contents(handler.__code__.co_filename)):
+        return ""
+    files = {own, *map(_contents, _users_files(str(handler.__module__).partition(".")[0]))}
+    whole = f"{handler.__qualname__}:{handler.__code__.co_firstlineno}:{sorted(files)}"
+    return hashlib.blake2b(whole.encode(), digest_size=5).hexdigest()
+
+
+def _users_files(own_package: str) -> Iterator[str]:
+    for name, module in sys.modules.copy().items():
+        package = name.partition(".")[0]
+        if package in _OURS or package in sys.stdlib_module_names:
+            continue
+        path = inspect.getattr_static(module, "__file__", None)  # getattr() would make a lazy module load itself
+        if isinstance(path, str) and path.endswith(".py") and (package == own_package or not _is_installed(path)):
+            yield path
+
+
+def _is_installed(path: str) -> bool:
+    return path.startswith(_STANDARD_LIBRARY) or "site-packages" in path or "dist-packages" in path
+
+
+def _contents(path: str) -> str:
+    try:
+        return _digest(path, os.stat(path).st_mtime_ns)
+    except OSError:
+        return ""
+
+
+@functools.cache
+def _digest(path: str, modified: int) -> str:
+    return hashlib.blake2b(Path(path).read_bytes(), digest_size=16).hexdigest()
