@@ -22,7 +22,9 @@ _REPLY_BYTES = 4 * limits.RESULT_BYTES  # the result is a JSON string inside JSO
 _OUTAGE = "Runtime.Unreachable"
 _NOT_JSON = object()
 _LONGEST_BACKOFF_SECONDS = 30
-_HOST_IS_AWAY = (429, 502, 503, 504)
+_TURNED_AWAY = (429, 503)
+# A gateway can say this after the handler has begun. Only a durable one can safely be invoked again.
+_CUT_OFF = (502, 504)
 # What the Python and JavaScript SDKs raise when they could not reach us.
 _WE_WERE_AWAY = ("CheckpointError", "GetExecutionStateError", "CheckpointUnrecoverableInvocationError")
 
@@ -105,7 +107,7 @@ def _outcome(remote: Remote, response: http.client.HTTPResponse, text: str, dura
             return _outage(f"The handler at {remote} could not checkpoint: {error.get('ErrorMessage')}")
         return Outcome("CRASHED", error=error or error_object("Runtime.Unknown", text[:500]))
     said = f"The handler at {remote} answered {response.status}: {text[:500]}"
-    if response.status in _HOST_IS_AWAY:
+    if response.status in _TURNED_AWAY or (durable and response.status in _CUT_OFF):
         return _outage(said)
     if response.status != 200 or reply is _NOT_JSON:
         return _crash("Runtime.InvalidResponse", said)
