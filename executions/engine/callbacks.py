@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from executions import limits
 from executions.engine import approvals, sql, store, timers
 from executions.engine.state import Change
-from executions.errors import CallbackClosed, ErrorObject, Forbidden, NotFound
+from executions.errors import CallbackClosed, ErrorObject, Forbidden, Invalid, NotFound
 from executions.formats import payloads
 from executions.models import AuditEntry, Callback, Operation
 
@@ -25,7 +25,22 @@ class Answerer:
 def find(callback_id: str) -> Callback:
     for callback in sql.select(Callback, "t.id = %s", [callback_id]) if _ID.fullmatch(callback_id) else ():
         return callback
-    raise NotFound("There is no callback with this id.")
+    raise no_such_callback()
+
+
+def no_such_callback() -> NotFound:
+    """Also for one that the caller may not see, so that the two cannot be told apart."""
+    return NotFound("There is no callback with this id, or it is meant for someone else.")
+
+
+def require_member(callback: Callback, groups: Collection[str]) -> None:
+    if callback.group and callback.group not in groups:
+        raise Forbidden(f"Only members of the group {callback.group!r} may answer this approval.")
+
+
+def already_decided(callback: Callback) -> CallbackClosed:
+    verb = "approved" if callback.approved else "rejected"
+    return CallbackClosed(f"{callback.decided_by} already {verb} this callback.")
 
 
 def succeed(callback: Callback, result: str | None, by: Answerer, comment: str = "") -> None:
@@ -59,13 +74,20 @@ def _answer(
     result: str | None = None,
     error: ErrorObject | None = None,
 ) -> None:
-    if callback.group and callback.group not in by.groups:
-        raise Forbidden(f"Only members of the group {callback.group!r} may answer this approval.")
+    require_member(callback, by.groups)
+    values, fault = None, None
+    if callback.approval and approved:
+        try:
+            values = approvals.checked_values(callback.approval, result)
+        except Invalid as refusal:
+            fault = refusal
 
     def decide(change: Change) -> None:
+        # That it is closed is said first: a fault in the answer would no longer matter.
         operation = _waiting(change, callback)
+        if fault:
+            raise fault
         if callback.approval:
-            values = approvals.checked_values(callback.approval, result) if approved else None
             decision = approvals.decision(approved, values, by.name, comment, change.now)
             timers.complete(change, operation, "SUCCEEDED", decision)
         else:
@@ -83,10 +105,7 @@ def _waiting(change: Change, callback: Callback) -> Operation:
     if operation is None or operation.callback_id != callback.id:
         raise CallbackClosed("This callback is closed: a retry replaced it with a new one.")
     if operation.status in ("SUCCEEDED", "FAILED"):
-        first = find(callback.id)
-        raise CallbackClosed(
-            f"{first.decided_by} already {'approved' if first.approved else 'rejected'} this callback."
-        )
+        raise already_decided(find(callback.id))
     # The scheduler may not have come round to a deadline yet; the answer is late all the same.
     if operation.finished or (operation.due_at and operation.due_at <= change.now):
         raise CallbackClosed("This callback has timed out.")
