@@ -9,8 +9,10 @@ from ninja import Field, Query, Router, Schema
 from executions import models
 from executions.api import base
 from executions.auth import lookup
+from executions.auth.principal import Principal
 from executions.engine import callbacks
 from executions.formats.exact_json import Json
+from executions.presenters import callbacks as presented
 from executions.presenters import records
 from executions.queries import inbox
 from executions.services import actions
@@ -19,7 +21,9 @@ router = Router(tags=["Callbacks"])
 
 
 class Approval(Schema):
-    title: str
+    title: str | None = Field(
+        description="Null, like the schema, if the caller may neither see payloads nor answer it."
+    )
     details: Json
     answer_schema: Json = Field(description="The JSON Schema that an approval's `result` must match.")
     group: str | None = Field(description="Only its members may answer.")
@@ -66,6 +70,10 @@ class Failure(Answer):
     error: GivenError | None = None
 
 
+def _record(who: Principal, row: models.Callback) -> records.Record:
+    return presented.record(row, sees_data=who.sees_data, reads_approval=who.reads_approval(row))
+
+
 @router.get("/callbacks", auth=base.SEE_CALLBACKS, response=base.Page[Callback])
 def list_callbacks(
     request: base.Request,
@@ -73,14 +81,19 @@ def list_callbacks(
     execution: UUID | None = None,
     function: str = "",
     decided: bool = False,
+    kind: inbox.Kind | None = None,
 ) -> Any:
-    """The waiting ones, most urgent first; or with `decided` those that were answered, latest first."""
+    """The waiting ones, most urgent first; or with `decided` those that were answered, latest first.
+
+    `kind` keeps only the approvals, or only the other callbacks. An approver gets only those that they may answer.
+    """
     who = request.auth
-    rows = (inbox.decided if decided else inbox.waiting)(who.functions, execution)
+    rows = who.scope_callbacks((inbox.decided if decided else inbox.waiting)(who.functions, execution))
+    rows = inbox.of_kind(rows, kind) if kind else rows
     return paging.of(
         rows.filter(function=function.strip()) if function.strip() else rows,
         inbox.NEWEST_DECISION_FIRST if decided else inbox.MOST_URGENT_FIRST,
-        lambda row: records.callback(row, who.sees_data),
+        lambda row: _record(who, row),
         large=("approval",),
     )
 
@@ -91,11 +104,11 @@ def get_callback(request: base.Request, id: str) -> Any:
     row = lookup.callback(who, id)
     # An approver sees an execution's input only while there is something to decide.
     shows_input = who.sees_data and row.status == models.CallbackStatus.WAITING
-    return records.callback(row, who.sees_data) | {"input": records.input_of(row.execution) if shows_input else None}
+    return _record(who, row) | {"input": records.input_of(row.execution) if shows_input else None}
 
 
 def _as_it_is_now(request: base.Request, answered: models.Callback) -> records.Record:
-    return records.callback(callbacks.find(answered.id), request.auth.sees_data)
+    return _record(request.auth, callbacks.find(answered.id))
 
 
 @router.post("/callbacks/{id}/succeed", auth=base.ANSWER, response=Callback)

@@ -65,7 +65,12 @@ def operation_names(listed: Iterable[AuditEntry]) -> dict[tuple[UUID | None, str
     execution_ids, ids = map(set, zip(*mentioned, strict=True))
     retained = Execution.objects.retained(clock.now()).filter(id__in=execution_ids).values("id")
     operations = Operation.objects.filter(execution__in=retained, id__in=ids).defer("result", "error")
-    names: dict[tuple[UUID | None, str], str] = {(row.execution_id, row.id): row.label for row in operations}
+    names: dict[tuple[UUID | None, str], str] = {(row.execution_id, row.id): _name(row) for row in operations}
     # Inside `wait_for_callback`, the name that the handler gave is on the callback's row and not on its operation.
     callbacks = Callback.objects.filter(execution__in=retained, operation_id__in=ids).exclude(name="")
     return names | {(row.execution_id, row.operation_id): row.name for row in callbacks.defer("approval", "comment")}
+
+
+def _name(operation: Operation) -> str:
+    """An unnamed invoke's label is the function that it invokes, to which the reader may have no access."""
+    return (operation.name or "unnamed invoke") if operation.type == "CHAINED_INVOKE" else operation.label

@@ -28,8 +28,8 @@ def execution(who: Principal, execution_id: UUID | str, permission: Permission =
 def callback(who: Principal, callback_id: str, permission: Permission = Permission.SEE_CALLBACKS) -> Callback:
     who.require(permission)
     found = callbacks.find(callback_id.strip())
-    if not who.covers(found.function):
-        raise NotFound("There is no callback with this id.")
+    if not who.sees_callback(found):
+        raise callbacks.no_such_callback()
     if found.status != "WAITING":
         store.execution(found.execution_id)  # raises if it is past retention
     return found

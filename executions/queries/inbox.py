@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Literal
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import Count, Q, QuerySet
 
 from executions.engine import clock
 from executions.models import Callback, CallbackStatus
@@ -15,6 +15,10 @@ from executions.models import Callback, CallbackStatus
 MOST_URGENT_FIRST = ("closes_at", "id")
 NEWEST_DECISION_FIRST = ("-decided_at", "-id")
 
+# An approval is a request for a person. Any other callback is normally answered by another system.
+Kind = Literal["approval", "callback"]
+KINDS: tuple[Kind, ...] = ("approval", "callback")
+
 
 def waiting(functions: Collection[str] | None, execution_id: UUID | None = None) -> QuerySet[Callback]:
     rows = _callbacks(functions, execution_id).filter(status=CallbackStatus.WAITING.value)
@@ -22,9 +26,23 @@ def waiting(functions: Collection[str] | None, execution_id: UUID | None = None)
 
 
 def decided(functions: Collection[str] | None, execution_id: UUID | None = None) -> QuerySet[Callback]:
-    retained = Q(execution__purge_at=None) | Q(execution__purge_at__gt=clock.now())
-    rows = _callbacks(functions, execution_id).filter(retained, decided_at__isnull=False)
-    return rows.order_by(*NEWEST_DECISION_FIRST)
+    return retained(functions, execution_id).filter(decided_at__isnull=False).order_by(*NEWEST_DECISION_FIRST)
+
+
+def retained(functions: Collection[str] | None, execution_id: UUID | None = None) -> QuerySet[Callback]:
+    """Whatever their status."""
+    kept = Q(execution__purge_at=None) | Q(execution__purge_at__gt=clock.now())
+    return _callbacks(functions, execution_id).filter(kept)
+
+
+def of_kind(rows: QuerySet[Callback], kind: Kind) -> QuerySet[Callback]:
+    return rows.filter(approval__isnull=kind == "callback")
+
+
+def waiting_by_group() -> dict[str, int]:
+    """How many approvals wait for each group."""
+    rows = of_kind(waiting(None), "approval").exclude(group="").order_by()
+    return dict(rows.values_list("group").annotate(Count("id")))
 
 
 def _callbacks(functions: Collection[str] | None, execution_id: UUID | None) -> QuerySet[Callback]:

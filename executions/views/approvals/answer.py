@@ -5,13 +5,23 @@ from typing import Any
 from django import forms
 from django.http import QueryDict
 
+from executions import limits
 from executions.auth.principal import Principal
+from executions.engine import callbacks
 from executions.engine.approvals import InvalidAnswer
 from executions.errors import Invalid, error_object
 from executions.formats import payloads
-from executions.models import Callback
+from executions.models import Callback, CallbackStatus
 from executions.services import actions
 from executions.views.approvals.schema_fields import JsonField, Question, questions
+
+_MARKED = "Not approved: correct the marked fields."
+
+
+def form_for(who: Principal, callback: Callback, data: QueryDict, prefix: str | None = None) -> "AnswerForm":
+    """Its labels and messages come from the schema, so it is only for those who may answer."""
+    callbacks.require_member(callback, who.groups)
+    return AnswerForm(callback, data, prefix=prefix)
 
 
 class AnswerForm(forms.Form):
@@ -29,7 +39,8 @@ class AnswerForm(forms.Form):
             hint = "JSON, which the handler gets if you approve. It may be empty."
             self.questions = {"result": Question(None, JsonField(label="Result", help_text=hint, required=False))}
         self.fields |= {name: question.field for name, question in self.questions.items()}
-        hint = "" if callback.approval else "If you reject, this is the error's message."
+        hint = f"At most {limits.REASON_CHARS:,} characters."
+        hint += "" if callback.approval else " If you reject, this is the error's message."
         self.fields["comment"] = forms.CharField(required=False, help_text=hint)
         if not callback.approval:
             widget = forms.TextInput(attrs={"placeholder": "Rejected"})
@@ -41,22 +52,31 @@ class AnswerForm(forms.Form):
         """A form that holds what was typed in this one and finds no fault with it."""
         return AnswerForm(self.callback, prefix=self.prefix, initial={field.name: field.data for field in self})
 
-    def approve(self, who: Principal, comment: str = "") -> None:
+    def send(self, who: Principal, *, approve: bool, comment: str = "") -> None:
         """`comment` stands in if the form has none of its own."""
-        if not self.is_valid():
-            raise Invalid("Not approved: correct the marked fields.")
-        try:
-            actions.succeed_callback(who, self.callback.id, self._result(), self._typed("comment") or comment)
-        except InvalidAnswer as refusal:
-            names = {question.key or "": name for name, question in self.questions.items()}
-            if not refusal.problems.keys() <= names.keys():
-                raise
-            for key, problem in refusal.problems.items():
-                self.add_error(names[key], f"{problem}.")
-            raise Invalid("Not approved: correct the marked fields.") from None
+        # Said before any fault in the form, which would no longer matter. The engine decides a true race.
+        if self.callback.decided_at and self.callback.status != CallbackStatus.WAITING:
+            raise callbacks.already_decided(self.callback)
+        (self._approve if approve else self._reject)(who, self._typed("comment") or comment)
 
-    def reject(self, who: Principal, comment: str = "") -> None:
-        comment, error = self._typed("comment") or comment, None
+    def _approve(self, who: Principal, comment: str) -> None:
+        if not self.is_valid():
+            raise Invalid(_MARKED)
+        try:
+            actions.succeed_callback(who, self.callback.id, self._result(), comment)
+        except InvalidAnswer as refusal:
+            names = {question.property or "": name for name, question in self.questions.items()}
+            for place, problem in refusal.problems.items():
+                if place in names:
+                    self.add_error(names[place], problem)
+                elif "" in names:  # one box holds the whole answer
+                    self.add_error(names[""], f"{place}: {problem}")
+                else:
+                    raise
+            raise Invalid(_MARKED) from None
+
+    def _reject(self, who: Principal, comment: str) -> None:
+        error = None
         if not self.callback.approval:
             error = error_object(self._typed("error_type") or "Rejected", comment or f"Rejected by {who.name}.")
         actions.fail_callback(who, self.callback.id, error, comment)
@@ -67,8 +87,8 @@ class AnswerForm(forms.Form):
     def _result(self) -> str | None:
         if not self.callback.approval:
             return self._typed("result").removeprefix("\ufeff") or None
-        answers = {question.key: question.answer(self.cleaned_data[name]) for name, question in self.questions.items()}
+        answers = {asked.property: asked.answer(self.cleaned_data[name]) for name, asked in self.questions.items()}
         if None in answers:
             return payloads.serialize(answers[None])
-        given = {key: answer for key, answer in answers.items() if answer is not payloads.ABSENT}
+        given = {name: answer for name, answer in answers.items() if answer is not payloads.ABSENT}
         return payloads.dump(given) if self.callback.approval.get("schema") is not None else None

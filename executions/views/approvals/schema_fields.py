@@ -1,22 +1,34 @@
 """Form fields for a JSON Schema. They turn typing into values; whether those are valid is the engine's to say."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 from types import UnionType
 from typing import Any
 
 from django import forms
 
 from executions.errors import Refused
-from executions.formats import payloads
+from executions.formats import numbers, payloads
 
 _MOST_FIELDS = 40  # the inbox posts every card's fields at once, and Django takes 1,000
 _MOST_REFERENCES = 10
 _LONG_TEXT = 200
+_LIMITS = {
+    "minimum": "at least {}",
+    "exclusiveMinimum": "more than {}",
+    "maximum": "at most {}",
+    "exclusiveMaximum": "less than {}",
+    "multipleOf": "in steps of {}",
+    "minLength": "at least {:,} characters",
+    "maxLength": "at most {:,} characters",
+    "minItems": "choose at least {}",
+    "maxItems": "choose at most {}",
+}
 # The keywords that shape a form. Anything else under these names, which older dialects allow, is passed over.
 _KEYWORDS: dict[str, type | UnionType] = {
     **dict.fromkeys(("title", "description", "format", "$ref"), str),
     **dict.fromkeys(("required", "enum", "oneOf", "anyOf"), list),
-    **dict.fromkeys(("minimum", "maximum", "maxLength"), int | float),
+    **dict.fromkeys(_LIMITS, int | float),
     **dict.fromkeys(("properties", "items"), dict),
     "type": str | list,
     "default": object,
@@ -42,12 +54,26 @@ class _Text(forms.CharField):
         return str(super().to_python(value)).replace("\r\n", "\n")
 
 
-class _Whole(forms.IntegerField):
-    def to_python(self, value: Any) -> int | None:
-        # Django would read 1.000, which to many is a thousand, as 1.
-        if "." in str(value):
-            raise forms.ValidationError(self.error_messages["invalid"])
-        return super().to_python(value)
+class _Number(forms.Field):
+    """A text field, because in <input type="number"> a browser may round to a double."""
+
+    def __init__(self, *, whole: bool, **options: Any) -> None:
+        super().__init__(**options)
+        self.whole = whole
+        if isinstance(self.initial, int | float) and not isinstance(self.initial, bool):
+            self.initial = numbers.typed(self.initial)
+
+    def to_python(self, value: Any) -> int | Decimal | None:
+        if not (text := str(value or "").strip()):
+            return None
+        try:
+            number = numbers.exact(text)
+        except Refused as refusal:
+            raise forms.ValidationError(str(refusal)) from None
+        if number is None or (self.whole and number != int(number)):
+            what = "a whole number, such as 1250" if self.whole else "a number, such as 1250.75"
+            raise forms.ValidationError(f"Enter {what}.")
+        return int(number) if self.whole else number
 
 
 class _Date(forms.DateField):
@@ -61,7 +87,7 @@ class _Date(forms.DateField):
 
 @dataclass(frozen=True)
 class Question:
-    key: str | None  # the property that it fills in; None if it is the whole answer
+    property: str | None  # the one that it fills in; None if it is the whole answer
     field: forms.Field
     options: list[Any] | None = None  # a choice's values: they can be any JSON, so the form carries their positions
     needed: bool = False  # a list that must be sent even if nothing in it is ticked
@@ -86,7 +112,7 @@ def questions(schema: Any) -> list[Question]:
         return [_question(None, root, schema, required=False)]
     required = root.get("required", [])
     return [
-        _question(key, _resolved(part, schema), schema, required=key in required) for key, part in properties.items()
+        _question(name, _resolved(part, schema), schema, required=name in required) for name, part in properties.items()
     ]
 
 
@@ -112,7 +138,9 @@ def _resolved(part: Any, schema: Any) -> dict[str, Any]:
 
 def _known(part: Any) -> dict[str, Any]:
     keywords = part.items() if isinstance(part, dict) else ()
-    return {name: value for name, value in keywords if isinstance(value, _KEYWORDS.get(name, ()))}
+    known = {name: value for name, value in keywords if isinstance(value, _KEYWORDS.get(name, ()))}
+    # In draft 4, `exclusiveMinimum` and `exclusiveMaximum` are flags.
+    return {name: value for name, value in known.items() if not (name in _LIMITS and isinstance(value, bool))}
 
 
 def _options(part: dict[str, Any]) -> list[tuple[Any, str]]:
@@ -127,9 +155,9 @@ def _label(value: Any) -> str:
     return value if isinstance(value, str) else payloads.dump(value)
 
 
-def _question(key: str | None, part: dict[str, Any], schema: Any, *, required: bool) -> Question:
+def _question(name: str | None, part: dict[str, Any], schema: Any, *, required: bool) -> Question:
     common: dict[str, Any] = {
-        "label": part.get("title") or (key or "answer").replace("_", " ").capitalize(),
+        "label": part.get("title") or (name or "answer").replace("_", " ").capitalize(),
         "help_text": part.get("description", ""),
         "required": required,
     }
@@ -141,15 +169,16 @@ def _question(key: str | None, part: dict[str, Any], schema: Any, *, required: b
         defaults = default if several and isinstance(default, list) else [default] * ("default" in part)
         chosen = [str(allowed.index(value)) for value in defaults if value in allowed]
         if several:
+            common = _hinted(common, _limits(part, "minItems", "maxItems"))
             common |= {"required": False, "widget": forms.CheckboxSelectMultiple}
             return Question(
-                key, forms.MultipleChoiceField(choices=choices, initial=chosen, **common), allowed, required
+                name, forms.MultipleChoiceField(choices=choices, initial=chosen, **common), allowed, required
             )
         blank = [] if chosen else [("", "Choose…")]
         return Question(
-            key, forms.ChoiceField(choices=blank + choices, initial=next(iter(chosen), ""), **common), allowed
+            name, forms.ChoiceField(choices=blank + choices, initial=next(iter(chosen), ""), **common), allowed
         )
-    return Question(key, _typed_field(kind, part, common | {"initial": default}))
+    return Question(name, _typed_field(kind, part, common | {"initial": default}))
 
 
 def _typed_field(kind: Any, part: dict[str, Any], common: dict[str, Any]) -> forms.Field:
@@ -157,31 +186,26 @@ def _typed_field(kind: Any, part: dict[str, Any], common: dict[str, Any]) -> for
         common["required"] = False  # to Django a required checkbox is one that must be ticked
         return forms.BooleanField(**common)
     if kind in ("integer", "number"):
-        # Not <input type="number">, in which a browser may round to a double.
-        common["help_text"] = f"{common['help_text']} {_range(part)}".strip()
         widget = forms.TextInput(attrs={"inputmode": "decimal"} if part.get("minimum", -1) >= 0 else {})
-        if kind == "integer":
-            return _Whole(widget=widget, error_messages=_invalid("a whole number, such as 1250"), **common)
-        return forms.DecimalField(
-            max_digits=100, widget=widget, error_messages=_invalid("a number, such as 1250.75"), **common
-        )
+        hint = _limits(part, "minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "multipleOf")
+        return _Number(whole=kind == "integer", widget=widget, **_hinted(common, hint))
     if kind != "string":
         common["initial"] = payloads.dump(part["default"]) if "default" in part else ""
-        common["help_text"] = f"{common['help_text']} As JSON.".strip()
-        return JsonField(**common)
+        return JsonField(**_hinted(common, "As JSON."))
     if part.get("format") == "date":
         return _Date(error_messages={"invalid": "Enter a date as year-month-day, such as 2030-12-31."}, **common)
+    # No `maxlength` attribute, with which a browser would silently cut what is pasted.
+    common = _hinted(common, _limits(part, "minLength", "maxLength").replace(" 1 characters", " 1 character"))
     if part.get("maxLength", 0) > _LONG_TEXT:
         return _Text(widget=forms.Textarea(attrs={"rows": 3}), **common)
     return _Text(widget=_TEXT_INPUTS.get(part.get("format", ""), forms.TextInput), **common)
 
 
-def _invalid(what: str) -> dict[str, str]:
-    return {"invalid": f"Enter {what}, without thousands separators."}
+def _limits(part: dict[str, Any], *keywords: str) -> str:
+    """A sentence such as "At least 1, at most 100.", or nothing."""
+    said = ", ".join(_LIMITS[keyword].format(part[keyword]) for keyword in keywords if keyword in part)
+    return said and f"{said[0].upper()}{said[1:]}."
 
 
-def _range(part: dict[str, Any]) -> str:
-    lowest, highest = part.get("minimum"), part.get("maximum")
-    if lowest is not None and highest is not None:
-        return f"From {lowest} to {highest}."
-    return f"At least {lowest}." if lowest is not None else f"At most {highest}." if highest is not None else ""
+def _hinted(common: dict[str, Any], hint: str) -> dict[str, Any]:
+    return common | {"help_text": f"{common['help_text']} {hint}".strip()}
