@@ -1,13 +1,13 @@
 import pytest
 from aws_durable_execution_sdk_python.exceptions import SuspendExecution
-from django.db import OperationalError, connection
+from django.db import IntegrityError, OperationalError, connection
 
 from executions import limits
 from executions.engine import clock, due, leases, sql, writer
 from executions.engine.invocation import Invocation, Report
 from executions.engine.updates import Update
 from executions.errors import Invalid, StaleToken
-from executions.models import LogLine
+from executions.models import Event, LogLine
 from tests.support.runs import Run
 
 
@@ -129,3 +129,11 @@ def test_suspending_with_nothing_to_wait_for_is_a_failure(engine):
         raise SuspendExecution("for no reason")
 
     assert engine.complete("idle").error["ErrorType"] == "Execution.NothingToWaitFor"
+
+
+def test_an_event_whose_number_is_taken_fails_the_whole_write(claimed):
+    run = Run(claimed.id)
+    Event.objects.create(execution_id=run.id, number=claimed.last_event + 1, type="Stray", at=clock.now())
+    with pytest.raises(IntegrityError):
+        Invocation(claimed).checkpoint(Report([step("SUCCEED")]))
+    assert (run.operations, run.row.revision) == ([], claimed.revision)

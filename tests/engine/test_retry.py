@@ -294,3 +294,17 @@ def test_only_a_re_run_starts_a_second_child(engine, family):
     run = engine.complete("parent")
     engine.retry(run, from_operation=run.operation("call").id)
     assert (run.result, len(run.children)) == ("work", 2)
+
+
+@pytest.mark.parametrize("result", [object(), "x" * 2**20], ids=["not serializable", "too large"])
+def test_any_step_whose_result_could_not_be_stored_runs_again_only_on_the_operators_word(engine, world, result):
+    def send():
+        world.calls["send"] += 1
+        return result if world.calls["send"] == 1 else "sent"
+
+    engine.function(lambda event, context: context.step(send, name="send", config=NO_RETRY), name="unstored")
+    run = engine.complete("unstored")
+    with pytest.raises(NeedsDecision, match="'send' ran, but its result could not be stored"):
+        engine.retry(run)
+    engine.retry(run, repeat_interrupted=True)
+    assert (run.result, world.calls["send"]) == ("sent", 2)

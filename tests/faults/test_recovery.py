@@ -117,3 +117,16 @@ def test_up_restarts_each_role_that_dies(launch, ledger):
     assert run.ended().status == Run.start("sleeper", {"seconds": 1}).ended().status == "SUCCEEDED"
     assert product.stop() == 0
     assert not Execution.objects.filter(token__isnull=False)
+
+
+@pytest.mark.slow
+def test_an_execution_that_kills_its_workers_is_failed_and_its_neighbours_are_not(launch):
+    launch("up", "--functions=tests.faults.worker_killer")
+    plain = Run.start("plain_neighbour")
+    eventually(lambda: plain.row.token)
+    neighbours, culprit = [Run.start("neighbour") for _ in range(2)], Run.start("culprit")
+
+    assert culprit.ended(300).error["ErrorType"] == "Runtime.WorkerLost"
+    assert (culprit.row.current_name, culprit.row.invocations) == ("take down", 5)
+    assert [run.ended().result for run in neighbours] == ["done", "done"]
+    assert (plain.status, plain.row.invocations) == ("FAILED", 1)
