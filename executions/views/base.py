@@ -13,9 +13,9 @@ from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
 from django.middleware.csrf import get_token
-from django.template.loader import render_to_string
+from django.template import RequestContext
+from django.template.loader import get_template, render_to_string
 from django.urls import reverse
-from django.utils import translation
 from django.utils.http import escape_leading_slashes, url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_exempt
@@ -95,8 +95,9 @@ def render(
         "toasts": () if is_htmx(request) else messages.get_messages(request),
     }
     # A host project's language would write 0.5 as 0,5 and 86400 as 86.400, in form values and drawings too.
-    with translation.override(None):
-        html = render_to_string(template, shared | dict(context or {}), request)
+    variables = RequestContext(request, use_l10n=False)
+    variables.push(shared | dict(context or {}))
+    html = get_template(template).template.render(variables)  # type: ignore[attr-defined]
     return HttpResponse(_UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", html), status=status)
 
 

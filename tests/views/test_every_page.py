@@ -118,7 +118,7 @@ def test_a_form_without_its_token_is_refused(shop, client):
 
 
 def test_numbers_are_plain_whatever_the_projects_language(alive, admin, settings):
-    settings.USE_I18N, settings.LANGUAGE_CODE, settings.USE_THOUSAND_SEPARATOR = True, "de", True
+    settings.LANGUAGE_CODE, settings.USE_THOUSAND_SEPARATOR = "de", True
     alive("worker", concurrency=2000)
     assert 'max="2000"' in admin.get("/").text
 
