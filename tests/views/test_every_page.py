@@ -19,7 +19,7 @@ PAGES = {
     "/executions/?function=order": 8,
     "/executions/start/": 5,
     "/functions/": 8,
-    "/functions/order/": 18,
+    "/functions/order/": 22,
     "/jobs/": 5,
     "/jobs/{job}/": 8,
     "/settings/": 4,
