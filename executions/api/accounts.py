@@ -1,4 +1,4 @@
-"""Keys and users."""
+"""API keys and users."""
 
 from datetime import datetime
 from typing import Any, Literal
@@ -84,7 +84,7 @@ def _key(row: ApiKey) -> dict[str, Any]:
 
 @router.get("/me", auth=base.ANY_KEY, response=Caller)
 def get_caller(request: base.Request) -> Any:
-    """What this key is, and what it may do."""
+    """What this API key is, and what it may do."""
     who = request.auth
     return vars(who) | {"functions": who.functions and sorted(who.functions), "groups": sorted(who.groups)}
 
@@ -113,6 +113,7 @@ def list_users(request: base.Request, paging: Query[base.Paging]) -> Any:
 
 @router.post("/users", response={201: User})
 def create_user(request: base.Request, body: NewUser) -> Any:
+    """403 for a password, in a host project that has not set DURABLE_PASSWORD_SIGN_IN."""
     return Status(201, users.create(request.auth, reason=body.why, **body.model_dump(exclude={"reason"})))
 
 

@@ -7,8 +7,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
+from uuid import UUID
 
 from cryptography.fernet import Fernet
+from django.db import IntegrityError
 from django.db.models import QuerySet
 from django.utils.crypto import salted_hmac
 
@@ -27,6 +29,12 @@ _NOTE_USE_EVERY = timedelta(minutes=1)
 class Unauthenticated(Refused):
     http_status = 401
     lambda_name = "UnrecognizedClientException"
+
+
+class AlreadyCreated(Conflict):
+    def __init__(self, key: ApiKey) -> None:
+        self.key = key
+        super().__init__(f"This form has already created the API key {key.name}.")
 
 
 @dataclass(frozen=True)
@@ -48,26 +56,36 @@ def create(
     groups: Iterable[str] = (),
     expires_at: datetime | None = None,
     reason: str = "",
+    form_id: UUID | None = None,
 ) -> Credentials:
-    """Names may repeat, so that a key can be replaced before the old one is revoked."""
+    """Names may repeat, so that an API key can be replaced before the old one is revoked.
+
+    Raises AlreadyCreated if the form with this `form_id` has been sent before.
+    """
     who.require_unlimited_admin()
     now = clock.now()
     if expires_at is not None and not now < expires_at < now + timedelta(days=36500):
-        raise Invalid("A key's expiry must be in the future, and within 100 years.")
+        raise Invalid("An API key's expiry must be in the future, and within 100 years.")
     secret, token = secrets.token_hex(20), f"dat_{secrets.token_hex(24)}"
     grant = grants.checked(role, functions, sees_data) | {"groups": grants.groups(groups)}
     key = ApiKey(
-        name=grants.label(name, "A key's name", NAME_CHARS),
+        name=grants.label(name, "An API key's name", NAME_CHARS),
         access_key_id="DAKI" + base64.b32encode(secrets.token_bytes(10)).decode(),
         encrypted_secret=_cipher().encrypt(secret.encode()).decode(),
         token_digest=_digest(token),
         created_at=now,
         expires_at=expires_at,
+        form_id=form_id,
         **grant,
     )
-    with sql.atomic():
-        key.save()
-        _record(who, "create_key", key, reason, **grant)
+    try:
+        with sql.atomic():
+            key.save()
+            _record(who, "create_key", key, reason, **grant)
+    except IntegrityError:
+        if form_id is None:
+            raise
+        raise AlreadyCreated(ApiKey.objects.get(form_id=form_id)) from None
     return Credentials(key, key.access_key_id, secret, token)
 
 
@@ -76,10 +94,10 @@ def revoke(who: Principal, access_key_id: str, reason: str = "") -> ApiKey:
     with sql.atomic():
         key = _find("access_key_id", access_key_id.strip())
         if key is None:
-            raise NotFound("There is no key with this access key id.")
+            raise NotFound("There is no API key with this access key id.")
         key.revoked_at = clock.now()
         if not ApiKey.objects.filter(id=key.id, revoked_at=None).update(revoked_at=key.revoked_at):
-            raise Conflict("This key is already revoked.")
+            raise Conflict("This API key is already revoked.")
         _record(who, "revoke_key", key, reason)
         grants.halt_jobs_of(principal.of_key(key).name)
     return key

@@ -6,7 +6,7 @@ from django.contrib.auth import get_user_model
 from django.core import signing
 from django.urls import reverse
 
-from executions.auth import users
+from executions.auth import sign_ins, users
 from executions.auth.principal import Principal
 from executions.engine import sql
 from executions.errors import NotFound
@@ -17,7 +17,7 @@ _LINK = Principal("system:first-admin-link", Role.ADMIN)
 
 
 def is_needed() -> bool:
-    return not get_user_model()._default_manager.exists()
+    return sign_ins.by_password() and not get_user_model()._default_manager.exists()
 
 
 def link_path() -> str | None:
@@ -25,6 +25,7 @@ def link_path() -> str | None:
 
 
 def check(token: str) -> None:
+    sign_ins.require_passwords()
     try:
         _signer().unsign(token, LIFE)
     except signing.BadSignature:

@@ -1,9 +1,10 @@
 """What users and API keys share: the checks on a grant, and what losing one stops."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
+from executions.auth import choices
 from executions.errors import Invalid
 from executions.models import Role
 from executions.models.job import Job, JobStatus
@@ -13,7 +14,7 @@ GROUP_CHARS = 150
 
 
 def checked(given_role: str, given_functions: Iterable[str] | None, sees_data: bool) -> dict[str, Any]:
-    """The columns that users' and keys' grants share."""
+    """The columns that the grants of users and API keys share."""
     return {"role": role(given_role), "functions": functions(given_functions), "sees_data": sees_data}
 
 
@@ -33,11 +34,22 @@ def functions(names: Iterable[str] | None) -> list[str] | None:
     for name in cleaned:
         if not _FUNCTION.fullmatch(name):
             raise Invalid(f"{name[:80]!r} is not a function name.")
+    _check_spelling("function", cleaned, choices.functions())
     return cleaned
 
 
 def groups(names: Iterable[str]) -> list[str]:
-    return [label(name, "A group's name", GROUP_CHARS) for name in _distinct(names)]
+    cleaned = [label(name, "A group's name", GROUP_CHARS) for name in _distinct(names)]
+    _check_spelling("group", cleaned, choices.groups())
+    return cleaned
+
+
+def _check_spelling(kind: str, given: Iterable[str], known: Collection[str]) -> None:
+    """A name may be new, but one that differs from a known one only in letter case would silently match nothing."""
+    alike = {name.casefold(): name for name in known}
+    for name in given:
+        if name not in known and (meant := alike.get(name.casefold())):
+            raise Invalid(f"There is no {kind} {name!r}, but there is {meant!r}. Letter case counts.")
 
 
 def label(text: str, what: str, longest: int) -> str:

@@ -6,7 +6,7 @@ from django.conf import settings
 from django.contrib import auth
 from django.http import HttpRequest
 
-from executions.auth import audit, throttle, users
+from executions.auth import audit, sign_ins, throttle, users
 from executions.auth.principal import Principal
 from executions.engine import sql
 from executions.errors import Invalid
@@ -14,6 +14,7 @@ from executions.errors import Invalid
 
 def verified(request: HttpRequest, username: str, password: str) -> Any:
     """The user, or None. Raises Throttled after too many failures."""
+    sign_ins.require_passwords()
     model: Any = auth.get_user_model()
     username, field = model.normalize_username(username.strip()), model.USERNAME_FIELD
     address = _address(request)

@@ -1,7 +1,8 @@
 """Who can sign in to the pages, and as what.
 
 In a host project the user table is the host's. Our admins may give any of its accounts a role here, but may set the
-password of, or deactivate, only an account that was made here and has no powers there.
+password of, or deactivate, only an account that was made here and has no powers there. Accounts are made here only
+if `sign_ins.by_password()`.
 """
 
 from collections.abc import Iterable, Iterator
@@ -13,8 +14,9 @@ from django.contrib.auth import get_user_model, password_validation
 from django.contrib.auth.models import Group
 from django.core.exceptions import ValidationError
 from django.db.models import Q, QuerySet
+from django.utils.crypto import salted_hmac
 
-from executions.auth import audit, grants, principal, throttle
+from executions.auth import audit, grants, principal, sign_ins, throttle
 from executions.auth.principal import Principal
 from executions.engine import sql
 from executions.errors import Conflict, Forbidden, Invalid, NotFound
@@ -35,6 +37,11 @@ class Account:
     active: bool
     managed: bool  # our admins may set its password and deactivate it
     last_login: Any
+    revision: str  # changes with its access or its password, so that a form can say which state it showed
+
+
+class Changed(Conflict):
+    """The user is no longer as the form showed them."""
 
 
 def listed(who: Principal) -> QuerySet[Any]:
@@ -47,9 +54,9 @@ def describe(user: Any) -> Account:
     grant = _grant(user) or Member(role=Role.ADMIN)
     groups = sorted(group.name for group in user.groups.all()) if hasattr(user, "groups") else []
     active, managed = user.is_active, grant.managed and not _has_powers(user)
-    return Account(
-        user.get_username(), grant.role, grant.functions, grant.sees_data, groups, active, managed, user.last_login
-    )
+    access = (grant.role, grant.functions, grant.sees_data, groups, active, managed)
+    revision = salted_hmac(__name__, repr((user.pk, user.password, access)), algorithm="sha256").hexdigest()
+    return Account(user.get_username(), *access, user.last_login, revision)
 
 
 def get(who: Principal, username: str) -> Account:
@@ -92,9 +99,11 @@ def update(
     password: str = UNCHANGED,
     active: bool = UNCHANGED,
     reason: str = "",
+    revision: str | None = None,
 ) -> Account:
+    """Raises Changed if `revision` is given and is no longer the account's."""
     with _managing(who):
-        user = _existing(username)
+        user = _existing(username, revision)
         before = describe(user)
         member = _grant(user) or Member(user=user, role=Role.ADMIN)
         member.role = member.role if role is UNCHANGED else grants.role(role)
@@ -111,10 +120,10 @@ def update(
         return after
 
 
-def remove(who: Principal, username: str, reason: str = "") -> None:
+def remove(who: Principal, username: str, reason: str = "", revision: str | None = None) -> None:
     """Take a user's role away. An account that was made here goes with it; the host project's stays."""
     with _managing(who):
-        user = _existing(username)
+        user = _existing(username, revision)
         if getattr(user, "is_superuser", False):
             raise Conflict("A superuser always has a role here. Give them a lesser one instead.")
         account = _record(who, "remove_user", user, reason)
@@ -162,7 +171,7 @@ def _has_powers(user: Any) -> bool:
 def _username(text: str) -> str:
     username = get_user_model().normalize_username(grants.label(text, "A username", 150))
     if ":" in username:
-        raise Invalid("A username cannot hold a colon: the audit trail keeps that for keys and the system.")
+        raise Invalid("A username cannot hold a colon: the audit trail keeps that for API keys and the system.")
     return username
 
 
@@ -171,14 +180,18 @@ def _named(users: QuerySet[Any], username: str) -> Any:
     return users.filter(**{field: username}).first() or users.filter(**{f"{field}__iexact": username}).first()
 
 
-def _existing(username: str) -> Any:
+def _existing(username: str, revision: str | None = None) -> Any:
     user = _named(_with_a_role(), username.strip()) if username.isprintable() else None
     if user is None:
         raise NotFound(f"There is no user named {username[:150]!r}.")
+    if revision not in (None, describe(user).revision):
+        raise Changed(f"Nothing was done, because {user.get_username()} has changed since this form was opened.")
     return user
 
 
 def _new_user(username: str, password: str | None) -> Any:
+    if not password and not sign_ins.by_password():
+        raise Invalid(f"This site has no account named {username!r}. Give the username that they sign in with.")
     if not password:
         raise Invalid(f"There is no account named {username!r} yet, so it needs a password.")
     model: Any = get_user_model()
@@ -199,11 +212,14 @@ def _change_account(user: Any, account: Account, password: str, active: bool) ->
     if password is not UNCHANGED:
         set_password(user, password)
         throttle.forget(account.username)
+    if active != user.is_active:
+        sign_ins.end_all(user)
     user.is_active = active
     user.save()
 
 
 def set_password(user: Any, password: str) -> None:
+    sign_ins.require_passwords()
     if not 1 <= len(password) <= PASSWORD_CHARS or not password.isprintable():
         raise Invalid(f"A password must be 1 to {PASSWORD_CHARS:,} printable characters.")
     with _as_refusal():

@@ -1,12 +1,14 @@
 """Signing in and out, and the link that creates the first admin."""
 
+from django.conf import settings
 from django.contrib import auth
+from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.shortcuts import redirect, resolve_url
 from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 
-from executions.auth import first_admin, passwords
+from executions.auth import first_admin, passwords, sign_ins
 from executions.auth.throttle import Throttled
 from executions.errors import Invalid
 from executions.views import typed
@@ -18,6 +20,12 @@ def sign_in(request: HttpRequest) -> HttpResponse:
     target = request.POST.get("next") or request.GET.get("next", "")
     if not url_has_allowed_host_and_scheme(target, {request.get_host()}, request.is_secure()) or target[0] != "/":
         target = reverse("durable:overview")
+    if request.method != "POST" and sign_ins.is_signed_in(request):
+        return redirect(target)
+    # A LOGIN_URL that names this very page would send the visitor round for ever.
+    if not sign_ins.by_password() and resolve_url(settings.LOGIN_URL) != request.path:
+        return redirect_to_login(request.build_absolute_uri(target) if "//" in str(settings.LOGIN_URL) else target)
+    sign_ins.require_passwords()
     problem, status = "", 200
     if request.method == "POST":
         try:
@@ -35,7 +43,7 @@ def sign_in(request: HttpRequest) -> HttpResponse:
 def sign_out(request: HttpRequest) -> HttpResponse:
     if request.method == "POST":
         auth.logout(request)
-    return redirect("durable:login")
+    return redirect(settings.LOGOUT_REDIRECT_URL or "durable:login")
 
 
 @public_page

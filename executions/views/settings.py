@@ -1,36 +1,48 @@
-"""Settings: one's own password, users, keys and the audit trail."""
+"""Settings: one's own password, users, API keys and the audit trail."""
 
 from typing import Any
+from uuid import UUID, uuid4
 
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.urls import reverse
 
-from executions.auth import api_keys, audit_trail, passwords, users
+from executions.auth import api_keys, audit_trail, choices, passwords, sign_ins, users
 from executions.auth.principal import Permission, Principal
 from executions.engine import clock
-from executions.errors import NotFound
+from executions.errors import Invalid, NotFound
 from executions.formats import times
-from executions.models import Role
+from executions.models import AuditEntry, Role
 from executions.queries import paging
 from executions.views import typed
-from executions.views.base import done, page, render
+from executions.views.base import done, is_htmx, page, render
 from executions.views.listing import PAGE_SIZE
 
 _ROLES = {
     Role.VIEWER.value: "Sees executions and changes nothing.",
-    Role.APPROVER.value: "Sees and answers waiting callbacks, and nothing else.",
+    Role.APPROVER.value: "Sees only the requests and callbacks that they may answer.",
     Role.OPERATOR.value: "Also starts, stops, retries, pauses and answers.",
-    Role.ADMIN.value: "Also configures, deletes, purges, and manages users and keys.",
+    Role.ADMIN.value: "Also configures, deletes, purges, and manages users and API keys.",
 }
-_NEW_GRANT = {"role": Role.VIEWER.value, "sees_data": True}
+
+
+def _grant_fields(account: users.Account | None = None) -> dict[str, Any]:
+    """For grant_fields.html. A function that was granted before it was deployed stays on offer."""
+    groups, granted = choices.groups(), account.functions if account else None
+    return {
+        "grant": account or {"role": Role.VIEWER.value, "functions": None, "sees_data": True, "groups": []},
+        "roles": _ROLES,
+        "functions": sorted(choices.functions().union(granted or ()), key=str.casefold),
+        "groups": [(name, groups[name]) for name in sorted(groups, key=str.casefold)],
+        "by_password": sign_ins.by_password(),
+    }
 
 
 def _grant(form: QueryDict) -> dict[str, Any]:
     return {
         "role": form.get("role", ""),
-        "functions": typed.names(form.get("functions", "")) or None,
+        "functions": None if form.get("reach") == "all" else form.getlist("functions"),
         "sees_data": "sees_data" in form,
-        "groups": typed.names(form.get("groups", "")),
+        "groups": [*form.getlist("groups"), *typed.names(form.get("new_groups", ""))],
         "reason": form.get("reason", ""),
     }
 
@@ -38,7 +50,8 @@ def _grant(form: QueryDict) -> dict[str, Any]:
 @page(Permission.SEE_CALLBACKS)
 def account(request: HttpRequest, who: Principal) -> HttpResponse:
     if request.method != "POST":
-        return render(request, "executions/settings/account.html", {"role": _ROLES[who.role]})
+        context = {"role": _ROLES[who.role], "by_password": sign_ins.by_password()}
+        return render(request, "executions/settings/account.html", context)
     passwords.change(request, who, request.POST.get("current", ""), typed.new_password(request.POST))
     return done(request, "Your password is changed, and you are signed out everywhere else.", request.path)
 
@@ -53,7 +66,7 @@ def user_list(request: HttpRequest, who: Principal) -> HttpResponse:
 def add_user(request: HttpRequest, who: Principal) -> HttpResponse:
     who.require_unlimited_admin()
     if request.method != "POST":
-        return render(request, "executions/settings/user.html", {"grant": _NEW_GRANT, "roles": _ROLES})
+        return render(request, "executions/settings/user.html", _grant_fields())
     form = request.POST
     added = users.create(who, form.get("username", ""), form.get("password"), **_grant(form))
     return done(request, f"Added {added.username}.", reverse("durable:users"))
@@ -63,9 +76,13 @@ def add_user(request: HttpRequest, who: Principal) -> HttpResponse:
 def edit_user(request: HttpRequest, who: Principal, username: str) -> HttpResponse:
     edited, form = users.get(who, username), request.POST
     if request.method != "POST":
-        return render(request, "executions/settings/user.html", {"account": edited, "grant": edited, "roles": _ROLES})
+        return _user_dialog(request, "user", edited)
     active = "active" in form if edited.managed else users.UNCHANGED
-    users.update(who, username, password=form.get("password") or users.UNCHANGED, active=active, **_grant(form))
+    password, revision = form.get("password") or users.UNCHANGED, form.get("revision", "")
+    try:
+        users.update(who, username, password=password, active=active, revision=revision, **_grant(form))
+    except users.Changed as refusal:
+        return _user_dialog(request, "user", users.get(who, username), refusal)
     # An admin who has just limited themselves could not open the list of users.
     route = "durable:settings" if edited.username == who.name else "durable:users"
     return done(request, f"Saved {edited.username}.", reverse(route))
@@ -74,9 +91,20 @@ def edit_user(request: HttpRequest, who: Principal, username: str) -> HttpRespon
 @page(Permission.ADMINISTER)
 def remove_user(request: HttpRequest, who: Principal, username: str) -> HttpResponse:
     if request.method != "POST":
-        return render(request, "executions/settings/remove_user.html", {"account": users.get(who, username)})
-    users.remove(who, username, request.POST.get("reason", ""))
+        return _user_dialog(request, "remove_user", users.get(who, username))
+    try:
+        users.remove(who, username, request.POST.get("reason", ""), request.POST.get("revision", ""))
+    except users.Changed as refusal:
+        return _user_dialog(request, "remove_user", users.get(who, username), refusal)
     return done(request, f"Removed {username}.", reverse("durable:users"))
+
+
+def _user_dialog(
+    request: HttpRequest, template: str, account: users.Account, refusal: users.Changed | None = None
+) -> HttpResponse:
+    context = {"account": account, "problem": refusal and f"{refusal} It now shows their present access."}
+    status = refusal.http_status if refusal and not is_htmx(request) else 200
+    return render(request, f"executions/settings/{template}.html", context | _grant_fields(account), status=status)
 
 
 @page(Permission.ADMINISTER)
@@ -90,10 +118,17 @@ def key_list(request: HttpRequest, who: Principal) -> HttpResponse:
 def create_key(request: HttpRequest, who: Principal) -> HttpResponse:
     who.require_unlimited_admin()
     if request.method != "POST":
-        return render(request, "executions/settings/key.html", {"grant": _NEW_GRANT, "roles": _ROLES})
+        return render(request, "executions/settings/key.html", _grant_fields() | {"form_id": uuid4()})
     form, expires = request.POST, request.POST.get("expires", "").strip()
     expires_at = times.parse(expires, "The expiry", clock.now(), end_of_day=True) if expires else None
-    credentials = api_keys.create(who, form.get("name", ""), expires_at=expires_at, **_grant(form))
+    try:
+        form_id = UUID(form.get("form_id", ""))
+    except ValueError:
+        raise Invalid("This form is incomplete. Open it again.") from None
+    try:
+        credentials = api_keys.create(who, form.get("name", ""), expires_at=expires_at, form_id=form_id, **_grant(form))
+    except api_keys.AlreadyCreated as repeat:
+        return render(request, "executions/settings/key_exists.html", {"key": repeat.key})
     return render(request, "executions/settings/key_created.html", {"credentials": credentials})
 
 
@@ -104,14 +139,31 @@ def revoke_key(request: HttpRequest, who: Principal, access_key_id: str) -> Http
         return done(request, f"Revoked {revoked.name}.", reverse("durable:keys"))
     key = api_keys.listed(who).filter(access_key_id=access_key_id).first()
     if key is None:
-        raise NotFound("There is no key with this access key id.")
-    return render(request, "executions/settings/revoke_key.html", {"key": key})
+        raise NotFound("There is no API key with this access key id.")
+    return render(request, "executions/settings/revoke_key.html", {"key": key, "state": api_keys.state(key)})
 
 
 @page(Permission.ADMINISTER)
 def audit(request: HttpRequest, who: Principal) -> HttpResponse:
-    actor, action, function = (request.GET.get(name, "").strip() for name in ("actor", "action", "function"))
-    entries = audit_trail.entries(who, actor=actor, action=action.replace(" ", "_"), function=function)
+    actor, action, function = (request.GET.get(name, "") for name in ("actor", "action", "function"))
+    # What is typed matches any part of a name. A click on a name asks for exactly that one, unless text was typed too.
+    partial = "exact" not in request.GET
+    entries = audit_trail.entries(who, actor=actor, action=action, function=function, partial=partial)
     found = paging.page(entries, "-id", request.GET.get("cursor"), PAGE_SIZE)
-    context = {"page": found, "entries": [(entry, audit_trail.reason(who, entry)) for entry in found.items]}
+    names = audit_trail.operation_names(found.items)
+    context = {
+        "page": found,
+        "narrowed": partial and bool(actor or action or function),
+        "entries": [(entry, audit_trail.reason(who, entry), _details(entry, names)) for entry in found.items],
+        "functions": sorted(filter(who.covers, choices.functions())),
+    }
     return render(request, "executions/settings/audit.html", context)
+
+
+def _details(entry: AuditEntry, names: dict[tuple[UUID | None, str], str]) -> dict[str, Any]:
+    """With each operation's name in place of its id."""
+    details = {name: value for name, value in (entry.details or {}).items() if value is not None and name != "job"}
+    for name in details.keys() & audit_trail.OPERATION_DETAILS:
+        ids = audit_trail.operation_ids(details[name])
+        details[name] = [names.get((entry.execution_id, id), "no longer kept") for id in ids]
+    return details

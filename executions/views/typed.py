@@ -8,7 +8,7 @@ from executions.errors import Invalid
 
 
 def names(text: str) -> list[str]:
-    return [name.strip() for name in re.split(r"[,\n]", text) if name.strip()]
+    return [name.strip() for name in re.split(r"[,\n]", text.removeprefix("\ufeff")) if name.strip()]
 
 
 def new_password(form: QueryDict) -> str:

@@ -1,9 +1,13 @@
+import re
+
 import pytest
 from django.contrib.auth import get_user_model
+from django.test import Client
 from playwright.sync_api import expect
 
 from executions.auth import first_admin, throttle
 from executions.models import AuditEntry, Member
+from tests.support.api import Api
 from tests.support.browser import PASSWORD, assert_accessible, make_user, signed_in
 
 pytestmark = pytest.mark.usefixtures("engine")
@@ -110,3 +114,46 @@ def test_changing_my_password_signs_me_out_elsewhere(tab):
     assert AuditEntry.objects.get().action == "change_password"
     elsewhere.reload()
     expect(elsewhere.get_by_role("heading", name="Sign in")).to_be_visible()
+
+
+def test_a_second_sign_in_tab_leads_on_to_its_page():
+    make_user("operator")
+    browser, address = Client(enforce_csrf_checks=True), "/accounts/login/?next=/executions/"
+    first, second = (re.search(r'csrfmiddlewaretoken" value="(\w+)"', browser.get(address).text)[1] for _ in range(2))
+    sign_in(browser, csrfmiddlewaretoken=first)
+    browser.defaults["HTTP_REFERER"] = f"http://testserver{address}"
+    late = sign_in(browser, csrfmiddlewaretoken=second)
+    assert "This form is out of date" in late.text
+    assert browser.get(late.context["again"]).url == "/executions/"
+
+
+@pytest.fixture
+def host(settings):
+    """A project with a sign-in of its own, which has not asked for ours."""
+    del settings.DURABLE_PASSWORD_SIGN_IN
+    settings.LOGIN_URL = "/sso/"
+
+
+def test_a_host_projects_visitors_sign_in_there_and_nowhere_else(host, client, settings):
+    assert first_admin.link_path() is None
+    make_user("operator")
+    assert client.get(client.get("/executions/").url).url == "/sso/?next=/executions/"
+    assert sign_in(client).url == "/sso/?next=/"
+    settings.LOGIN_URL = "durable:login"
+    assert "DURABLE_PASSWORD_SIGN_IN" in sign_in(client).text
+    assert client.get("/executions/").status_code == 302
+
+
+def test_no_account_or_password_is_made_in_a_host_project(host):
+    api, user = Api(), signed_in("admin", managed=True)
+    assert api.post("/users", {"username": "new", "password": PASSWORD, "role": "viewer"}).status_code == 403
+    assert "no account named" in api.post("/users", {"username": "new", "role": "viewer"}).data["detail"]
+    assert api.patch("/users/admin", {"password": "another long phrase"}).status_code == 403
+    changed = {"current": PASSWORD, "password1": "another long phrase", "password2": "another long phrase"}
+    assert user.post("/settings/", changed).status_code == 403
+    assert get_user_model().objects.get().check_password(PASSWORD)
+    for path in ("", "users/add/", "users/admin/edit/"):
+        assert 'type="password"' not in user.get(f"/settings/{path}").text
+
+    get_user_model().objects.create_user("theirs")
+    assert api.post("/users", {"username": "theirs", "role": "viewer"}).status_code == 201
