@@ -15,12 +15,13 @@ _SUMMARY = {"SUCCEEDED": "successCount", "FAILED": "failureCount", "STARTED": "s
 
 def note_end(change: Change, batch: Operation) -> None:
     """Keep the counts on a map or parallel that has just ended, and add them to its execution's."""
-    statuses = _from_result(batch) or _from_items(change, batch)
-    if statuses is None:
+    if batch.status != "SUCCEEDED":
+        return
+    if (statuses := _from_result(batch)) is None and (statuses := _from_items(change, batch)) is None:
         return
     size = max(batch.option("size") or 0, statuses.total())
     failed, unfinished = statuses["FAILED"], size - statuses["FAILED"] - statuses["SUCCEEDED"]
-    if batch.status == "SUCCEEDED" and (failed or unfinished):
+    if failed or unfinished:
         batch.set_options(failed_items=failed, unfinished_items=unfinished)
         change.execution.failed_items += failed
         change.execution.unfinished_items += unfinished
