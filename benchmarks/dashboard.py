@@ -98,6 +98,8 @@ def addresses() -> dict[str, str]:
     return {
         "overview": "/",
         **{f"list, {name}": f"/executions/?{urlencode(query)}" for name, query in lists.items()},
+        "function, with its map": "/functions/checkout/",
+        "function with many asleep, over 30 days": "/functions/onboarding/?period=30d",
         "inbox": "/approvals/",
         "execution": f"/executions/{old.id}/",
         **{f"execution of {count:,} operations": f"/executions/{found}/" for count, found in long.items()},

@@ -7,11 +7,9 @@ from datetime import timedelta
 from typing import Literal
 
 from executions.queries.function_map import FunctionMap
-from executions.queries.outlines import Place
 
 _KINDS = {
     "ChainedInvoke": "invoke",
-    "Chained_Invoke": "invoke",
     "ParallelBranch": "branch",
     "RunInChildContext": "context",
     "WaitForCallback": "callback",
@@ -29,6 +27,7 @@ class Box:
     failed: int
     runs: int
     reached: float | None  # the share of executions that came here
+    reach_changes: bool  # that share is not the one of the place before it or around it
     runs_each: float | None  # in one of those executions
     retry_rate: float | None  # None unless it is a step
     p50: timedelta | None
@@ -129,8 +128,10 @@ class _Layout:
         return result
 
     def _box(self, key: str) -> Box:
-        place: Place = self._places[key]
+        place = self._places[key]
         total, kind = self._map.outline.executions, _KINDS.get(place.kind, place.kind.lower())
+        parent = self._places.get(place.parent)
+        before = [other.executions for other in self._places.values() if key in other.following]
         return Box(
             place=key,
             kind=kind,
@@ -140,6 +141,7 @@ class _Layout:
             failed=self._map.failed[key],
             runs=place.runs,
             reached=min(1.0, place.executions / total) if total and place.executions else None,
+            reach_changes=place.executions not in (*before, parent.executions if parent else total),
             runs_each=place.runs / place.executions if place.executions else None,
             retry_rate=place.retried / place.runs if kind == "step" and place.runs else None,
             p50=place.percentile(0.5),

@@ -1,6 +1,7 @@
 """Copying executions with all their rows, one statement a table. PostgreSQL only."""
 
 from collections.abc import Callable
+from datetime import timedelta
 from uuid import UUID
 
 from django.db import connection, transaction
@@ -9,7 +10,7 @@ from django.db.models import DateTimeField, Model
 from executions.engine import clock, expiry
 from executions.management.scratch.originals import CUSTOMER, ORDER, Kind
 from executions.models import Callback, Event, Execution, Operation, SearchField
-from executions.scheduler import statistics
+from executions.scheduler import outlines, statistics
 
 # A row for each copy: its id (a version 7 UUID), its original, its number, and how far its times are moved.
 _PLAN = """
@@ -68,10 +69,23 @@ def make(originals: dict[UUID, Kind], total: int, report: Callable[[str], None])
         for model, changed in _CHANGED.items():
             cursor.execute(_copy(model, changed))
             report(f"{cursor.rowcount:,} {model._meta.verbose_name_plural}")
+        _add_outlines(list(originals))
         expiry.remove(list(originals))
         statistics.add(Execution.objects.filter(ended_at__isnull=False).values_list(*statistics.ENDING).iterator())
     with connection.cursor() as cursor:
         cursor.execute("VACUUM ANALYZE")
+
+
+def _add_outlines(originals: list[UUID]) -> None:
+    """Fills every bucket that a week of steady work would, so that a function's map has as much to read."""
+    ended = list(Execution.objects.filter(id__in=originals, ended_at__isnull=False))
+    sampled, now = outlines.sample(ended), clock.now()
+    minutes = [*range(60), *range(60, 7 * 24 * 60, 30)]
+    outlines.add(
+        (Execution(function=row.function, version=row.version, ended_at=now - timedelta(minutes=ago)), sampled[row.id])
+        for row in ended
+        for ago in minutes
+    )
 
 
 def _copy(model: type[Model], changed: dict[str, str]) -> str:
