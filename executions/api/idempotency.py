@@ -25,7 +25,7 @@ class IdempotencyKey(Schema):
     id: int
     kind: str
     scope: str = Field(description="The function that it belongs to.")
-    key: str | None = Field(description="Null once only its digest is kept, or without sight of payloads.")
+    key: str | None = Field(description="Null once only its digest is kept, or without permission to see payloads.")
     digest: str
     state: str = Field(description="in_progress, abandoned (its holder has died), finished or erased")
     problem: str = Field(description="Why its result could not be stored.")
@@ -36,6 +36,7 @@ class IdempotencyKey(Schema):
     execution: UUID | None = Field(description="The execution that it started or was taken in.")
     execution_name: str | None = Field(description="Null once that execution is gone.")
     execution_status: str | None
+    name_in_use: str | None = Field(description="A start under this name finds that execution, even after a release.")
 
 
 @router.get("/idempotency-keys", auth=base.VIEW, response=base.Page[IdempotencyKey])
@@ -52,7 +53,7 @@ def get_idempotency_key(request: base.Request, key_id: str) -> Any:
 
 @router.post("/idempotency-keys/{key_id}/release", auth=base.ADMINISTER, response={204: None})
 def release_idempotency_key(request: base.Request, key_id: str, body: base.Reasoned = base.NO_REASON) -> Any:
-    """Forget the key, so that the next event with it does the work again."""
+    """Forget the key, so that the next event with it does the work again, unless it is sent under `name_in_use`."""
     idempotency_keys.release(request.auth, key_id, body.why)
     return Status(204, None)
 

@@ -31,12 +31,25 @@ class PurgeReply(Schema):
     progress: PurgeProgress | None = Field(description="Null for a dry run.")
 
 
+class Purged(Schema):
+    day: str = Field(description="In UTC.", examples=["2026-03-31"])
+    function: str = Field(description="Empty for idempotency keys that belong to no durable function.")
+    executions: int
+    keys: int
+
+    @staticmethod
+    def resolve_day(row: Any) -> str:
+        return str(row.day)
+
+
 class RetentionChange(Previewable):
     retention_days: StrictInt | None = Field(None, description="The preview's; 409 if it has changed since.")
+    expiring: StrictInt | None = Field(None, description="The preview's; 409 if over 1% more would now go at once.")
 
 
 class EraseRequest(Previewable):
     search: str = Field(description="A search field and its value.", examples=["customer.id=42"])
+    preview: str = Field("", description="A dry run's `preview`; 409 if other executions would now be erased.")
 
 
 class ListedExecution(Schema):
@@ -44,18 +57,27 @@ class ListedExecution(Schema):
     function: str
     name: str
     status: str
+    parent: UUID | None
+    values: list[str] = Field(description="Its values of the search field, inherited ones included.")
 
 
 class EraseReceipt(Schema):
     search: str
     dry_run: bool
     at: datetime
+    preview: str = Field(description="From a dry run: send it back to erase only if nothing has changed.")
     erased: list[ListedExecution]
     stopped: int = Field(description="How many of them were still running.")
     rows: dict[str, int] = Field(description="What went with them, by kind.")
+    removed_earlier: int = Field(description="Deleted or purged executions whose keys and audit reasons went now.")
+    erased_keys: list[erase.ListedKey] = Field(description="The idempotency keys that those had left.")
+    unguarded: int = Field(description="Erased executions that a redelivered event would start again.")
+    near_matches: list[ListedExecution] = Field(description="Kept: their value differs only in case.")
     kept_by_hold: list[ListedExecution]
+    kept_for_others: list[ListedExecution] = Field(description="Children that have another value of the field.")
     kept_copies: list[ListedExecution] = Field(description="They invoked an erased one, or got its stored result.")
-    kept_keys: list[int] = Field(description="Keys taken elsewhere, whose stored result an erased execution got.")
+    kept_keys: list[int] = Field(description="Idempotency keys taken elsewhere, which may hold the same data.")
+    kept_key_details: list[erase.ListedKey] = Field(description="The scope and text of each of `kept_keys`.")
     more: bool = Field(description=f"More than {erase.MOST_EXECUTIONS:,} matched: send the request again.")
 
 
@@ -64,7 +86,7 @@ _NO_OPTIONS, _NO_CHANGE_OPTIONS = base.optional(Previewable), base.optional(Rete
 
 @router.get("/retention", auth=base.VIEW, response=base.Page[Stored])
 def list_retention(request: base.Request) -> Any:
-    """Each function's retention, and counts of its executions."""
+    """Each function's retention, counts of its executions, and when the next one expires."""
     return {"items": retention.stored(request.auth), "next": None}
 
 
@@ -72,8 +94,14 @@ def list_retention(request: base.Request) -> Any:
 def purge(request: base.Request, body: Previewable = _NO_OPTIONS) -> Any:
     """Delete what is past retention. After 10 seconds it answers, and the scheduler does the rest."""
     preview = retention.preview_purge(request.auth)
-    progress = None if body.dry_run else retention.purge_for(request.auth, _PURGE_SECONDS, body.why)
+    progress = None if body.dry_run else retention.purge_for(request.auth, _PURGE_SECONDS, body.why, preview)
     return vars(preview) | {"dry_run": body.dry_run, "progress": progress}
+
+
+@router.get("/purge-history", auth=base.VIEW, response=base.Page[Purged])
+def list_purge_history(request: base.Request, days: int = retention.HISTORY_DAYS) -> Any:
+    """What was purged, by the scheduler or by hand, for each day (in UTC) and function. The latest day comes first."""
+    return {"items": retention.purge_history(request.auth, days), "next": None}
 
 
 @router.get("/purges/{purge_id}", auth=base.ADMINISTER, response=PurgeProgress)
@@ -87,7 +115,7 @@ def apply_retention(request: base.Request, name: str, body: RetentionChange = _N
     """Give the function's existing executions its present retention."""
     if body.dry_run:
         return retention.preview_change(request.auth, name)
-    return retention.apply_change(request.auth, name, body.retention_days, body.why)
+    return retention.apply_change(request.auth, name, body.retention_days, body.why, body.expiring)
 
 
 @router.get("/executions/{execution_id}/export", auth=base.VIEW, response=dict[str, Any])
@@ -101,4 +129,4 @@ def export_execution(request: base.Request, execution_id: str) -> StreamingHttpR
 @router.post("/erase", auth=base.UNLIMITED_ADMIN, response=EraseReceipt)
 def erase_executions(request: base.Request, body: EraseRequest) -> Any:
     """Stop and delete every execution with this value in a search field. Keep the receipt: it is not stored."""
-    return retention.erase(request.auth, body.search, body.why, dry_run=body.dry_run)
+    return retention.erase(request.auth, body.search, body.why, dry_run=body.dry_run, preview=body.preview)

@@ -38,6 +38,7 @@ class Job(models.Model):
 
     created_by = models.CharField(max_length=200)
     acts_as = models.CharField(max_length=200)  # whoever last gave the go-ahead
+    acts_as_key = models.CharField(max_length=32, null=True)  # their access key id, if that was an API key
     reach = JsonTextField(null=True)  # the functions that they were limited to
     created_at = models.DateTimeField()
     started_at = models.DateTimeField(null=True)
@@ -71,6 +72,11 @@ class Job(models.Model):
     def processed(self) -> int:
         """Items that have had their turn."""
         return sum(self.counts.values()) - self.count(Outcome.PENDING, Outcome.CANCELLED)
+
+    @property
+    def state(self) -> str:
+        """Changes when the job halts, is continued or ends, but not as it works."""
+        return f"{self.status} {self.processed}" if self.needs_go_ahead else self.status
 
     @property
     def ended(self) -> bool:

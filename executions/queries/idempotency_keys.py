@@ -1,22 +1,22 @@
 """Searching idempotency keys, and saying what state each is in."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
-from executions.engine import clock, key_expressions
+from executions.engine import clock
 from executions.errors import Forbidden, Invalid
-from executions.formats import payloads
 from executions.idempotency import holders
 from executions.models import Execution, IdempotencyKey
 from executions.queries.search import TEXT_CHARS
 from executions.retention import purge
+from executions.retention.erase_matches import key_digests
 
 Kind = IdempotencyKey.Kind
+_HIDDEN_PROBLEM = "you need permission to see errors to read why"
 STATES = {
     "in_progress": Q(finished_at=None),
     "finished": Q(finished_at__isnull=False, erased=False),
@@ -50,24 +50,18 @@ class Filters:
         if not text["q"]:
             return rows
         if not sees_data:
-            raise Forbidden("Searching keys needs sight of payloads: keys are taken from them.")
+            raise Forbidden(
+                "You need permission to see payloads to search idempotency keys, which are taken from them."
+            )
         q = text["q"]
         unreadable = Q(kind=Kind.FUNCTION, execution_id__in=purge.expired_executions(clock.now()).values("id"))
-        return rows.filter((Q(key__icontains=q) & ~unreadable) | Q(scope__icontains=q) | Q(digest__in=_digests(q)))
+        return rows.filter((Q(key__icontains=q) & ~unreadable) | Q(scope__icontains=q) | Q(digest__in=key_digests(q)))
 
 
 def _one_of(word: str, choices: Sequence[str], name: str) -> str:
     if (spelled := word.lower().replace(" ", "_").replace("-", "_")) not in choices:
         raise Invalid(f"The filter {name} must be one of {', '.join(choices)}, not {word[:60]!r}.")
     return spelled
-
-
-def _digests(typed: str) -> list[str]:
-    """Of the key as text and, if it reads as JSON, as that value."""
-    values = [typed]
-    with suppress(Invalid):
-        values.append(payloads.parse(typed))
-    return [key_expressions.digest(payloads.dump(value, canonical=True)) for value in values]
 
 
 @dataclass(frozen=True)
@@ -87,6 +81,12 @@ class Shown:
     execution_name: str | None  # None once the execution is gone
     execution_status: str | None
 
+    @property
+    def name_in_use(self) -> str | None:
+        """A name that the caller chose prevents a second start too, even after the idempotency key's release."""
+        chosen = self.kind == Kind.FUNCTION and self.execution_name != str(self.execution)
+        return self.execution_name if chosen else None
+
 
 def show(rows: Sequence[IdempotencyKey], visible: "QuerySet[Execution]", *, sees_data: bool) -> list[Shown]:
     executions = visible.only("name", "status").in_bulk([row.execution_id for row in rows if row.execution_id])
@@ -103,7 +103,7 @@ def show(rows: Sequence[IdempotencyKey], visible: "QuerySet[Execution]", *, sees
                 key=row.key if readable and row.key else None,
                 digest=row.digest if sees_data else "",
                 state=_state(row),
-                problem=row.unstored,
+                problem=row.unstored if sees_data or not row.unstored else _HIDDEN_PROBLEM,
                 duplicates=row.duplicates,
                 created_at=row.created_at,
                 finished_at=row.finished_at,

@@ -1,18 +1,20 @@
 """What the text in the search box finds, and other filters that take care to stay fast among millions."""
 
 import re
+from itertools import islice
 from typing import Any
 from uuid import UUID
 
-from django.db.models import CharField, F, OuterRef, Q, Subquery, Value
+from django.db.models import CharField, Exists, F, OuterRef, Q, Subquery, Value
 from django.db.models.functions import Cast, Lower, Replace, StrIndex
 from django.db.models.lookups import Exact, GreaterThan, IContains
 
-from executions.engine.search_fields import search_text
+from executions.engine.search_fields import search_text, spellings
 from executions.models import Execution, Function, FunctionVersion, SearchField
 from executions.models.execution import ExecutionQuerySet
 from executions.models.fields import escape
 
+_MOST_NEAR_MATCHES = 10
 _ARN = re.compile(r"arn:.*/([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})", re.IGNORECASE)
 # The conditions of the indexes in migration 0002. A generated name is the id, and is found as one.
 _GENERATED_NAME: "Exact[Any]" = Exact(Replace("name", Value("-")), Replace(Cast("id", CharField()), Value("-")))
@@ -47,9 +49,8 @@ def on_version(rows: ExecutionQuerySet, version: str, functions: list[str]) -> E
 def search(rows: ExecutionQuerySet, text: str, *, sees_data: bool) -> ExecutionQuerySet:
     if arn := _ARN.fullmatch(text):
         return rows.filter(id=UUID(arn[1]))
-    field, equals, value = text.partition("=")
-    if sees_data and equals and (fields := _declared(field.strip())):
-        values = {search_text(value), search_text(value.strip().strip("\"'"))}
+    if sees_data and (asked := _fields_and_values(text)):
+        fields, values = {field for field, _ in asked}, {same for pair in asked for same in spellings(*pair)[0]}
         return rows.filter(id__in=SearchField.objects.filter(field__in=fields, value__in=values).values("execution_id"))
 
     found = _name_holds(escape(text)) & ~Q(_GENERATED_NAME)
@@ -58,6 +59,22 @@ def search(rows: ExecutionQuerySet, text: str, *, sees_data: bool) -> ExecutionQ
     if sees_data:
         found |= _HAS_ERROR & _error_holds(escape(text))
     return rows.filter(found)
+
+
+def near_matches(rows: ExecutionQuerySet, text: str, *, sees_data: bool) -> list[str]:
+    """Searches for the values among `rows` that differ only in case from the one in `field=value`."""
+    asked = _fields_and_values(text.strip()) if sees_data else []
+    alike = sorted({(field, other) for field, value in asked for other in spellings(field, value)[1]})
+    visible = SearchField.objects.filter(Exists(rows.filter(id=OuterRef("execution_id"))))
+    found = (f"{field}={value}" for field, value in alike if visible.filter(field=field, value=value).exists())
+    return list(islice(found, _MOST_NEAR_MATCHES))
+
+
+def _fields_and_values(text: str) -> list[tuple[str, str]]:
+    """What `field=value` may mean, with and without quotes around the value. Nothing for any other text."""
+    field, equals, value = text.partition("=")
+    values = {search_text(value), search_text(value.strip().strip("\"'"))}
+    return [(name, each) for name in _declared(field.strip()) for each in values] if equals else []
 
 
 def _name_holds(text: str) -> Q:

@@ -2,14 +2,14 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
-from django.db.models import BigIntegerField, Count, Func, Model, Q, QuerySet, Sum
+from django.db.models import BigIntegerField, Count, Func, Min, Model, Q, QuerySet, Sum
 
 from executions.engine import clock
 from executions.models import Event, Execution, FunctionVersion, LogLine, Operation
-from executions.models.purge import Purge
+from executions.models.purge import Purge, PurgeCount
 from executions.retention import change as retention_change
 from executions.retention import purge
 from executions.retention.purge import Functions
@@ -47,10 +47,8 @@ class Expired:
 
 
 @dataclass(frozen=True)
-class PurgePreview:
-    executions: int
+class PurgePreview(purge.Counted):
     bytes: int
-    keys: int
     functions: list[Expired]
 
 
@@ -61,7 +59,7 @@ def purge_preview(functions: Functions) -> PurgePreview:
     sizes = bytes_by_function(expired) if counts else Counter()
     rows = [Expired(name, counts[name], sizes[name]) for name in sorted(counts)]
     keys = purge.expired_keys(now, functions).count()
-    return PurgePreview(sum(counts.values()), sum(row.bytes for row in rows), keys, rows)
+    return PurgePreview(now, sum(counts.values()), keys, sum(row.bytes for row in rows), rows)
 
 
 @dataclass(frozen=True)
@@ -83,11 +81,29 @@ def progress(of: Purge) -> PurgeProgress:
 
 
 @dataclass(frozen=True)
+class Purged:
+    day: date  # in UTC
+    function: str  # empty for idempotency keys that belong to no durable function
+    executions: int
+    keys: int
+
+
+def history(functions: Functions, days: int) -> list[Purged]:
+    """The latest day first. `days` counts today."""
+    rows = PurgeCount.objects.filter(day__gt=clock.now().astimezone(UTC).date() - timedelta(days=days))
+    if functions is not None:
+        rows = rows.filter(function__in=functions)
+    return [Purged(row.day, row.function, row.executions, row.keys) for row in rows.order_by("-day", "function")]
+
+
+@dataclass(frozen=True)
 class Stored:
     function: str
     retention_days: int
+    next_expiry: datetime | None
     executions: int = 0
     expiring_in_a_day: int = 0
+    expiring_in_a_week: int = 0
     on_hold: int = 0
     with_other_retention: int = 0
 
@@ -103,13 +119,19 @@ def stored(functions: Functions) -> list[Stored]:
     groups = rows.values_list("function", "retention_days").annotate(
         every=Count("*"),
         soon=Count("id", filter=Q(purge_at__lte=now + timedelta(days=1))),
+        later=Count("id", filter=Q(purge_at__lte=now + timedelta(days=7))),
         held=Count("id", filter=Q(on_hold=True)),
+        first=Min("purge_at"),
     )
-    for name, kept_for, count, soon, held in groups:
+    next_expiry: dict[str, datetime] = {}
+    for name, kept_for, count, soon, later, held, first in groups:
         other = count if kept_for != days.setdefault(name, kept_for) else 0
         counts = totals.setdefault(name, Counter())
-        counts.update(executions=count, expiring_in_a_day=soon, on_hold=held, with_other_retention=other)
-    return [Stored(name, days[name], **totals[name]) for name in sorted(totals)]
+        counts.update(executions=count, on_hold=held, with_other_retention=other)
+        counts.update(expiring_in_a_day=soon, expiring_in_a_week=later)
+        if first:
+            next_expiry[name] = min(first, next_expiry.get(name, first))
+    return [Stored(name, days[name], next_expiry.get(name), **totals[name]) for name in sorted(totals)]
 
 
 @dataclass(frozen=True)

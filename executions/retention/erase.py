@@ -1,39 +1,37 @@
-"""Erasing, now, every execution that has one value in a search field.
+"""Erasing, now, every execution that is about one person, and what their earlier executions left behind."""
 
-Children inherit their parent's search fields, so the match finds them too.
-"""
-
-import re
-from collections.abc import Callable, Collection, Iterator
+import hashlib
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from uuid import UUID
 
 from django.db import connection
+from django.db.models import QuerySet
 
 from executions.engine import after_end, clock, control, expiry, idempotency_keys, sql
 from executions.errors import Conflict, NotFound, error_object
-from executions.models import AuditEntry, Execution, IdempotencyKey, Operation, SearchField
+from executions.formats import search_values
+from executions.models import ENDED, AuditEntry, Execution, IdempotencyKey, Operation
 from executions.models.idempotency_key import ResultCopy
-from executions.models.job import Job, JobItem
+from executions.models.purge import SearchTrace
+from executions.retention import erase_reasons, outline_names
+from executions.retention.erase_matches import Listed, Matches, Subject, batches, keys_with_data
 
 MOST_EXECUTIONS = 10_000
-_BATCH = 100
+NEAR_MATCHES_PER_VALUE = 20
 _STOPPED = error_object("Execution.Erased", "Stopped and erased by an admin.")
+
+# Writes the audit entries for these executions, given each one's function.
+Record = Callable[[dict[UUID, str]], None]
 
 
 @dataclass(frozen=True)
-class Listed:
-    id: UUID
-    function: str
-    name: str  # empty past its retention
-    status: str
-
-    @classmethod
-    def of(cls, execution: Execution) -> "Listed":
-        expired = execution.purge_at is not None and execution.purge_at <= clock.now()
-        return cls(execution.id, execution.function, "" if expired else execution.name, execution.status)
+class ListedKey:
+    id: int
+    scope: str
+    key: str
 
 
 @dataclass
@@ -43,126 +41,165 @@ class Receipt:
     search: str
     dry_run: bool
     at: datetime
+    preview: str = ""  # stands for what a dry run listed
     erased: list[Listed] = field(default_factory=list)
     stopped: int = 0
     rows: dict[str, int] = field(default_factory=dict)  # by kind, such as events or idempotency_keys
+    removed_earlier: int = 0  # executions that had been deleted or purged, whose keys and audit reasons go now
+    erased_keys: list[ListedKey] = field(default_factory=list)  # the idempotency keys that those had left
+    unguarded: int = 0  # erased executions that no idempotency key would keep a redelivered event from starting again
+    near_matches: list[Listed] = field(default_factory=list)  # their value differs only in case
     kept_by_hold: list[Listed] = field(default_factory=list)
+    kept_for_others: list[Listed] = field(default_factory=list)  # children that have another value
     kept_copies: list[Listed] = field(default_factory=list)  # they invoked an erased one, or got its stored result
-    kept_keys: list[int] = field(default_factory=list)  # an erased one got their result, but they were taken elsewhere
+    kept_keys: list[int] = field(default_factory=list)  # they may hold the person's data, but were taken elsewhere
+    kept_key_details: list[ListedKey] = field(default_factory=list)
     more: bool = False  # it reached MOST_EXECUTIONS
+
+    @property
+    def erases_something(self) -> bool:
+        return bool(self.erased or self.removed_earlier)
+
+    @property
+    def shared(self) -> int:
+        """How many of the erased executions have another value of the field too."""
+        return sum(len(set(map(search_values.comparable, row.values))) > 1 for row in self.erased)
 
 
 class Erasure:
-    def __init__(self, name: str, value: str, *, dry_run: bool) -> None:
-        self.receipt = Receipt(f"{name}={value}", dry_run, clock.now())
-        self._matches = SearchField.objects.filter(field=name, value=value).order_by("execution_id")
-        self._held: dict[UUID, Listed] = {}
-        self._copies: dict[UUID, Listed] = {}
+    """One preview, or one erase."""
+
+    def __init__(self, field_name: str, value: str, *, dry_run: bool) -> None:
+        self.receipt = Receipt(f"{field_name}={value}", dry_run, clock.now())
+        self._subject = Subject(field_name, value)
+        self._guarded: set[UUID] = set()
+        self._copies: set[UUID] = set()
+        self._jobs: set[UUID] = set()
         self._taken_keys: set[int] = set()
         self._read_keys: set[int] = set()
 
     def preview(self) -> Receipt:
-        for batch in self._batches():
-            self.receipt.stopped += sum(not execution.ended for execution in batch)
+        matches, earlier = self._subject.matches(MOST_EXECUTIONS), self._subject.removed_earlier()
+        self.receipt.stopped = sum(row.status not in ENDED for row in matches.free)
+        for batch in batches(matches.free):
             self._note(batch)
-        return self._summed_up()
+        for ids in batches(earlier):
+            self._note_left_by(ids)
+        self.receipt.preview = _fingerprint(self.receipt.search, matches)
+        return self._summed_up(matches)
 
-    def carry_out(self, record: Callable[[list[Execution]], None]) -> Receipt:
+    def carry_out(self, record: Record) -> Receipt:
         """`record` is called in the transaction that removes each batch."""
-        found = True
-        while found and not self.receipt.more:  # again for children that started, or retries that came, meanwhile
-            found = False
-            for batch in self._batches():
-                found = True
-                for execution in batch:
-                    self._stop(execution)
-                self._remove([execution.id for execution in batch], record)
-        _forget_job_reasons({listed.id for listed in self.receipt.erased})
+        # Again and again, for children that started, or retries that came, meanwhile.
+        while (matches := self._subject.matches(MOST_EXECUTIONS - len(self.receipt.erased))).free:
+            # Parents stop first, so that none reacts to its child's end. Children go first, so that none is orphaned.
+            for row in matches.free:
+                self._stop(row)
+            for batch in batches(matches.free[::-1]):
+                self._remove(batch, record)
+        functions = {row.function for row in self.receipt.erased}
+        for ids in batches(self._subject.removed_earlier()):
+            with sql.atomic():
+                self._note_left_by(ids)
+                self._clear_what_outlives(ids)
+                known = dict(AuditEntry.objects.filter(execution_id__in=ids).values_list("execution_id", "function"))
+                record({execution_id: known.get(execution_id, "") for execution_id in ids})
+            functions.update(known.values())
+        outline_names.rewrite(functions, lambda label: erase_reasons.without(self._subject.value, label))
+        self._disinherit(matches.others)
+        erase_reasons.forget_of_jobs(self._jobs, self._subject.value)
         empty_write_ahead_log()
-        return self._summed_up()
+        return self._summed_up(matches)
 
-    def _batches(self) -> Iterator[list[Execution]]:
-        """The matches that no hold keeps, parents first. Those past retention are still on disk, so they count."""
-        matches = self._matches.all()
-        while ids := list(matches.values_list("execution_id", flat=True)[:_BATCH]):
-            matches = self._matches.filter(execution_id__gt=ids[-1])
-            free = self._without_held(list(Execution.objects.filter(id__in=ids).order_by("id")))
-            room = MOST_EXECUTIONS - len(self.receipt.erased)
-            if free[:room]:
-                yield free[:room]
-            if len(free) > room:
-                self.receipt.more = True
-                return
-
-    def _without_held(self, executions: list[Execution]) -> list[Execution]:
-        held = expiry.holds([execution.id for execution in executions])
-        self._held |= {execution.id: Listed.of(execution) for execution in executions if execution.id in held}
-        return [execution for execution in executions if execution.id not in held]
-
-    def _stop(self, execution: Execution) -> None:
+    def _stop(self, row: Listed) -> None:
         with suppress(Conflict, NotFound):
-            if not execution.ended:
-                control.stop(execution.id, _STOPPED, kill=True)
+            if row.status not in ENDED:
+                control.stop(row.id, _STOPPED, kill=True)
                 self.receipt.stopped += 1
-        for ended in Execution.objects.filter(id=execution.id, awaited=True, due_at__isnull=False):
+        for ended in Execution.objects.filter(id=row.id, awaited=True, due_at__isnull=False):
             after_end.run(ended)  # a caller that stays must not wait for it for ever
 
-    def _remove(self, ids: list[UUID], record: Callable[[list[Execution]], None]) -> None:
+    def _remove(self, batch: Sequence[Listed], record: Record) -> None:
         with sql.atomic():
-            locked = list(Execution.objects.select_for_update().filter(id__in=ids).order_by("id"))
-            batch = [execution for execution in self._without_held(locked) if execution.ended]
-            ids = [execution.id for execution in batch]
-            self._note(batch)
-            idempotency_keys.erase(IdempotencyKey.objects.filter(execution_id__in=ids))
+            rows = Execution.objects.select_for_update().filter(id__in=[row.id for row in batch]).order_by("id")
+            ended = {row_id for row_id, status in rows.values_list("id", "status") if status in ENDED}
+            ids = sorted(ended - expiry.holds(ended).keys())
+            listed = self._subject.listed(ids)
+            self._note(listed)
             expiry.remove(ids)
-            # Who did what stays. Reasons and approvers' comments are free text, which may name the person.
-            AuditEntry.objects.filter(execution_id__in=ids).exclude(reason="").update(reason="")
-            record(batch)
+            self._clear_what_outlives(ids)
+            record({row.id: row.function for row in listed})
         # A step that was still running may have taken a key before it could see the deletion.
         idempotency_keys.erase(IdempotencyKey.objects.filter(execution_id__in=ids, erased=False))
 
-    def _note(self, batch: list[Execution]) -> None:
-        ids = [execution.id for execution in batch]
-        self.receipt.erased += map(Listed.of, batch)
+    def _clear_what_outlives(self, ids: Sequence[UUID]) -> None:
+        idempotency_keys.erase(IdempotencyKey.objects.filter(execution_id__in=ids))
+        erase_reasons.forget_of_executions(ids)
+        SearchTrace.objects.filter(execution_id__in=ids).delete()
+        self._jobs |= erase_reasons.jobs_with(ids)
+
+    def _disinherit(self, others: list[Listed]) -> None:
+        """Someone else's execution stays, but the value that it inherited is this person's data."""
+        rows = self._subject.rows()
+        for ids in batches([row.id for row in others if self._subject.is_theirs[row.id] is False]):
+            free = set(ids) - expiry.holds(ids).keys()
+            erase_reasons.remove_value(AuditEntry.objects.filter(execution_id__in=free), self._subject.value)
+            rows.filter(execution_id__in=free).delete()
+
+    def _note(self, batch: Sequence[Listed]) -> None:
+        ids = [row.id for row in batch]
+        self.receipt.erased += batch
         for name, model in expiry.parts().items():
             count = model._base_manager.filter(execution_id__in=ids).count()
             self.receipt.rows[name] = self.receipt.rows.get(name, 0) + count
-        taken = IdempotencyKey.objects.filter(execution_id__in=ids).values_list("id", flat=True)
-        self._taken_keys.update(taken)
-        self._read_keys.update(
-            ResultCopy.objects.filter(execution_id__in=ids, key__erased=False).values_list("key", flat=True)
-        )
-        retained = Execution.objects.retained(clock.now())
-        for holders in (
-            [execution.parent_id for execution in batch],
-            Operation.objects.filter(child_id__in=ids).values("execution_id"),
-            ResultCopy.objects.filter(key__in=taken).values("execution_id"),
-        ):
-            self._copies |= {row.id: Listed.of(row) for row in retained.filter(id__in=holders)}
+        keys = IdempotencyKey.objects.filter(execution_id__in=ids)
+        self._note_keys(keys)
+        guards = keys.in_force(clock.now()).filter(kind=idempotency_keys.FUNCTION)
+        self._guarded.update(guards.values_list("execution_id", flat=True))
+        read = ResultCopy.objects.filter(execution_id__in=ids, key__erased=False)
+        self._read_keys.update(read.values_list("key", flat=True))
+        self._copies.update(row.parent for row in batch if row.parent)
+        self._copies.update(Operation.objects.filter(child_id__in=ids).values_list("execution_id", flat=True))
 
-    def _summed_up(self) -> Receipt:
-        receipt = self.receipt
-        erased = {listed.id for listed in receipt.erased}
+    def _note_left_by(self, ids: Sequence[UUID]) -> None:
+        keys = keys_with_data().filter(execution_id__in=ids)
+        self.receipt.removed_earlier += len(ids)
+        self.receipt.erased_keys += _listed_keys(keys)
+        self._note_keys(keys)
+
+    def _note_keys(self, keys: "QuerySet[IdempotencyKey]") -> None:
+        taken = keys.values_list("id", flat=True)
+        self._taken_keys.update(taken)
+        self._copies.update(ResultCopy.objects.filter(key__in=taken).values_list("execution_id", flat=True))
+
+    def _summed_up(self, matches: Matches) -> Receipt:
+        receipt, subject = self.receipt, self._subject
+        receipt.erased.sort(key=lambda row: row.id)
         receipt.rows["idempotency_keys"] = len(self._taken_keys)
         receipt.rows.pop("result_copies", None)
-        receipt.kept_by_hold = [listed for listed in self._held.values() if listed.id not in erased]
-        receipt.kept_copies = [
-            row for row in self._copies.values() if row.id not in erased and row.id not in self._held
-        ]
-        receipt.kept_keys = sorted(self._read_keys - self._taken_keys)
+        receipt.unguarded = sum(row.id not in self._guarded for row in _topmost(receipt.erased))
+        receipt.kept_by_hold, receipt.kept_for_others, receipt.more = matches.held, matches.others, matches.more
+        receipt.kept_copies = [row for row in subject.listed(self._copies - subject.is_theirs.keys()) if row.name]
+        receipt.near_matches = subject.near_matches(NEAR_MATCHES_PER_VALUE)
+        receipt.kept_keys = sorted((self._read_keys | subject.doubtful_keys()) - self._taken_keys)
+        for ids in batches(receipt.kept_keys):
+            receipt.kept_key_details += _listed_keys(IdempotencyKey.objects.filter(id__in=ids))
         return receipt
 
 
-def without(value: str, text: str) -> str:
-    return re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", "[erased]", text, flags=re.IGNORECASE)
+def _listed_keys(keys: "QuerySet[IdempotencyKey]") -> list[ListedKey]:
+    return [ListedKey(*columns) for columns in keys.order_by("id").values_list("id", "scope", "key")]
 
 
-def _forget_job_reasons(erased: Collection[UUID]) -> None:
-    """A bulk job's reason is about these executions only if the job had no others."""
-    for job_id in Job.objects.filter(total__range=(1, len(erased))).exclude(reason="").values_list("id", flat=True):
-        if all(item in erased for item in JobItem.objects.filter(job_id=job_id).values_list("execution_id", flat=True)):
-            Job.objects.filter(id=job_id).update(reason="")
-            AuditEntry.objects.filter(execution_id=None, details__contains=str(job_id)).update(reason="")
+def _topmost(rows: list[Listed]) -> list[Listed]:
+    ids = {row.id for row in rows}
+    return [row for row in rows if row.parent not in ids]
+
+
+def _fingerprint(search: str, matches: Matches) -> str:
+    """Children are left out, or a running execution's next invoke would spoil every preview."""
+    groups = [[row.id.hex for row in _topmost(rows)] for rows in (matches.free, matches.held)]
+    return hashlib.sha256(ascii((search, groups)).encode()).hexdigest()[:32]
 
 
 def empty_write_ahead_log() -> None:

@@ -1,7 +1,7 @@
 """One execution as one JSON file, and reading such a file back. docs/retention.md describes the format."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, TypeVar
@@ -41,10 +41,13 @@ def file_name(execution: Execution) -> str:
     return f"{execution.function}-{execution.name}.json"
 
 
-def stream(execution: Execution) -> Iterator[str]:
-    """The file in chunks, in constant memory. It is ASCII, so that even a lone surrogate comes back as it was."""
+def stream(execution: Execution, conceal: Callable[[Model], None] = lambda row: None) -> Iterator[str]:
+    """The file in chunks, in constant memory. It is ASCII, so that even a lone surrogate comes back as it was.
+
+    `conceal` is given each row first, to blank what its reader may not see.
+    """
     chunk = ""
-    for piece in _pieces(execution):
+    for piece in _pieces(execution, conceal):
         chunk += piece
         if len(chunk) >= _CHUNK_CHARS:
             yield chunk
@@ -52,8 +55,10 @@ def stream(execution: Execution) -> Iterator[str]:
     yield chunk
 
 
-def _pieces(execution: Execution) -> Iterator[str]:
+def _pieces(execution: Execution, conceal: Callable[[Model], None]) -> Iterator[str]:
     outcome = store.outcome(execution) if execution.ended else Event()
+    conceal(execution)
+    conceal(outcome)
     head = {
         "format": FORMAT,
         "format_version": VERSION,
@@ -74,8 +79,9 @@ def _pieces(execution: Execution) -> Iterator[str]:
     for name, rows in tables.items():
         yield f',\n"{name}": ['
         columns = [field.attname for field in _fields(rows.model)]
-        for number, row in enumerate(rows.filter(execution=execution).values(*columns).iterator(_ROWS_AT_ONCE)):
-            yield f"{',' if number else ''}\n{_dump(row)}"
+        for number, row in enumerate(rows.filter(execution=execution).iterator(_ROWS_AT_ONCE)):
+            conceal(row)
+            yield f"{',' if number else ''}\n{_dump({column: getattr(row, column) for column in columns})}"
         yield "\n]"
     # If it was deleted meanwhile, rows are missing: break off rather than end like a whole file.
     store.first_event(execution)
@@ -85,7 +91,7 @@ def _pieces(execution: Execution) -> Iterator[str]:
 def _fields(model: type[Model]) -> "list[Field[Any, Any]]":
     if model is Execution:
         return [field for field in model._meta.concrete_fields if field.attname in _EXECUTION_COLUMNS]
-    skipped = ("execution", "replay_key", "announced")
+    skipped = ("execution", "replay_key", "announced", "folded_digest")
     return [f for f in model._meta.concrete_fields if f.name not in skipped and f is not model._meta.auto_field]
 
 

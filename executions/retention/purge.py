@@ -1,16 +1,19 @@
 """Deleting what is past retention, in short transactions that may be interrupted between any two."""
 
 import time
+from collections import Counter
 from collections.abc import Collection, Iterator
-from datetime import datetime, timedelta
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from itertools import accumulate
 from typing import Any
 
+from django.db import connection
 from django.db.models import QuerySet
 
-from executions.engine import clock, expiry, sql
+from executions.engine import clock, expiry, search_traces, sql
 from executions.models import Execution, IdempotencyKey
-from executions.models.purge import Purge
+from executions.models.purge import Purge, PurgeCount
 
 BATCH_EXECUTIONS, BATCH_EVENTS, BATCH_KEYS = 40, 1000, 200
 # After a batch it rests this many times as long, so that running executions keep most of the database's time.
@@ -19,6 +22,18 @@ _LONGEST_REST_SECONDS = 1
 _REQUESTS_KEPT = timedelta(days=30)
 
 Functions = Collection[str] | None  # None for all
+_COUNT = f"""INSERT INTO {PurgeCount._meta.db_table} AS c (day, function, executions, keys) VALUES (%s, %s, %s, %s)
+    ON CONFLICT (day, function)
+    DO UPDATE SET executions = c.executions + excluded.executions, keys = c.keys + excluded.keys"""
+
+
+@dataclass(frozen=True)
+class Counted:
+    """What was past retention at one moment."""
+
+    at: datetime
+    executions: int
+    keys: int
 
 
 def expired_executions(moment: datetime, functions: Functions = None) -> "QuerySet[Execution]":
@@ -39,23 +54,30 @@ def work() -> bool:
     return removed > 0
 
 
-def request(requested_by: str, functions: Functions = None) -> Purge:
+def count(moment: datetime, functions: Functions) -> Counted:
+    return Counted(moment, expired_executions(moment, functions).count(), expired_keys(moment, functions).count())
+
+
+def request(requested_by: str, functions: Functions = None, counted: Counted | None = None) -> Purge:
+    """Given what a preview `counted`, the purge is of exactly that, even if the scheduler has since done some of it."""
     now = clock.now()
+    counted = counted or count(now, functions)
     names: Any = None if functions is None else sorted(functions)
     Purge.objects.filter(finished_at__lt=now - _REQUESTS_KEPT).delete()
     return Purge.objects.create(
         requested_by=requested_by,
         requested_at=now,
+        previewed_at=counted.at,
         functions=names,
-        executions=expired_executions(now, functions).count(),
-        keys=expired_keys(now, functions).count(),
+        executions=counted.executions,
+        keys=counted.keys,
     )
 
 
 def carry_out(purge: Purge) -> Iterator[int]:
     """Yields how many executions and keys each batch removed. What the caller leaves, the scheduler finishes."""
     while not _close_if_done(purge):
-        if not (removed := _batch(purge.requested_at, purge.functions)):
+        if not (removed := _batch(purge.cutoff, purge.functions)):
             time.sleep(0.05)  # another process holds what is left
         yield removed
 
@@ -65,7 +87,7 @@ def remaining(purge: Purge) -> int:
 
 
 def _covered(purge: Purge) -> "tuple[QuerySet[Any], ...]":
-    return expired_executions(purge.requested_at, purge.functions), expired_keys(purge.requested_at, purge.functions)
+    return expired_executions(purge.cutoff, purge.functions), expired_keys(purge.cutoff, purge.functions)
 
 
 def _close_if_done(purge: Purge) -> bool:
@@ -90,17 +112,29 @@ def _remove_executions(expired: "QuerySet[Execution]") -> int:
         return 0
     with sql.atomic():
         oldest = expired.select_for_update(skip_locked=True).order_by("purge_at")
-        rows = list(oldest.values_list("id", "last_event")[:BATCH_EXECUTIONS])
-        events_before = accumulate((events for _, events in rows), initial=0)
-        ids = [row_id for (row_id, _), before in zip(rows, events_before, strict=False) if before < BATCH_EVENTS]
-        expiry.remove(ids)
-    return len(ids)
+        rows = list(oldest.values_list("id", "function", "last_event", named=True)[:BATCH_EXECUTIONS])
+        events_before = accumulate((row.last_event for row in rows), initial=0)
+        batch = [row for row, before in zip(rows, events_before, strict=False) if before < BATCH_EVENTS]
+        expiry.remove([row.id for row in batch])
+        _add_to_history(executions=[row.function for row in batch])
+    return len(batch)
 
 
 def _remove_keys(expired: "QuerySet[IdempotencyKey]") -> int:
-    oldest = expired.order_by("expires_at").values_list("id", flat=True)
-    if not oldest[:1]:
+    oldest = expired.order_by("expires_at").values_list("id", "kind", "scope", "execution_id", named=True)
+    if not oldest.values_list("id")[:1]:
         return 0
     with sql.atomic():
-        ids = list(oldest.select_for_update(skip_locked=True)[:BATCH_KEYS])
-        return IdempotencyKey.objects.filter(id__in=ids).delete()[0]
+        batch = list(oldest.select_for_update(skip_locked=True)[:BATCH_KEYS])
+        IdempotencyKey.objects.filter(id__in=[row.id for row in batch]).delete()
+        search_traces.drop_unneeded({row.execution_id for row in batch})
+        _add_to_history(keys=[row.scope if row.kind == IdempotencyKey.Kind.FUNCTION else "" for row in batch])
+    return len(batch)
+
+
+def _add_to_history(executions: Collection[str] = (), keys: Collection[str] = ()) -> None:
+    """Each is the function of one deleted row. Taking functions in order keeps two purges from a deadlock."""
+    day, of_executions, of_keys = clock.now().astimezone(UTC).date(), Counter(executions), Counter(keys)
+    with connection.cursor() as cursor:
+        for function in sorted(of_executions | of_keys):
+            cursor.execute(_COUNT, [day, function, of_executions[function], of_keys[function]])

@@ -1,7 +1,7 @@
 """Carrying jobs out.
 
-An act commits together with its item's outcome, under the job's lock. So any number of schedulers can work on the same
-job, and one that is killed neither repeats an item nor loses one.
+An action commits together with its item's outcome, under the job's lock. So any number of schedulers can work on the
+same job, and one that is killed neither repeats an item nor loses one.
 """
 
 import logging
@@ -15,18 +15,20 @@ from django.db.models import Q
 
 from executions.auth import lookup
 from executions.auth.principal import Principal
-from executions.engine import clock, sql
-from executions.engine.outages import OUTAGE
+from executions.engine import clock, outages, sql, store
 from executions.errors import NeedsDecision, NotFound, Refused
 from executions.models import Execution, Role
 from executions.models.job import Job, JobItem, JobStatus, Outcome
 from executions.services.bulk import function_pause, items, job_actions, jobs, retry_outcomes
 
 logger = logging.getLogger(__name__)
-_ITEMS_PER_TURN = 50  # then the other jobs get theirs
+_ITEMS_PER_TURN, _SECONDS_PER_TURN = 50, 1  # then the other jobs get theirs
 # The scheduler calls twice a second. A job may catch up for that long, but not for an outage.
 _CATCH_UP = timedelta(seconds=1)
 _LOOK_AT_SLEEPERS = timedelta(seconds=10)
+_LOOK_AT_HALTED = timedelta(seconds=3)
+_ERRORS_BEFORE_SET_ASIDE = 3
+_REST_AFTER_ERROR = timedelta(seconds=1)
 _TIDY_SECONDS = 60
 _tidied_at = float("-inf")
 
@@ -35,19 +37,21 @@ def work() -> bool:
     """Give each job a turn. True if there is more to do at once."""
     global _tidied_at
     function_pause.sweep()
-    due = Job.objects.filter(due_at__lte=clock.now()).order_by("id").values_list("id", flat=True)
-    unfinished = [job_id for job_id in list(due) if _turn(job_id)]
+    unfinished = False
+    for job_id in list(Job.objects.filter(due_at__lte=clock.now()).order_by("id").values_list("id", flat=True)):
+        with outages.log_and_continue("work on a bulk job"):
+            unfinished |= _turn(job_id)
     if time.monotonic() - _tidied_at > _TIDY_SECONDS and not remove_old():
         _tidied_at = time.monotonic()
-    return bool(unfinished)
+    return unfinished
 
 
 def remove_old() -> bool:
     """Remove one job that has had its time. False if there was none."""
     now = clock.now()
     abandoned = Q(started_at=None, id__lt=Execution.first_id_at(now - 2 * jobs.DRAFT_LIFE))
-    waiting_since_long = Q(ended_at=None, due_at=None, id__lt=Execution.first_id_at(now - jobs.JOB_LIFE))
-    old = Job.objects.filter(abandoned | waiting_since_long | Q(ended_at__lt=now - jobs.JOB_LIFE)).first()
+    long_halted = Q(status__in=[JobStatus.TRIED, JobStatus.HALTED], id__lt=Execution.first_id_at(now - jobs.JOB_LIFE))
+    old = Job.objects.filter(abandoned | long_halted | Q(ended_at__lt=now - jobs.JOB_LIFE)).first()
     return bool(old and old.delete())
 
 
@@ -56,11 +60,14 @@ def _turn(job_id: UUID) -> bool:
         if job is None:
             return False
         retry_outcomes.follow(job)
+        if job.needs_go_ahead and not items.still_applicable(job).exists():
+            items.settle_pending(job, Outcome.SKIPPED, "It no longer needed the action while the job was waiting.")
+    until = time.monotonic() + _SECONDS_PER_TURN
     for _ in range(_ITEMS_PER_TURN):
-        with _locked(job_id) as job:
-            if job is None or not _may_take_another(job, clock.now()):
-                return False
-            _take_next(job)
+        if not _take_next(job_id):
+            return False
+        if time.monotonic() > until:
+            break
     return True
 
 
@@ -87,8 +94,41 @@ def _may_take_another(job: Job, now: datetime) -> bool:
     )
 
 
-def _take_next(job: Job) -> None:
-    item = items.take(job)
+def _take_next(job_id: UUID) -> bool:
+    """False if the job can do no more just now."""
+    item = None
+    try:
+        with _locked(job_id) as job:
+            if job is None or not _may_take_another(job, clock.now()):
+                return False
+            item = items.take(job)
+            _carry_out(job, item)
+    except Exception:
+        if item is None:
+            raise
+        logger.exception("Job %s could not act on execution %s", job_id, item.execution_id)
+        outages.drop_connection()
+        _count_error(job_id, item.execution_id)
+        return False
+    return True
+
+
+def _count_error(job_id: UUID, execution_id: UUID) -> None:
+    """An item's own error can look like an outage. In a real one this write fails too, and so nothing is counted."""
+    with _locked(job_id) as job:
+        if job is None or not (item := job.items.filter(execution_id=execution_id, outcome=Outcome.PENDING).first()):
+            return
+        item.errors += 1
+        item.save(update_fields=["errors"])
+        if item.errors < _ERRORS_BEFORE_SET_ASIDE:
+            job.next_item_at = clock.now() + _REST_AFTER_ERROR
+        else:
+            detail = f"The action raised an error {item.errors} times, and changed nothing. The scheduler's log has it."
+            items.settle(job, item, Outcome.SET_ASIDE, detail)
+            items.note_result(job, failed=True)
+
+
+def _carry_out(job: Job, item: JobItem) -> None:
     outcome, detail = _attempt(job, item)
     items.settle(job, item, outcome, detail)
     if outcome in (Outcome.SKIPPED, Outcome.SET_ASIDE):
@@ -100,40 +140,46 @@ def _take_next(job: Job) -> None:
 
 def _attempt(job: Job, item: JobItem) -> tuple[str, str]:
     # The role was checked at the go-ahead, and losing it halts the job.
-    who = Principal(job.acts_as, Role.ADMIN, None if job.reach is None else frozenset(job.reach))
+    reach = None if job.reach is None else frozenset(job.reach)
+    who, action = (
+        Principal(job.acts_as, Role.ADMIN, reach, access_key_id=job.acts_as_key),
+        job_actions.ACTIONS[job.action],
+    )
     try:
         with sql.atomic():
             execution = lookup.execution(who, item.execution_id)
             if execution.retries != item.retries:
                 return Outcome.SKIPPED, "It has been retried since it was selected."
-            if job.action == "retry" and execution.handled_at and execution.handled_at > job.created_at:
-                return Outcome.SKIPPED, "It has been marked as handled since it was selected."
-            if job.releases_function and not execution.paused_by_function:
-                return Outcome.SKIPPED, "It was no longer held."
-            job_actions.ACTIONS[job.action].act(who, item.execution_id, job.reason, **job.options)
+            if job.releases_function:
+                if not execution.paused_by_function:
+                    return Outcome.SKIPPED, "It was no longer held."
+            elif action.moved_on:
+                store.execution(execution.id, lock=True)  # so that it cannot move on between this look and the action
+                if Execution.objects.filter(action.moved_on(job), id=execution.id).exists():
+                    return Outcome.SKIPPED, f"It has {action.moved_on_text} since it was selected."
+            action.run(who, item.execution_id, job.reason, **job.options)
     except NeedsDecision:
-        return Outcome.SET_ASIDE, "An at-most-once step was interrupted and may have had its effect."
+        return Outcome.SET_ASIDE, "A step may already have had its effect, so a person must decide on this retry."
     except NotFound:
         return Outcome.SKIPPED, "It has been deleted or has passed its retention."
     except Refused as refusal:
         return Outcome.SKIPPED, str(refusal)
-    except OUTAGE:
-        raise  # the database's trouble, not this item's: it gets another turn
-    except Exception:
-        logger.exception("Job %s could not %s execution %s", job.id, job.action, item.execution_id)
-        return Outcome.FAILED, "An unexpected error. The scheduler's log has it."
     return (Outcome.RUNNING if job.action == "retry" else Outcome.SUCCEEDED), ""
 
 
 def _move_on(job: Job, now: datetime) -> None:
     pending, under_way = job.count(Outcome.PENDING), job.count(Outcome.RUNNING)
-    if job.status == JobStatus.RUNNING:
-        if not pending and not under_way:
-            job.status, job.ended_at = JobStatus.COMPLETED, now
-        elif job.trial == 0 and not under_way:
+    if (job.status == JobStatus.RUNNING or job.needs_go_ahead) and not pending and not under_way:
+        job.status, job.ended_at, job.halt_reason = JobStatus.COMPLETED, now, ""
+    elif job.status == JobStatus.RUNNING:
+        if job.trial == 0 and not under_way:
             job.status = JobStatus.TRIED
         elif pending and job.halt_after and sum(job.latest) >= job.halt_after:
             job.status = JobStatus.HALTED
             job.halt_reason = f"{sum(job.latest)} of the last {len(job.latest)} failed."
-    if job.status != JobStatus.RUNNING and not under_way:
+    if job.status == JobStatus.RUNNING or under_way:
+        return
+    if job.needs_go_ahead:
+        job.due_at = now + _LOOK_AT_HALTED
+    else:
         job.due_at = now + _LOOK_AT_SLEEPERS if job.count(Outcome.WAITING) else None

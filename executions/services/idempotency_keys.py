@@ -4,7 +4,7 @@ from django.db.models import Q, QuerySet
 
 from executions.auth import audit, lookup
 from executions.auth.principal import Permission, Principal
-from executions.engine import clock, idempotency_keys, sql
+from executions.engine import clock, idempotency_keys, search_traces, sql
 from executions.errors import Conflict, NotFound
 from executions.formats import payloads
 from executions.models import Execution, IdempotencyKey
@@ -42,12 +42,13 @@ def _find(who: Principal, key_id: int | str) -> IdempotencyKey:
 
 
 def release(who: Principal, key_id: int | str, reason: str = "") -> None:
-    """The next event with this key does the work again, even if the first is still at it."""
+    """The next event with this key is no longer a duplicate, even if the first is still at work."""
     who.require(Permission.ADMINISTER)
     row, reason = _find(who, key_id), payloads.reason(reason)
     with sql.atomic():
         if idempotency_keys.release(row.id):
             _record(who, "release_key", row, reason)
+            search_traces.drop_unneeded([row.execution_id])
 
 
 def erase_result(who: Principal, key_id: int | str, reason: str = "") -> Shown:

@@ -8,6 +8,7 @@ from django.urls import path, reverse
 from executions.auth.principal import Permission, Principal
 from executions.queries.idempotency_keys import STATES, Filters, Kind
 from executions.services import idempotency_keys
+from executions.views import fresh_preview
 from executions.views.base import done, page, render
 
 _PAGE_SIZE = 50
@@ -28,18 +29,22 @@ def keys(request: HttpRequest, who: Principal) -> HttpResponse:
 
 @page(Permission.ADMINISTER)
 def release(request: HttpRequest, who: Principal, key_id: str) -> HttpResponse:
-    if request.method != "POST":
-        return render(request, "executions/idempotency/release.html", {"key": idempotency_keys.get(who, key_id)})
+    key = idempotency_keys.get(who, key_id)
+    if dialog := fresh_preview.unless_confirmed(request, "executions/idempotency/release.html", key=key):
+        return dialog
     idempotency_keys.release(who, key_id, request.POST.get("reason", ""))
-    return done(request, "Released. The next event with that key does the work again.", _back(request))
+    unless = ", unless it is sent under the first execution's name" if key.name_in_use else ""
+    return done(request, f"Released. The next event with that key does the work again{unless}.", _back(request))
 
 
 @page(Permission.ADMINISTER)
 def erase(request: HttpRequest, who: Principal, key_id: str) -> HttpResponse:
-    if request.method != "POST":
-        return render(request, "executions/idempotency/erase.html", {"key": idempotency_keys.get(who, key_id)})
+    if dialog := fresh_preview.unless_confirmed(
+        request, "executions/idempotency/erase.html", key=idempotency_keys.get(who, key_id)
+    ):
+        return dialog
     idempotency_keys.erase_result(who, key_id, request.POST.get("reason", ""))
-    return done(request, "Erased the key's text and stored result.", _back(request))
+    return done(request, "Erased the idempotency key's text and stored result.", _back(request))
 
 
 def _back(request: HttpRequest) -> str:

@@ -9,13 +9,14 @@ from django.urls import reverse
 from executions.auth import lookup
 from executions.auth.principal import Permission, Principal
 from executions.engine import clock
-from executions.errors import Invalid
+from executions.errors import Conflict, Invalid
 from executions.formats import numbers
 from executions.models import Process
 from executions.models.job import Job, JobStatus, Outcome
 from executions.queries import functions, paging
 from executions.services import bulk
-from executions.views import listing
+from executions.services.bulk.items import still_applicable
+from executions.views import fresh_preview, listing
 from executions.views.base import done, page, render
 
 _NAMED_IN_CONFIRMATION = 5
@@ -56,25 +57,37 @@ def _ids(texts: list[str]) -> list[UUID]:
 @page(Permission.OPERATE)
 def confirm(request: HttpRequest, who: Principal, job_id: str) -> HttpResponse:
     job, form = bulk.get(who, job_id), request.POST
-    action = bulk.ACTIONS[job.action]
-    if request.method == "POST":
-        pace = bulk.Pace(numbers.parse(form.get("rate", ""), "The rate"), bulk.TRIAL if form.get("trial") else None)
-        options = {name: form.get(name) if name == "version" else name in form for name in action.options}
-        bulk.start(who, job.id, form.get("reason", ""), options=options, pace=pace)
-        return done(request, "", _url(job))
-    if job.status != JobStatus.DRAFT:
-        return done(request, "", _url(job))
+    template = "executions/jobs/confirm.html"
+    if request.method != "POST":
+        if job.status != JobStatus.DRAFT:
+            return done(request, "", _url(job))
+        return render(request, template, _confirmation(who, job))
+    if job.status == JobStatus.DRAFT and _is_outdated(job):
+        refusal = Conflict("Nothing was done: some of these executions have changed. This is what is left.")
+        return fresh_preview.refuse(request, template, _confirmation(who, bulk.narrow(who, job.id)), refusal)
+    pace = bulk.Pace(numbers.parse(form.get("rate", ""), "The rate"), bulk.TRIAL if form.get("trial") else None)
+    options = {name: form.get(name) if name == "version" else name in form for name in bulk.ACTIONS[job.action].options}
+    bulk.start(who, job.id, form.get("reason", ""), options=options, pace=pace)
+    return done(request, "", _url(job))
+
+
+def _is_outdated(draft: Job) -> bool:
+    """Among thousands, some execution changes every moment. There the job goes ahead, and skips and counts those."""
+    applicable = still_applicable(draft)[:_NAMED_IN_CONFIRMATION].count()
+    return applicable < min(draft.total, _NAMED_IN_CONFIRMATION)
+
+
+def _confirmation(who: Principal, job: Job) -> dict[str, object]:
     first = job.items.order_by("-execution_id").values("execution_id")[:_NAMED_IN_CONFIRMATION]
     named = list(lookup.executions(who).filter(id__in=first).order_by("-id"))
-    context = {
+    return {
         "job": job,
-        "rate": action.rate,
+        "rate": bulk.ACTIONS[job.action].rate,
         "trial": bulk.TRIAL,
         "named": named,
         "unnamed": job.total - len(named),
         "versions": functions.catalog([job.function]).get(job.function, []),
     }
-    return render(request, "executions/jobs/confirm.html", context)
 
 
 @page()
@@ -114,16 +127,16 @@ def _shares(job: Job) -> list[dict[str, object]]:
 
 @page(Permission.OPERATE)
 def proceed(request: HttpRequest, who: Principal, job_id: str) -> HttpResponse:
-    if request.method != "POST":
-        return render(request, "executions/jobs/continue.html", {"job": bulk.get(who, job_id)})
+    if dialog := fresh_preview.unless_confirmed(request, "executions/jobs/continue.html", job=bulk.get(who, job_id)):
+        return dialog
     rate = numbers.parse(request.POST.get("rate", ""), "The rate")
     return done(request, "The job goes on.", _url(bulk.proceed(who, job_id, request.POST.get("reason", ""), rate=rate)))
 
 
 @page(Permission.OPERATE)
 def cancel(request: HttpRequest, who: Principal, job_id: str) -> HttpResponse:
-    if request.method != "POST":
-        return render(request, "executions/jobs/cancel.html", {"job": bulk.get(who, job_id)})
+    if dialog := fresh_preview.unless_confirmed(request, "executions/jobs/cancel.html", job=bulk.get(who, job_id)):
+        return dialog
     return done(request, "The job is cancelled.", _url(bulk.cancel(who, job_id, request.POST.get("reason", ""))))
 
 

@@ -9,6 +9,7 @@ from executions.models import AuditEntry, IdempotencyKey
 from executions.retention import purge
 from tests.support.api import Api
 from tests.support.browser import PHONE, assert_accessible, signed_in
+from tests.support.dialogs import submit
 
 
 @idempotent(key="id", scope="mail.send")
@@ -85,6 +86,28 @@ def test_only_an_admin_releases_a_key_and_it_is_audited(engine, order):
     entry = AuditEntry.objects.get(action="release_key")
     assert (entry.actor, entry.reason, entry.execution_id) == ("key:admin", "Ordered again", order.id)
     assert engine.start("checkout", {"order": 1007}).id != order.id
+
+
+def test_a_release_says_that_a_chosen_name_still_holds_the_execution(engine, order):
+    engine.complete("checkout", {"order": 8})
+    named, unnamed = IdempotencyKey.objects.filter(kind="function").order_by("id")
+    client = signed_in()
+    assert "still holds" not in client.get(f"/idempotency/{unnamed.id}/release/").text
+    assert Api().get(f"/idempotency-keys/{named.id}").data["name_in_use"] == "order-1007"
+    dialog = client.get(f"/idempotency/{named.id}/release/")
+    assert "The name <code>order-1007</code> still holds the first execution" in dialog.text
+    submit(client, dialog)
+    assert "unless it is sent under the first execution" in client.get("/idempotency/").text
+    assert engine.start("checkout", {"order": 1007}, name="order-1007").id == order.id
+
+
+def test_a_release_is_refused_with_a_fresh_preview_if_the_key_was_erased_meanwhile(order):
+    key, client = IdempotencyKey.objects.get(execution=None), signed_in()
+    dialog = client.get(f"/idempotency/{key.id}/release/")
+    Api().post(f"/idempotency-keys/{key.id}/erase")
+    fresh = submit(client, dialog)
+    assert (fresh.status_code, "Its data was erased" in fresh.text) == (409, True)
+    assert submit(client, fresh).status_code == 302
 
 
 def test_an_erased_key_ends_duplicates_without_a_result(order, caplog):

@@ -158,7 +158,7 @@ def test_a_step_that_is_still_running_cannot_store_a_result(engine, key_taken, a
     # On SQLite an atomic call holds the one write lock, and the erase simply comes after it.
     overlaps = key_taken == "before" and not (atomic and connection.vendor == "sqlite")
 
-    @idempotent(key="who", atomic=atomic)
+    @idempotent(key="who", atomic=atomic, scope="look_up")
     def look_up(event):
         return [overlaps and pause(), event]
 

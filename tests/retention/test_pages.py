@@ -72,6 +72,12 @@ def test_erasing_shows_a_preview_and_gives_a_receipt(runs, tab):
     expect(page.get_by_text("No function has the search field")).to_be_hidden()
     expect(page.get_by_text("Kept by a hold: 1")).to_be_visible()
     assert_accessible(page)
+    search.fill("customer=7")
+    expect(page.get_by_role("button", name="Erase 1 execution")).to_have_count(0)
+    search.press("Enter")
+    expect(page.get_by_text("No function has the search field")).to_be_visible()
+    search.fill("customer.id=<i>c-42")
+    search.press("Enter")
     page.get_by_label("I understand").check()
     page.get_by_role("button", name="Erase 1 execution").click()
     with page.expect_download() as download:

@@ -29,7 +29,7 @@ class Command(ProductCommand):
         if dry_run:
             self.stdout.write(f"Would delete {_counted(preview.executions, preview.keys)}.")
             return
-        requested = retention.request_purge(COMMAND_LINE)
+        requested = retention.request_purge(COMMAND_LINE, shown=preview)
         total, console = requested.executions + requested.keys, Console(stderr=True)
         columns = (*Progress.get_default_columns(), MofNCompleteColumn())
         try:

@@ -57,7 +57,7 @@ def sweep() -> None:
             if job is None:
                 _release(_SCHEDULER, name, "", None)
             elif items.add(job, held(name)):
-                jobs.set_going(job, Principal(job.acts_as, Role.OPERATOR))
+                jobs.set_going(job, Principal(job.acts_as, Role.OPERATOR, access_key_id=job.acts_as_key))
                 job.save()
 
 

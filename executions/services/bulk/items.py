@@ -4,10 +4,12 @@ from contextlib import suppress
 
 from django.core.exceptions import EmptyResultSet
 from django.db import connection
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 
+from executions.engine import clock
 from executions.models import Execution
 from executions.models.job import Job, JobItem, Outcome
+from executions.services.bulk import job_actions
 
 
 def add(job: Job, selection: QuerySet[Execution]) -> int:
@@ -39,14 +41,38 @@ def settle(job: Job, item: JobItem, outcome: str, detail: str = "") -> None:
     _tally(job, outcome, 1)
     item.outcome, item.detail = outcome, detail
     item.save(update_fields=["outcome", "detail"])
-    if job.halt_after and outcome in (Outcome.SUCCEEDED, Outcome.FAILED):
-        job.latest = [*job.latest, outcome == Outcome.FAILED][-2 * job.halt_after :]
+    if outcome in (Outcome.SUCCEEDED, Outcome.FAILED):
+        note_result(job, failed=outcome == Outcome.FAILED)
 
 
-def cancel_pending(job: Job) -> None:
-    cancelled = job.items.filter(outcome=Outcome.PENDING).update(outcome=Outcome.CANCELLED)
-    _tally(job, Outcome.PENDING, -cancelled)
-    _tally(job, Outcome.CANCELLED, cancelled)
+def note_result(job: Job, *, failed: bool) -> None:
+    """The latest results decide when the job halts."""
+    if job.halt_after:
+        job.latest = [*job.latest, failed][-2 * job.halt_after :]
+
+
+def settle_pending(job: Job, outcome: str, detail: str = "") -> None:
+    settled = job.items.filter(outcome=Outcome.PENDING).update(outcome=outcome, detail=detail)
+    _tally(job, Outcome.PENDING, -settled)
+    _tally(job, outcome, settled)
+
+
+def still_applicable(job: Job) -> QuerySet[JobItem]:
+    """The pending items whose execution is still as it was when it was selected."""
+    return job.items.filter(_applies(job), outcome=Outcome.PENDING)
+
+
+def drop_inapplicable(job: Job) -> None:
+    dropped, _ = job.items.filter(~_applies(job)).delete()
+    job.total, job.left_out = job.total - dropped, job.left_out + dropped
+    _tally(job, Outcome.PENDING, -dropped)
+
+
+def _applies(job: Job) -> Exists:
+    action = job_actions.ACTIONS[job.action]
+    rows = Execution.objects.retained(clock.now()).filter(id=OuterRef("execution_id"), retries=OuterRef("retries"))
+    rows = rows.filter(action.applies_to)
+    return Exists(rows.exclude(action.moved_on(job)) if action.moved_on else rows)
 
 
 def _tally(job: Job, outcome: str, change: int) -> None:

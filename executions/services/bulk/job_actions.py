@@ -5,36 +5,74 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 
 from executions.auth.principal import Permission, Principal
 from executions.engine.retry import Request
 from executions.errors import Invalid
-from executions.models import ENDED, RETRYABLE, Status
+from executions.models import ENDED, RETRYABLE, Operation, Status
+from executions.models.job import Job
 from executions.services import actions
 
 
 @dataclass(frozen=True)
 class Action:
-    act: Callable[..., object]
+    run: Callable[..., object]
     applies_to: Q
     options: tuple[str, ...] = ()
     permission: Permission = Permission.OPERATE
     rate: float | None = None  # a second, unless the job says otherwise; those that set work going have one
+    # Executions that it still applies to by status, but no longer for the reason that they were selected for.
+    moved_on: Callable[[Job], Q] | None = None
+    moved_on_text: str = ""  # completes "It has … since it was selected."
 
 
 def _retry(who: Principal, execution_id: UUID, reason: str, *, version: str | None = None) -> None:
     actions.retry(who, execution_id, reason, Request(version=version))
 
 
+def _in_a_later_wait(job: Job) -> Q:
+    sleeping = Q(status="PENDING")
+    # A draft has no options yet. Whatever it is given, the check is made again at each execution's turn.
+    if job.started_at and not job.options.get("only_retries"):
+        sleeping |= Q(type="WAIT", status="STARTED")
+    later = Operation.objects.filter(execution_id=OuterRef("id"), started_at__gt=job.created_at)
+    return Q(Exists(later.filter(sleeping, abandoned=False, discarded=False)))
+
+
 _LIVE = Q(status__in=sorted(set(Status.values) - ENDED))
 ACTIONS = {
     "stop": Action(actions.stop, _LIVE, ("kill", "children")),
-    "retry": Action(_retry, Q(status__in=sorted(RETRYABLE)), ("version",), rate=5),
+    "retry": Action(
+        _retry,
+        Q(status__in=sorted(RETRYABLE)),
+        ("version",),
+        rate=5,
+        moved_on=lambda job: Q(handled_at__gt=job.created_at),
+        moved_on_text="been marked as handled",
+    ),
     "pause": Action(actions.pause, Q(status=Status.RUNNING), ("pause_deadline",)),
-    "resume": Action(actions.resume, Q(status__in=[Status.PAUSING, Status.PAUSED]), rate=10),
-    "wake": Action(actions.wake, _LIVE, ("only_retries",), rate=5),
-    "mark_handled": Action(actions.mark_handled, ~Q(status=Status.SUCCEEDED) & Q(handled_at=None)),
+    "resume": Action(
+        actions.resume,
+        Q(status__in=[Status.PAUSING, Status.PAUSED]),
+        rate=10,
+        moved_on=lambda job: Q(paused_at__gt=job.created_at),
+        moved_on_text="been paused again",
+    ),
+    "wake": Action(
+        actions.wake,
+        _LIVE,
+        ("only_retries",),
+        rate=5,
+        moved_on=_in_a_later_wait,
+        moved_on_text="gone on to another wait or step",
+    ),
+    "mark_handled": Action(
+        actions.mark_handled,
+        ~Q(status=Status.SUCCEEDED) & Q(handled_at=None),
+        moved_on=lambda job: Q(ended_at__gt=job.created_at),
+        moved_on_text="ended",
+    ),
     "delete": Action(actions.delete, Q(status__in=sorted(ENDED), on_hold=False), permission=Permission.ADMINISTER),
 }
 

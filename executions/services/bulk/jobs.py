@@ -15,7 +15,7 @@ from executions.engine import clock, functions, sql
 from executions.errors import Conflict, Invalid, NotFound
 from executions.formats import payloads
 from executions.models import Execution
-from executions.models.job import Job, JobStatus
+from executions.models.job import Job, JobStatus, Outcome
 from executions.services.bulk import items, job_actions
 
 TRIAL = 10
@@ -77,6 +77,17 @@ def draft(
         job.function = function or (names[0] if len(names) == 1 else "")
         job.left_out = max(0, matched - job.total)
         job.save()
+    return job
+
+
+def narrow(who: Principal, job_id: UUID | str) -> Job:
+    """Take out of a draft the executions that the action no longer applies to."""
+    with sql.atomic():
+        job = _one(_visible(who).select_for_update(), job_id)
+        who.require(job_actions.ACTIONS[job.action].permission)
+        if job.status == JobStatus.DRAFT:
+            items.drop_inapplicable(job)
+            job.save()
     return job
 
 
@@ -152,7 +163,7 @@ def set_going(job: Job, who: Principal) -> None:
     now = clock.now()
     job.status, job.acts_as, job.started_at, job.ended_at = JobStatus.RUNNING, who.name, job.started_at or now, None
     job.due_at = job.next_item_at = now
-    job.reach = _reach(who)
+    job.reach, job.acts_as_key = _reach(who), who.access_key_id
 
 
 def _reach(who: Principal) -> list[str] | None:
@@ -160,8 +171,8 @@ def _reach(who: Principal) -> list[str] | None:
 
 
 def call_off(job: Job) -> None:
-    items.cancel_pending(job)
-    job.status, job.ended_at = JobStatus.CANCELLED, clock.now()
+    items.settle_pending(job, Outcome.CANCELLED)
+    job.status, job.ended_at, job.halt_reason = JobStatus.CANCELLED, clock.now(), ""
 
 
 def listed(who: Principal) -> QuerySet[Job]:

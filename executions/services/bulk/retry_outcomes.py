@@ -45,11 +45,15 @@ def _ending(item: JobItem, execution: Execution | None) -> tuple[str, str] | Non
 
 def _at_rest(execution: Execution) -> bool:
     """Whether it waits for something that may take days. The job does not hold the others back for that."""
-    if execution.status != Status.RUNNING:
-        return True
-    if execution.token or execution.ready_at:
-        return False
-    if execution.waiting_for == WaitingFor.INVOKE:
-        children = list(Execution.objects.filter(parent=execution).exclude(status__in=ENDED)[:_BATCH])
-        return bool(children) and all(map(_at_rest, children))
-    return execution.waiting_for != WaitingFor.RETRY
+    pending = [execution]
+    while pending:
+        row = pending.pop()
+        if row.status != Status.RUNNING:
+            continue
+        if row.token or row.ready_at or row.waiting_for in (WaitingFor.RETRY, WaitingFor.RECOVERY):
+            return False
+        if row.waiting_for == WaitingFor.INVOKE:
+            if not (children := list(Execution.objects.filter(parent=row).exclude(status__in=ENDED)[:_BATCH])):
+                return False
+            pending += children
+    return True
