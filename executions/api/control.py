@@ -1,6 +1,7 @@
-"""What an operator can do to one execution. Each replies with the execution, or 409 if its status forbids the act."""
+"""What an operator can do to one execution. Each replies with the execution, or 409 if its status forbids it."""
 
 from typing import Any
+from uuid import UUID
 
 from ninja import Field, Router, Schema
 
@@ -41,13 +42,24 @@ class Retry(base.Reasoned):
     dry_run: bool = Field(False, description="Reply with the plan, and change nothing.")
     from_operation: str | None = Field(None, description=f"Re-run from here, discarding all after it. {_OPERATION}")
     repeat_interrupted: bool = Field(False, description="At-most-once steps that were interrupted may run again.")
+    stop_children: bool = Field(False, description="Stop children that still run and that this re-run replaces.")
     results: dict[str, Any] = Field({}, description="For an admin: results to record by hand, by step id or name.")
     version: str | None = Field(None, description="Carry on under this version or alias, if it passes a replay check.")
     revision: int | None = Field(None, description="A plan's `revision`: refuse if the execution has changed since.")
 
 
-class RetryPlan(Schema):
+class RepeatedInvoke(Schema):
+    operation: str
+    child: UUID | None = Field(
+        description="The earlier child. Null if it is gone, or outside this API key's functions."
+    )
+    same_child: bool = Field(description="Its idempotency key gives the earlier child again, for the same input.")
+    running: bool = Field(description="The earlier child has not ended. See `stop_children`.")
+
+
+class ExecutionPlan(Schema):
     execution: str
+    parent: UUID | None
     revision: int
     kept: list[schemas.OperationOutline] = Field(description="Replayed as recorded.")
     again: list[schemas.OperationOutline] = Field(description="Run again, with their attempts reset.")
@@ -56,16 +68,37 @@ class RetryPlan(Schema):
     continued: list[schemas.OperationOutline] = Field(description="Carry on where they were.")
     undecided: list[schemas.OperationOutline] = Field(description="Need `repeat_interrupted`, or one of `results`.")
     repeats_nothing: bool
-    children: list["RetryPlan"] = Field(description="Failed children that are retried with it.")
+    never_run: dict[str, int] = Field(description="By the id of a reopened map or parallel: items that have not begun.")
+
+
+class RetryPlan(ExecutionPlan):
+    invokes: list[RepeatedInvoke] = Field(description="Invokes that had a child and are made again.")
+    children: list[ExecutionPlan] = Field(description="Failed descendants that are retried with it, parents first.")
+    left_alone: int = Field(description="Failed children outside this API key's functions. Any prevents the retry.")
 
 
 def _plan(plan: Plan) -> records.Record:
+    invokes = [
+        {
+            "operation": invoke.operation.id,
+            "child": invoke.child and invoke.child.id,
+            "same_child": invoke.same_child,
+            "running": invoke.running,
+        }
+        for invoke in plan.invokes
+    ]
+    children = [_execution_plan(child) for child in plan.descendants()]
+    return _execution_plan(plan) | {"invokes": invokes, "children": children, "left_alone": plan.left_alone}
+
+
+def _execution_plan(plan: Plan) -> records.Record:
     lists = ("kept", "again", "discarded", "reopened", "continued", "undecided")
     return {name: [records.operation_outline(row) for row in getattr(plan, name)] for name in lists} | {
         "execution": str(plan.execution.id),
         "revision": plan.execution.revision,
         "repeats_nothing": plan.repeats_nothing,
-        "children": [_plan(child) for child in plan.children],
+        "parent": plan.execution.parent_id,
+        "never_run": plan.never_run,
     }
 
 
@@ -84,21 +117,21 @@ def _shown(request: base.Request, execution: models.Execution) -> records.Record
     return records.execution(execution, request.auth)
 
 
-def _act(path: str, auth: base.Token = base.OPERATE) -> Any:
+def _action(path: str, auth: base.Token = base.OPERATE) -> Any:
     return router.post(f"/executions/{{id}}/{path}", auth=auth, response=schemas.Execution)
 
 
-@_act("stop")
+@_action("stop")
 def stop_execution(request: base.Request, id: str, body: Stop = base.optional(Stop)) -> Any:
     return _shown(request, actions.stop(request.auth, id, body.why, kill=body.kill, children=body.children))
 
 
-@_act("pause")
+@_action("pause")
 def pause_execution(request: base.Request, id: str, body: Pause = base.optional(Pause)) -> Any:
     return _shown(request, actions.pause(request.auth, id, body.why, pause_deadline=body.pause_deadline))
 
 
-@_act("resume")
+@_action("resume")
 def resume_execution(request: base.Request, id: str, body: base.Reasoned = base.NO_REASON) -> Any:
     return _shown(request, actions.resume(request.auth, id, body.why))
 
@@ -111,6 +144,7 @@ def retry_execution(request: base.Request, id: str, body: Retry = base.optional(
     asked = retry.Request(
         from_operation=None if body.from_operation is None else _operation_id(execution, body.from_operation),
         repeat_interrupted=body.repeat_interrupted,
+        stop_children=body.stop_children,
         results={_operation_id(execution, step): values.as_step_result(value) for step, value in body.results.items()},
         version=(body.version or "").strip() or None,
         revision=body.revision,
@@ -120,7 +154,7 @@ def retry_execution(request: base.Request, id: str, body: Retry = base.optional(
     return _shown(request, actions.retry(who, id, body.why, asked))
 
 
-@_act("wake")
+@_action("wake")
 def wake_execution(request: base.Request, id: str, body: Wake = base.optional(Wake)) -> Any:
     """End a wait or a backoff early."""
     who = request.auth
@@ -128,23 +162,23 @@ def wake_execution(request: base.Request, id: str, body: Wake = base.optional(Wa
     return _shown(request, actions.wake(who, id, body.why, operation_id=one, only_retries=body.only_retries))
 
 
-@_act("extend")
+@_action("extend")
 def extend_deadline(request: base.Request, id: str, body: Extend) -> Any:
     return _shown(request, actions.extend_deadline(request.auth, id, body.seconds, body.why))
 
 
-@_act("mark-handled")
+@_action("mark-handled")
 def mark_handled(request: base.Request, id: str, body: base.Reasoned = base.NO_REASON) -> Any:
     """Take a failure off the overview."""
     return _shown(request, actions.mark_handled(request.auth, id, body.why))
 
 
-@_act("hold", base.ADMINISTER)
+@_action("hold", base.ADMINISTER)
 def hold_execution(request: base.Request, id: str, body: base.Reasoned = base.NO_REASON) -> Any:
     """Keep it, and its children, past retention."""
     return _shown(request, actions.set_hold(request.auth, id, True, body.why))
 
 
-@_act("release-hold", base.ADMINISTER)
+@_action("release-hold", base.ADMINISTER)
 def release_hold(request: base.Request, id: str, body: base.Reasoned = base.NO_REASON) -> Any:
     return _shown(request, actions.set_hold(request.auth, id, False, body.why))

@@ -20,11 +20,12 @@ router = Router(tags=["Records"])
 
 class Attempt(Schema):
     number: int | None
-    outcome: str = Field(description="STARTED, SUCCEEDED, FAILED or INTERRUPTED.")
+    outcome: str = Field(description="STARTED, SUCCEEDED, FAILED, CRASHED with its invocation, or INTERRUPTED.")
     started_at: datetime
     ended_at: datetime | None
     error: schemas.Error | None
     by_hand: bool
+    retried_at: datetime | None = Field(description="On the first attempt after an operator's retry: when that was.")
 
 
 class OperationWithAttempts(schemas.Operation):
@@ -56,6 +57,7 @@ class AuditEntry(Schema):
     id: int
     at: datetime
     actor: str = Field(description="A username, `key:NAME` or `system:…`.")
+    access_key_id: str | None = Field(description="Set if the actor is an API key, since names may repeat.")
     action: str
     function: str | None
     execution: UUID | None
@@ -77,7 +79,7 @@ def list_operations(
     return paging.of(
         rows,
         ("sequence", "id"),
-        lambda row: records.operation(row, request.auth.sees_data),
+        lambda row: records.operation(row, request.auth),
         large=("result", "error"),
     )
 
@@ -90,7 +92,7 @@ def get_operation(request: base.Request, id: str, operation_id: str) -> Any:
         raise NotFound(f"This execution has no operation {operation_id[:80]!r}.")
     tries = attempts.of_steps(execution, [row], errors=True)[row.id] if row.type == "STEP" else []
     shown = [vars(each) | {"error": records.error(each.error) if sees_data else None} for each in tries]
-    return records.operation(row, sees_data) | {"attempts": shown}
+    return records.operation(row, request.auth) | {"attempts": shown}
 
 
 @router.get("/executions/{id}/history", auth=base.VIEW, response=base.Page[Event])
@@ -98,7 +100,7 @@ def list_history(request: base.Request, id: str, paging: Query[base.Paging], new
     return paging.of(
         lookup.execution(request.auth, id).events.all(),
         "-number" if newest_first else "number",
-        lambda row: records.event(row, request.auth.sees_data),
+        lambda row: records.event(row, request.auth),
         large=("payload", "error"),
     )
 

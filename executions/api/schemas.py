@@ -39,6 +39,9 @@ class ExecutionSummary(Schema):
     error_type: str | None
     handled: bool
     on_hold: bool
+    failed_items: int = Field(description="Map items and parallel branches that failed, even if it succeeded.")
+    unfinished_items: int = Field(description="Those that their map or parallel ended without, begun or not.")
+    will_time_out: bool = Field(description="Everything that it waits for ends after its deadline.")
     purge_at: datetime | None
 
 
@@ -52,7 +55,7 @@ class Execution(ExecutionSummary):
     timeout: int | None
     execution_timeout: int | None
     retention_days: int | None
-    redacted: bool = Field(description="This key may not see data, so input, result and error are null.")
+    redacted: bool = Field(description="This API key may not see data, so input, result and error are null.")
     gone: bool = Field(description="A duplicate of an execution that has passed retention: there is no result.")
 
 
@@ -62,10 +65,13 @@ class OperationOutline(Schema):
     name: str | None
     type: OperationType
     status: OperationStatus
+    index: int | None = Field(description="From 0: of an item or branch, or of the flat one that it is directly in.")
+    size: int | None = Field(description="A map's items or a parallel's branches, including those that never ran.")
 
 
 class Operation(OperationOutline):
     sub_type: str | None
+    source: str | None = Field(description="The file and line that asked for it, such as `shop/orders.py:12`.")
     started_at: datetime
     ended_at: datetime | None
     due_at: datetime | None = Field(description="A wait's end, a step's next attempt or a callback's timeout.")
@@ -83,12 +89,14 @@ class Filters(Schema):
     version: str | None = None
     status: list[str] | None = Field(None, description=f"Any of {', '.join(Status.values)}.")
     q: str | None = Field(None, description="A name, id, ARN, error text, or a search field as `customer.id=42`.")
-    waiting_for: str | None = Field(None, description=f"{', '.join(WaitingFor.values)}, anything or nothing.")
+    waiting_for: str | None = Field(None, description=f"{', '.join(WaitingFor.values)}, worker, anything or nothing.")
     since: str | None = Field(None, description="Started at or after: a date, a time or an age such as `24h`.")
     until: str | None = Field(None, description="Started before.")
+    ended_since: str | None = Field(None, description="Ended at or after: a date, a time or an age such as `24h`.")
+    at: str | None = Field(None, description="A place on the function's map, where it waits or failed.")
     step: str | None = Field(None, description="The name of the operation where it waits or failed.")
     error_type: str | None = None
-    failing: bool | None = Field(None, description="Failed and not marked as handled, or waiting to try a step again.")
+    failing: bool | None = Field(None, description="Failed and not marked as handled, or between attempts or crashes.")
     handled: bool | None = None
     overdue: bool | None = None
     on_hold: bool | None = None

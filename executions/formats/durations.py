@@ -1,6 +1,7 @@
 """Lengths of time as people type and say them."""
 
 from datetime import timedelta
+from itertools import pairwise
 
 from executions.errors import Invalid
 from executions.formats import numbers
@@ -49,5 +50,7 @@ def spoken(length: timedelta | float) -> str:
 
 
 def roughly(length: timedelta) -> str:
-    """For a time that is still running, where fractions of a second would only flicker."""
-    return spoken(max(1, round(length.total_seconds())))
+    """For a time that is still running. It is rounded, so that a 3-day wait that has just begun has "3 d" to go."""
+    seconds = max(1, length.total_seconds())
+    step = next((small for (_, size), (_, small) in pairwise(_UNITS) if seconds >= size), 1)
+    return spoken(round(seconds / step) * step)

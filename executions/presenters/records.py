@@ -1,6 +1,6 @@
 """Executions and their parts as plain records, for the admin API and the command line.
 
-Without `sees_data`, each payload and error in them is null.
+For a caller who may not see data, each payload and error in them is null.
 """
 
 from dataclasses import replace
@@ -11,9 +11,9 @@ from executions.engine import store
 from executions.errors import ErrorObject
 from executions.formats import values
 from executions.formats.exact_json import Json
-from executions.models import Callback, Event, Execution, Operation
-from executions.presenters import explain
-from executions.queries import inbox
+from executions.models import Event, Execution, Operation
+from executions.presenters import explain, visibility
+from executions.queries import items
 
 Record = dict[str, Any]
 ERROR_PARTS = {"type": "ErrorType", "message": "ErrorMessage", "data": "ErrorData", "stack_trace": "StackTrace"}
@@ -39,6 +39,9 @@ def summary(row: Execution, sees_data: bool) -> Record:
         "error_type": (sees_data and row.error_type) or None,
         "handled": row.handled_at is not None,
         "on_hold": row.on_hold,
+        "failed_items": row.failed_items,
+        "unfinished_items": row.unfinished_items,
+        "will_time_out": row.outlasts_deadline,
         "purge_at": row.purge_at,
     }
 
@@ -51,7 +54,7 @@ def execution(row: Execution, who: Principal | bool, *, gone: bool = False) -> R
     record |= {"input": None, "result": None, "error": None, "search": {}, "redacted": not sees_data, "gone": gone}
     if gone:
         return record | {"state": "gone", "explanation": "This event was handled before, and its result is gone."}
-    why = explain.explain(row, sees_data=sees_data)
+    why = explain.explain(row, who)
     record |= {"state": why.state, "explanation": why.text}
     if sees_data:
         record["input"] = input_of(row)
@@ -68,16 +71,24 @@ def input_of(row: Execution) -> Json:
 
 
 def operation_outline(row: Operation) -> Record:
-    return _columns(row, "id", "type", "status") | {"parent": row.parent_id or None, "name": row.name or None}
+    return _columns(row, "id", "type", "status") | {
+        "parent": row.parent_id or None,
+        "name": row.name or None,
+        "index": items.index_of(row),
+        "size": row.option("size"),
+    }
 
 
-def operation(row: Operation, sees_data: bool) -> Record:
+def operation(row: Operation, who: Principal) -> Record:
+    visibility.conceal_invokes(who, [row])
+    sees_data = who.sees_data
     record = _columns(row, "started_at", "ended_at", "due_at", "attempt", "at_most_once", "abandoned")
     return (
         record
         | operation_outline(row)
         | {
             "sub_type": row.sub_type or None,
+            "source": row.option("source"),
             "callback": row.callback_id or None,
             "child": row.child_id,
             "result": Json.of(row.result_value) if sees_data else None,
@@ -86,7 +97,8 @@ def operation(row: Operation, sees_data: bool) -> Record:
     )
 
 
-def event(row: Event, sees_data: bool) -> Record:
+def event(row: Event, who: Principal) -> Record:
+    sees_data = who.sees_data
     return _columns(row, "number", "type", "at") | {
         "operation": row.operation_id or None,
         "parent": row.parent_id or None,
@@ -94,26 +106,5 @@ def event(row: Event, sees_data: bool) -> Record:
         "sub_type": row.sub_type or None,
         "payload": Json.of(values.of_event(row.type, row.payload)) if sees_data else None,
         "error": error(row.error) if sees_data else None,
-        "details": Json.of(row.details if sees_data else None),
-    }
-
-
-def callback(row: Callback, sees_data: bool) -> Record:
-    closing = inbox.closing(row) if row.status == "WAITING" else None
-    approval = row.approval and {
-        "title": row.approval.get("title"),
-        "details": Json.of(row.approval.get("details") if sees_data else None),
-        "answer_schema": Json.of(row.approval.get("schema")),
-        "group": row.group or None,
-    }
-    return _columns(row, "id", "function", "status", "created_at", "decided_at", "approved") | {
-        "name": row.name or None,
-        "execution": row.execution_id,
-        "execution_name": row.execution.name,
-        "operation": row.operation_id,
-        "closes_at": closing and closing.at,
-        "closes_by": closing and closing.by,
-        "approval": approval,
-        "decided_by": row.decided_by or None,
-        "comment": (sees_data and row.comment) or None,
+        "details": Json.of((visibility.event_details(who, row) or None) if sees_data else None),
     }

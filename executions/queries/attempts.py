@@ -1,27 +1,34 @@
 """What only the history knows: each attempt of a step, and each invocation of the handler."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+from typing import Any
 from uuid import UUID
 
+from django.db.models import OuterRef, Q, Subquery
+
 from executions.errors import ErrorObject
-from executions.models import Event, Execution, Operation
+from executions.models import Event, Execution, Operation, Status
 
 _MOST_EVENTS = 400
 _MOST_INVOCATIONS = 100
+_RAN_NO_CODE = ("Runtime.ImportModuleError", "Runtime.NoSandbox", "Runtime.Unreachable")
 
 
 @dataclass
 class Attempt:
     started_at: datetime
     ended_at: datetime | None = None
-    outcome: str = "STARTED"  # or SUCCEEDED, FAILED, or INTERRUPTED if another began before it had reported
+    # Or SUCCEEDED, FAILED, CRASHED with its invocation, or INTERRUPTED if another began before it had reported.
+    outcome: str = "STARTED"
     number: int | None = None
     error: ErrorObject | None = None
     delay: int | None = None  # seconds until the next, if its retry strategy asked for one
     by_hand: bool = False
+    retried_at: datetime | None = None  # on the first attempt after an operator's retry
 
     @property
     def took(self) -> timedelta | None:
@@ -41,7 +48,61 @@ def of_steps(execution: Execution, steps: Collection[Operation], *, errors: bool
         _follow(attempts[event.operation_id], event, errors)
     for step in steps:
         _catch_up(attempts[step.id], step)
+    uneventful = execution.invocations == 1 and (execution.token or execution.status == Status.SUCCEEDED)
+    if steps and not uneventful:
+        crashes, retries = _crashes_and_retries(execution)
+        for step in steps:
+            _mark_retries(attempts[step.id], retries)
+            # An at-most-once step does not run again: the next invocation records it as failed.
+            if crashes and not step.at_most_once:
+                attempts[step.id] = [part for attempt in attempts[step.id] for part in _split(attempt, crashes)]
     return attempts
+
+
+@dataclass
+class _Crash:
+    at: datetime
+    error: ErrorObject
+    resumed_at: datetime | None  # when the next invocation began, unless an operator's retry came first
+
+
+def _crashes_and_retries(execution: Execution) -> tuple[list[_Crash], list[datetime]]:
+    events = execution.events.filter(operation_id="").defer("payload")
+    following = events.filter(type="InvocationCompleted", number__gt=OuterRef("number")).order_by("number")
+    wanted = events.filter(Q(type="InvocationCompleted", error__isnull=False) | Q(type="ExecutionResumed"))
+    latest: Any = wanted.annotate(following=Subquery(following.values("details")[:1])).order_by("-number")
+    crashes: list[_Crash] = []
+    retries = []
+    for event in reversed(latest[:_MOST_EVENTS]):
+        if event.error is not None:
+            began = datetime.fromtimestamp(event.following["StartTimestamp"], UTC) if event.following else None
+            began = began or execution.invoked_at
+            crashes.append(_Crash(event.at, event.error, began if began and began >= event.at else None))
+        elif "retry" in (event.details or {}):
+            retries.append(event.at)
+            if crashes and crashes[-1].resumed_at and crashes[-1].resumed_at >= event.at:
+                crashes[-1].resumed_at = None
+    return crashes, retries
+
+
+def _mark_retries(attempts: list[Attempt], retries: list[datetime]) -> None:
+    for earlier, attempt in pairwise(attempts):
+        between = [moment for moment in retries if earlier.started_at < moment <= attempt.started_at]
+        attempt.retried_at = max(between, default=None)
+
+
+def _split(attempt: Attempt, crashes: list[_Crash]) -> Iterator[Attempt]:
+    """A step that runs again after a crash records no new start, so the history has one attempt for all its runs."""
+    for crash in crashes:
+        if crash.at < attempt.started_at or (attempt.ended_at and crash.at >= attempt.ended_at):
+            continue
+        if crash.error.get("ErrorType") not in _RAN_NO_CODE:
+            yield Attempt(attempt.started_at, crash.at, "CRASHED", error=crash.error, retried_at=attempt.retried_at)
+            attempt = replace(attempt, retried_at=None)
+        if crash.resumed_at is None:
+            return
+        attempt = replace(attempt, started_at=crash.resumed_at)
+    yield attempt
 
 
 def _tried_again(step: Operation) -> bool:

@@ -3,7 +3,6 @@
 However many there are, it reads a bounded number: a long list shows its ends and its trouble, and the rest by pages.
 """
 
-import re
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
@@ -13,14 +12,14 @@ from django.db.models import Case, Count, QuerySet, When
 
 from executions.models import Execution, Operation
 from executions.models.operation import UNFINISHED
+from executions.queries import items
+from executions.queries.items import BROKEN
 
 PAGE = 100
-BROKEN = ("FAILED", "TIMED_OUT", "STOPPED")
 _WHOLE_BATCH = 12  # a map or parallel with more items than this folds into a summary
 _HEAD, _TAIL, _TROUBLE = 10, 40, 10
 _ROW_BUDGET = 150  # past this, contexts stay closed until someone opens them
 _MOST_LEVELS = 40
-_NUMBERED = re.compile(r"(?:map-item|parallel-branch)-([0-9]{1,9})")
 
 
 def key(operation_id: str) -> str:
@@ -54,6 +53,8 @@ class Node:
     operation: Operation
     depth: int
     counts: Counter[str] = field(default_factory=Counter)  # its direct children, by status
+    tally: items.Tally | None = None  # of a map or parallel
+    answer: str = ""  # of a wait_for_callback: its callback's status, once that has finished
     children: "list[Node | Gap] | None" = None  # None while it is closed
     in_summary: bool = False  # an item of a folded map or parallel
     apart: bool = False  # picked from the hidden part of a list, so it does not follow the row above
@@ -122,9 +123,20 @@ class _Reader:
 
     def _count(self, level: list[Node]) -> None:
         by_id = {node.operation.id: node for node in level}
-        groups = self.operations.filter(parent_id__in=by_id).values_list("parent_id", "status").annotate(n=Count("*"))
-        for parent_id, status, count in groups:
-            by_id[parent_id].counts[status] = count
+        groups = self.operations.filter(parent_id__in=by_id).values_list("parent_id", "type", "sub_type", "status")
+        with_item_rows = set()
+        for parent_id, kind, sub_type, status, count in groups.annotate(n=Count("*")):
+            node = by_id[parent_id]
+            node.counts[status] += count
+            if sub_type in items.OWN_ROWS:
+                with_item_rows.add(parent_id)
+            if kind == "CALLBACK" and status not in UNFINISHED and node.operation.is_wait_for_callback:
+                node.answer = status
+        for node in level:
+            if node.operation.id in with_item_rows:
+                node.tally = items.tally(node.operation, node.counts)
+            elif node.operation.is_batch:
+                node.tally = items.tally_flat(node.operation, self.operations)
 
     def _opens(self, node: Node) -> bool:
         operation, folding = node.operation, self.folding
@@ -200,7 +212,6 @@ def _without(operations: list[Operation], others: list[Operation]) -> list[Opera
     return list({operation.id: operation for operation in operations if operation.id not in known}.values())
 
 
-def _place(operation: Operation) -> int:
-    """Branches race to their first checkpoint, so the SDK's numbering is the better order where there is one."""
-    numbered = _NUMBERED.fullmatch(operation.name)
-    return int(numbered[1]) if numbered else operation.sequence
+def _place(operation: Operation) -> tuple[int, int]:
+    """Branches race to their first checkpoint, so their index is the better order where there is one."""
+    return items.index_of(operation) or 0, operation.sequence

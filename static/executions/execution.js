@@ -1,6 +1,7 @@
 // Selecting, folding and paging in the timeline. Each is a plain link; here it updates the page in place.
 
 import { on } from "./app.js";
+import { request } from "./connection.js";
 import { morph } from "./morph.js";
 import "./payload.js";
 import { showTimes } from "./times.js";
@@ -9,9 +10,9 @@ let latest = 0;
 
 async function show() {
   const mine = ++latest;
-  const response = await fetch(location.href).catch(() => null);
-  const page = response?.ok && new DOMParser().parseFromString(await response.text(), "text/html");
-  if (mine !== latest) return;
+  const { response, text } = (await request(location.href)) ?? {};
+  if (!response || mine !== latest) return;
+  const page = response.ok && new DOMParser().parseFromString(text, "text/html");
   const fresh = page && page.getElementById("execution");
   // Whatever went wrong, the address itself says it best.
   if (!fresh) return location.reload();

@@ -28,6 +28,16 @@ def text_of(response):
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", response.content.decode())).split())
 
 
+def open_dialog(client, run, path):
+    """Opens an action's form. Calling the result confirms what it showed, with these fields."""
+    seen = client.get(url(run, path)).context["seen"]
+    return lambda **fields: client.post(url(run, path), {"seen": seen} | fields)
+
+
+def confirm(client, run, path, **fields):
+    return open_dialog(client, run, path)(**fields)
+
+
 def act(page, link, button, *, more=False, **fields):
     """In a browser: open an action's dialog, fill in fields by label, confirm, and wait for the next page."""
     if more:
@@ -67,9 +77,14 @@ class Scenes:
             raise CardDeclined("The issuer said no.")
         return {"charge": "ch_1"}
 
-    def start(self, handler, input=None, name=None, **options):
-        self.engine.function(handler, **{"name": handler.__name__} | options)
-        return self.engine.start(handler.__name__, input or {}, name=name)
+    def crash(self):
+        self.calls["crash"] += 1
+        raise SystemExit
+
+    def start(self, handler, input=None, name=None, function=None, **options):
+        function = function or handler.__name__
+        self.engine.function(handler, name=function, **options)
+        return self.engine.start(function, input or {}, name=name)
 
     def declined(self, config=NO_RETRY, **options):
         def checkout(event, context):

@@ -2,7 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from executions.engine import store
-from executions.models import Execution
+from executions.models import Execution, FunctionVersion
 from tests.support.browser import assert_accessible, signed_in
 from tests.support.runs import Run
 
@@ -53,6 +53,17 @@ def test_without_scripts_a_refusal_gives_the_form_back(shop, form, status, cause
     assert (reply.status_code, cause in reply.text) == (status, True)
     assert reply.context["form"]["input"] == form.get("input", "[1234]")
     assert Execution.objects.count() == 1
+
+
+def test_starting_again_keeps_the_version_or_asks_for_one(scenes, admin):
+    address = f"/executions/start/?from={scenes.declined(version=1).id}"
+    assert admin.get(address).context["chosen"].reference == "checkout:1"
+    scenes.declined(version=2)
+    assert admin.get(address).context["chosen"].reference == "checkout:1"
+    FunctionVersion.objects.filter(version="1").update(deployed=False)
+    page = admin.get(address)
+    assert page.context["chosen"] is None
+    assert "ran on version 1 of checkout, which is no longer deployed" in page.text
 
 
 def test_starting_again_offers_the_earlier_input(shop):

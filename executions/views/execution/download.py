@@ -54,11 +54,11 @@ def serve(request: HttpRequest, text: str, name: str) -> HttpResponse:
         at, start, end = _positions(query.get("at", "")), _number(query.get("from", "0")), _number(query.get("to", "0"))
         html = payload_tree.part(values.of_text(text), at, start, end or None)
     else:
-        return file(text, name)
+        return _file(text, name)
     return render(request, "executions/execution/payload_part.html", {"html": html})
 
 
-def file(text: str, name: str) -> HttpResponse:
+def _file(text: str, name: str) -> HttpResponse:
     headers = {"Content-Disposition": content_disposition_header(True, name)}
     # A lone surrogate becomes its JSON escape.
     return HttpResponse(text.encode(errors="backslashreplace"), "application/json", headers=headers)

@@ -4,12 +4,15 @@ import json
 from contextlib import suppress
 from typing import Any
 
+from django.db.models import Q
+
 from executions.auth import lookup
-from executions.auth.principal import Principal
+from executions.auth.principal import Permission, Principal
 from executions.engine import clock, store
-from executions.models import RETRYABLE, Execution, IdempotencyKey
+from executions.models import RETRYABLE, Callback, Execution, IdempotencyKey, Status
+from executions.presenters import retry_advice
 from executions.presenters.explain import explain
-from executions.queries import inbox
+from executions.queries import actors
 
 _TONES = {
     "good": ("good", "succeeded"),
@@ -19,33 +22,45 @@ _TONES = {
     "bad": ("bad", "alert"),
     "quiet": ("plain", "stopped"),
 }
-_CAN_WAKE = {"retrying", "polling", "waiting", "crash_backoff", "interrupted"}
+_SLEEPING = {"retrying", "polling", "waiting"}
 _SOON_SECONDS = 60
 
 
 def context(who: Principal, execution: Execution) -> dict[str, Any]:
-    now, explanation = clock.now(), explain(execution, sees_data=who.sees_data)
+    now, explanation = clock.now(), explain(execution, who)
     keys = IdempotencyKey.objects.filter(execution=execution, kind=IdempotencyKey.Kind.FUNCTION)
-    callbacks = [] if execution.ended else inbox.waiting(None, execution.id).values_list("id", flat=True)[:2]
+    retry = retry_advice.for_ended(execution) if execution.status in RETRYABLE and not explanation.advice else None
     tone, icon = _TONES[explanation.tone]
     moving = explanation.tone == "busy" or (
         execution.due_at and (execution.due_at - now).total_seconds() < _SOON_SECONDS
     )
+    backing_off = execution.status == Status.RUNNING and execution.ready_at and execution.ready_at > now
     return {
         "execution": execution,
         "explanation": explanation,
+        "advice": retry.text if retry else explanation.advice,
+        "retry_recommended": retry is None or retry.recommended,
+        "last_retry": actors.last_retry(execution) if execution.retries else None,
         "tone": tone,
         "tone_icon": icon,
         "mismatch": _mismatch(execution) if explanation.state == "mismatch" and who.sees_data else None,
         "took": (execution.ended_at or now) - execution.started_at,
         "parent": lookup.executions(who).filter(id=execution.parent_id).first() if execution.parent_id else None,
         "key": keys.only("duplicates").first() if execution.keyed else None,
-        "callbacks": list(callbacks),
+        "callbacks": _answerable(who, execution),
         "retryable": execution.status in RETRYABLE,
-        "wakeable": explanation.state in _CAN_WAKE,
+        "wakeable": explanation.state in _SLEEPING or bool(backing_off),
         # A step that outlives a stop still has its result to show.
         "live_seconds": None if execution.ended and not execution.token else 1 if moving else 2,
     }
+
+
+def _answerable(who: Principal, execution: Execution) -> list[Callback]:
+    """Two at most, approvals first: enough to choose between a dialog and a tab of the inbox."""
+    if execution.ended or not who.may(Permission.ANSWER):
+        return []
+    waiting = execution.callbacks.filter(status="WAITING", group__in=["", *who.groups]).only("execution")
+    return list(waiting.annotate(for_machine=Q(approval__isnull=True)).order_by("for_machine")[:2])
 
 
 def _mismatch(execution: Execution) -> Any:

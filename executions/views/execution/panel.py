@@ -8,16 +8,18 @@ from executions.auth import lookup
 from executions.auth.principal import Principal
 from executions.engine import clock
 from executions.models import Execution, Operation
-from executions.queries import attempts
+from executions.queries import attempts, function_map, items
 from executions.views.execution import payload, status_label
 
 _ATTEMPTS, _LOG_LINES = 20, 50
-_OUTCOMES = status_label.FINISHED | {"INTERRUPTED": status_label.INTERRUPTED}
+_RUNS_TO_JUDGE = 20  # fewer have no 95th percentile to speak of
+_OUTCOMES = status_label.FINISHED | {"INTERRUPTED": status_label.INTERRUPTED, "CRASHED": status_label.CRASHED}
 
 
 def context(who: Principal, execution: Execution, lineage: list[Operation]) -> dict[str, Any]:
     *ancestors, operation = lineage
-    status, live = status_label.of(execution, operation), operation.open and not execution.ended
+    callback, live = _callback(execution, operation), operation.open and not execution.ended
+    status = status_label.of(execution, operation, _answer(execution, operation))
     found: dict[str, Any] = {
         "operation": operation,
         "ancestors": ancestors,
@@ -27,7 +29,10 @@ def context(who: Principal, execution: Execution, lineage: list[Operation]) -> d
         "live": live,
         "wakeable": live and (operation.type == "WAIT" or operation.status == "PENDING"),
         "rerunnable": execution.ended and not operation.discarded,
-        "callback": _callback(execution, operation),
+        "callback": callback,
+        "answerable": callback and callback.status == "WAITING" and who.may_answer(callback),
+        "item": items.around(operation, {row.id: row for row in ancestors}.get),
+        "usual": _usual(execution, operation),
         "child": lookup.executions(who).filter(id=operation.child_id).first() if operation.child_id else None,
     }
     if operation.type == "STEP":
@@ -36,6 +41,25 @@ def context(who: Principal, execution: Execution, lineage: list[Operation]) -> d
         found["attempts"] = [(row, _OUTCOMES.get(row.outcome, unreported)) for row in tried[: -_ATTEMPTS - 1 : -1]]
         found["earlier_attempts"] = len(tried) > _ATTEMPTS
     return found | _data(execution, operation) if who.sees_data else found
+
+
+def _answer(execution: Execution, operation: Operation) -> str:
+    if not operation.is_wait_for_callback or operation.finished:
+        return ""
+    parts = execution.operations.filter(parent_id=operation.id, type="CALLBACK", discarded=False)
+    return parts.values_list("status", flat=True).first() or ""
+
+
+def _usual(execution: Execution, operation: Operation) -> dict[str, Any] | None:
+    """A wait takes as long as it was told to, so there is nothing to compare."""
+    usual = None if operation.type == "WAIT" else function_map.usual(execution, operation)
+    if usual is None:
+        return None
+    took = (operation.ended_at or clock.now()) - operation.started_at
+    comparable = operation.status == "SUCCEEDED" or (operation.open and not execution.ended)
+    slow = comparable and usual.runs >= _RUNS_TO_JUDGE and took > usual.p95
+    times = took / usual.p50 if slow and usual.p50 else 0
+    return {"runs": usual.runs, "p50": usual.p50, "p95": usual.p95, "slow": slow, "times": int(times)}
 
 
 def _callback(execution: Execution, operation: Operation) -> Any:
@@ -55,7 +79,7 @@ def _data(execution: Execution, operation: Operation) -> dict[str, Any]:
         and not operation.replay_children
     ):
         url = reverse("durable:operation_result", args=[execution.id, operation.id])
-        found["result"] = payload.of_value(operation.result_value, url)
+        found["result"] = payload.of_operation(operation, url)
     if operation.type == "CHAINED_INVOKE":
         starts = execution.events.filter(operation_id=operation.id, payload__isnull=False, type="ChainedInvokeStarted")
         if event := payload.beginnings(starts).order_by("-number").first():

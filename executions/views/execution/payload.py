@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from django.db.models.functions import Left
 
 from executions.formats import payloads, values
-from executions.models import Event
+from executions.models import Event, Operation
 from executions.models.fields import ExactTextField
 from executions.views.execution import payload_tree
 
@@ -24,8 +24,14 @@ class Shown:
     text: str = ""  # to copy; empty likewise
 
 
-def of_value(value: Any, url: str = "", *, open_levels: int = OPEN_LEVELS) -> Shown:
+def of_value(value: Any, url: str, *, open_levels: int = OPEN_LEVELS) -> Shown:
     return of_beginning(payloads.dump(value), url, open_levels=open_levels)
+
+
+def of_operation(operation: Operation, url: str) -> Shown:
+    """A large result is not parsed at every refresh of the page."""
+    text = operation.result or ""
+    return unloaded(url, text) if len(text) > INLINE_CHARS else of_value(operation.result_value, url)
 
 
 def beginnings(events: QuerySet[Event], chars: int = INLINE_CHARS) -> Any:

@@ -1,21 +1,24 @@
-"""Retry, and re-run from an operation: first the plan, then the act on exactly that plan."""
+"""Retry, and re-run from an operation: first the plan, then the action on exactly that plan."""
 
-from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 
 from executions.auth import lookup
 from executions.auth.principal import Permission, Principal
+from executions.engine import retry_plan
 from executions.engine.retry import Request
 from executions.engine.retry_plan import Plan
-from executions.errors import Invalid, NeedsDecision, Refused
+from executions.errors import NeedsDecision
 from executions.formats import payloads, values
-from executions.models import RETRYABLE, FunctionVersion
-from executions.services import actions
-from executions.views.base import done, page
-from executions.views.execution.dialogs import form, page_of, reason
+from executions.models import RETRYABLE, FunctionVersion, Operation
+from executions.presenters import retry_advice
+from executions.queries import items
+from executions.services import actions, previews
+from executions.views.base import page
+from executions.views.execution import dialogs
 
 _RESULT = "result-"
 _MOST_RESULT_BOXES = 20
@@ -24,17 +27,26 @@ _MOST_RESULT_BOXES = 20
 @page(Permission.OPERATE)
 def retry(request: HttpRequest, who: Principal, execution_id: str) -> HttpResponse:
     asked = _asked(request, who, execution_id)
-    refusal: Refused | None = None
-    if request.method == "POST":
+
+    def action() -> None:
         try:
-            execution = actions.retry(who, execution_id, reason(request), _as_confirmed(request, asked))
-            return done(request, "Running again.", page_of(execution))
+            actions.retry(who, execution_id, dialogs.reason(request), _with_choices(request, asked))
         except NeedsDecision:
-            refusal = NeedsDecision("Decide about the interrupted step first: it may already have had its effect.")
-        except Refused as refused:
-            refusal = refused
-    plan = actions.preview_retry(who, execution_id, asked)
-    return form(request, "execution/actions/retry", refusal, **_preview(request, plan, asked))
+            raise NeedsDecision(
+                "Decide about the interrupted step first: it may already have had its effect."
+            ) from None
+
+    return dialogs.confirm(
+        request,
+        who,
+        execution_id,
+        "retry",
+        "Running again.",
+        preview=partial(previews.retry, who, request=asked),
+        as_chosen=partial(previews.retry, who, request=asked, lock=True),
+        action=action,
+        present=lambda preview: _present(request, preview.shown["plan"], asked),
+    )
 
 
 def _asked(request: HttpRequest, who: Principal, execution_id: str) -> Request:
@@ -46,11 +58,8 @@ def _asked(request: HttpRequest, who: Principal, execution_id: str) -> Request:
     return Request(from_operation=request.GET.get("from") or None)
 
 
-def _as_confirmed(request: HttpRequest, asked: Request) -> Request:
+def _with_choices(request: HttpRequest, asked: Request) -> Request:
     posted = request.POST
-    revision = posted.get("revision", "")
-    if not revision.isdecimal() or len(revision) > 10:
-        raise Invalid("Look at what the retry will do, then confirm it.")
     results = {
         name.removeprefix(_RESULT): values.as_step_result(payloads.parse(text, "The result"))
         for name in posted
@@ -59,37 +68,47 @@ def _as_confirmed(request: HttpRequest, asked: Request) -> Request:
     return replace(
         asked,
         repeat_interrupted="repeat_interrupted" in posted,
+        stop_children="stop_children" in posted,
         results=results,
         version=posted.get("version") or None,
-        revision=int(revision),
     )
 
 
-def _preview(request: HttpRequest, plan: Plan, asked: Request) -> dict[str, Any]:
-    execution, undecided = plan.execution, plan.all_undecided()
+def _present(request: HttpRequest, plan: Plan, asked: Request) -> dict[str, Any]:
+    execution, undecided, children = plan.execution, plan.all_undecided(), list(plan.descendants())
+    for part in (plan, *children):
+        _note_items(part)
     first = {request.GET.get("record"), *(step.id for step in undecided)}
     steps = sorted((row for row in plan.again if row.type == "STEP"), key=lambda step: step.id not in first)
     boxes = [(step, request.POST.get(_RESULT + step.id, "")) for step in steps[:_MOST_RESULT_BOXES]]
     repeated = plan.again + plan.discarded
     origin = next((row for row in repeated if row.id == asked.from_operation), None)
     others = FunctionVersion.objects.filter(function=execution.function, deployed=True, durable=execution.durable)
+    replaced = [invoke for invoke in plan.invokes if not invoke.same_child]
     return {
-        "execution": execution,
-        "plan": plan,
         "origin": origin,
         "undecided": undecided,
-        # A tick given for another plan does not carry over.
-        "ticked": "repeat_interrupted" in request.POST and request.POST.get("revision") == str(execution.revision),
+        "interrupted": [step for step in undecided if not retry_plan.ran_unstored(step)],
+        "unstored": [step for step in undecided if retry_plan.ran_unstored(step)],
         "done_once": [row for row in repeated if row.at_most_once and (row.status == "SUCCEEDED" or row is origin)],
-        "invokes": [row for row in repeated if row.child_id],
-        "children": list(_descendants(plan)),
+        "never_run": [(row, plan.never_run[row.id]) for row in plan.reopened if plan.never_run.get(row.id)],
+        "futile": retry_advice.would_end_the_same(plan),
+        "reused": [invoke.operation for invoke in plan.invokes if invoke.same_child],
+        "replaced": [invoke.operation for invoke in replaced],
+        "still_running": [invoke.child for invoke in replaced if invoke.stoppable],
+        "unstoppable": sum(invoke.running and not invoke.stoppable for invoke in replaced),
+        "children": children,
         "boxes": boxes,
         "boxes_open": any(text or step.id in first for step, text in boxes),
         "versions": sorted(others.exclude(version=execution.version), key=lambda version: -version.rank),
     }
 
 
-def _descendants(plan: Plan) -> Iterator[Plan]:
-    for child in plan.children:
-        yield child
-        yield from _descendants(child)
+def _note_items(plan: Plan) -> None:
+    """Give each operation `item`, so that the 2,000 steps named `send` can be told apart."""
+    operations: dict[str, Operation] = {
+        row.id: row for row in plan.kept + plan.again + plan.discarded + plan.reopened + plan.continued
+    }
+    for operation in operations.values():
+        item = None if items.is_named_by_index(operation) else items.around(operation, operations.get)
+        operation.item = item  # type: ignore[attr-defined]

@@ -8,20 +8,20 @@ from itertools import zip_longest
 from executions.formats.durations import roughly, spoken
 from executions.formats.error_names import short
 from executions.models import Execution, Operation
-from executions.queries import attempts, timeline
+from executions.queries import attempts, items, timeline
 from executions.queries.timeline import Gap, Node
 from executions.views.execution import status_label
 from executions.views.execution.address import Address
 
 _DEEPEST_INDENT = 8
-_ATTEMPTS = {"SUCCEEDED": "good", "FAILED": "bad", "INTERRUPTED": "warn", "STARTED": "info"}
+_ATTEMPTS = {"SUCCEEDED": "good", "FAILED": "bad", "CRASHED": "bad", "INTERRUPTED": "warn", "STARTED": "info"}
 
 
 @dataclass
 class Bar:
     start: datetime
     end: datetime
-    shape: str  # work, idle, span, backoff or mark
+    shape: str  # work, idle, span, backoff, divider or mark
     tone: str
     title: str
     # Text, because a template would write a float with the locale's comma.
@@ -71,7 +71,7 @@ class Painter:
 
     def row(self, node: Node) -> Row:
         operation = node.operation
-        status, end = status_label.of(self.execution, operation), self._end(operation)
+        status, end = status_label.of(self.execution, operation, node.answer), self._end(operation)
         took = end - operation.started_at
         if operation.type == "STEP":
             bars = list(self._attempts(operation, end))
@@ -106,17 +106,24 @@ class Painter:
             name = f"Attempt {attempt.number}" if attempt.number else "Attempt"
             title = f"{name}: {said}, {spoken(finish - attempt.started_at)}"
             # Nobody knows when an interrupted attempt stopped, so its time may be compressed.
-            yield Bar(
-                attempt.started_at, finish, "idle" if outcome == "INTERRUPTED" else "work", _ATTEMPTS[outcome], title
-            )
-            if attempt.delay and (resumed := following.started_at if following else end) > finish:
+            shape = "idle" if outcome in ("INTERRUPTED", "CRASHED") else "work"
+            yield Bar(attempt.started_at, finish, shape, _ATTEMPTS[outcome], title)
+            if following and following.retried_at:
+                yield Bar(following.retried_at, following.retried_at, "divider", "plain", "Retried by an operator")
+            elif attempt.delay and (resumed := following.started_at if following else end) > finish:
                 tone = "warn" if outcome == "FAILED" else "wait"
                 yield Bar(finish, resumed, "backoff", tone, f"Backoff, {spoken(resumed - finish)}")
 
     def _note(self, node: Node, status: status_label.StatusLabel) -> str:
         operation, notes = node.operation, []
         if operation.is_batch:
-            notes.append(f"{status_label.kind(operation)} of {node.total:,}")
+            notes.append(_size(node))
+        parent = self.operations.get(operation.parent_id)
+        if parent and parent.is_batch and not items.is_named_by_index(operation):
+            item = items.around(operation, self.operations.get)
+            notes.append(item.label if item else "")
+        if crashes := sum(attempt.outcome == "CRASHED" for attempt in self.attempts.get(operation.id, ())):
+            notes.append(f"{crashes:,} crashed")
         if operation.attempt > 1:
             notes.append(
                 f"{operation.attempt:,} {'checks' if operation.sub_type == 'WaitForCondition' else 'attempts'}"
@@ -126,11 +133,13 @@ class Painter:
         if operation.open and operation.due_at and not self.execution.ended:
             verb = {"STEP": "next", "CALLBACK": "times out"}.get(operation.type, "ends")
             notes.append(f"{verb} in {roughly(operation.due_at - self.now)}" if operation.due_at > self.now else "due")
-        if status.tone == "plain" or status is status_label.INTERRUPTED:
+            if operation.type != "CALLBACK" and not self.execution.deadline_paused:
+                notes.append("after the deadline" if operation.due_at > self.execution.deadline else "")
+        if status.tone == "plain" or status is status_label.INTERRUPTED or (node.answer and not operation.finished):
             notes.append(status.label.lower())
         if operation.option("by_hand"):
             notes.append("recorded by hand")
-        if operation.type == "CHAINED_INVOKE" and operation.name:
+        if operation.type == "CHAINED_INVOKE" and operation.name and operation.option("function"):
             notes.append(f"invokes {operation.option('function')}")
         named_by_kind = operation.name and operation.type != "STEP" and not operation.parent_id
         return " · ".join(filter(None, notes)) or (status_label.kind(operation) if named_by_kind else "")
@@ -150,3 +159,10 @@ class Painter:
                 yield Bar(end, end, "mark", "bad", f"Invocation {invocation.number:,} crashed{cause}")
         for moment in lane.retries:
             yield Bar(moment, moment, "mark", "plain", "Retried by an operator")
+
+
+def _size(node: Node) -> str:
+    kind, tally = status_label.kind(node.operation), node.tally
+    if tally is None or tally.size is None:
+        return f"{kind}, {tally.begun:,} begun" if tally else kind
+    return f"{kind} of {tally.size:,}"

@@ -14,12 +14,18 @@ class StatusLabel(NamedTuple):
 RUNNING = StatusLabel("Running", "info", "running")
 WAITING = StatusLabel("Waiting", "wait", "hourglass")
 INTERRUPTED = StatusLabel("Interrupted", "warn", "alert")
+CRASHED = StatusLabel("Crashed", "bad", "alert")
 FINISHED = {
     "SUCCEEDED": StatusLabel("Succeeded", "good", "succeeded"),
     "FAILED": StatusLabel("Failed", "bad", "failed"),
     "TIMED_OUT": StatusLabel("Timed out", "bad", "clock"),
     "STOPPED": StatusLabel("Stopped", "plain", "stopped"),
     "CANCELLED": StatusLabel("Cancelled", "plain", "stopped"),
+}
+ANSWERS = {
+    "SUCCEEDED": StatusLabel("Answered", "good", "check"),
+    "FAILED": StatusLabel("Rejected", "bad", "failed"),
+    "TIMED_OUT": FINISHED["TIMED_OUT"],
 }
 _KINDS = {
     "Map": "map",
@@ -35,13 +41,16 @@ def kind(operation: Operation) -> str:
     return _KINDS.get(operation.sub_type) or operation.type.lower().removeprefix("chained_")
 
 
-def of(execution: Execution, operation: Operation) -> StatusLabel:
+def of(execution: Execution, operation: Operation, answer: str = "") -> StatusLabel:
+    """`answer` is the status of a wait_for_callback's callback, which finishes before the handler hears of it."""
     if operation.discarded:
         return StatusLabel("Discarded by a retry", "plain", "stopped")
     if operation.finished:
         return FINISHED[operation.status]
     if operation.abandoned:
         return StatusLabel("Abandoned", "plain", "stopped")
+    if answer in ANSWERS:
+        return ANSWERS[answer]
     if operation.type == "STEP" and operation.status == "STARTED":
         return RUNNING if execution.token else INTERRUPTED
     if execution.ended:

@@ -15,7 +15,7 @@ from executions.presenters import visibility
 from executions.queries import paging
 from executions.queries.timeline import lineage
 from executions.views.base import page, render
-from executions.views.execution import header, panel, payload, waterfall
+from executions.views.execution import audit_details, header, panel, payload, waterfall
 from executions.views.execution.address import Address
 
 _RAW_CHARS = 8000
@@ -32,8 +32,9 @@ def timeline(request: HttpRequest, who: Principal, execution_id: str) -> HttpRes
     execution, address = lookup.execution(who, execution_id), Address.read(request.GET)
     cause = execution.current_id if execution.status == Status.FAILED else ""
     selected = lineage(execution, cause if address.selected is None else address.selected)
+    visibility.conceal_invokes(who, selected)
     context = {
-        "waterfall": waterfall.draw(execution, address, selected, clock.now(), sees_data=who.sees_data),
+        "waterfall": waterfall.draw(who, execution, address, selected, clock.now()),
         "panel": panel.context(who, execution, selected) if selected else None,
         "chosen": bool(address.selected),
         "selected_id": selected[-1].id if selected else "",
@@ -90,6 +91,7 @@ def logs(request: HttpRequest, who: Principal, execution_id: str) -> HttpRespons
         lines = lines.filter(message__icontains=text[:200])
     listed = _page(request, lines, "id")
     speakers = execution.operations.filter(id__in={line.operation_id for line in listed.items}).defer("result", "error")
+    visibility.conceal_invokes(who, speakers)
     labels = {operation.id: operation.label for operation in speakers}
     for line in listed.items:
         line.label = labels.get(line.operation_id)
@@ -107,6 +109,6 @@ def children(request: HttpRequest, who: Principal, execution_id: str) -> HttpRes
 def audit(request: HttpRequest, who: Principal, execution_id: str) -> HttpResponse:
     execution = lookup.execution(who, execution_id)
     listed = _page(request, audit_trail.entries(who, execution_id=execution.id), "id")
-    for entry in listed.items:
-        entry.why = audit_trail.reason(who, entry)
+    for entry, details in zip(listed.items, audit_details.of_entries(who, listed.items), strict=True):
+        entry.why, entry.shown_details = audit_trail.reason(who, entry), details
     return _tab(request, who, execution, "audit", listed=listed)

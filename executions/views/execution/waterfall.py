@@ -3,8 +3,10 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from executions.auth.principal import Principal
 from executions.formats.durations import spoken
 from executions.models import Execution, Operation
+from executions.presenters import visibility
 from executions.queries import attempts, timeline
 from executions.queries.timeline import Gap, Node
 from executions.views.execution.address import Address
@@ -53,12 +55,11 @@ class Waterfall:
     ticks: list[Label] = field(default_factory=list)
 
 
-def draw(
-    execution: Execution, address: Address, selected: list[Operation], now: datetime, *, sees_data: bool
-) -> Waterfall:
+def draw(who: Principal, execution: Execution, address: Address, selected: list[Operation], now: datetime) -> Waterfall:
     found = timeline.rows(execution, address.folding, selected)
     nodes = [row for row in found if isinstance(row, Node)]
-    painter = Painter(execution, address, nodes, now, sees_data)
+    visibility.conceal_invokes(who, (node.operation for node in nodes))
+    painter = Painter(execution, address, nodes, now, who.sees_data)
     drawn = Waterfall([painter.row(row) if isinstance(row, Node) else painter.more(row) for row in found])
     bars = [bar for row in drawn.rows if isinstance(row, Row) for bar in row.bars]
 

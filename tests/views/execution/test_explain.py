@@ -1,23 +1,24 @@
 import re
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 
-from executions.engine import clock, functions, invocation
+from executions.engine import clock, due, functions, invocation
 from executions.engine.ending import Outcome
 from executions.errors import error_object
 from executions.formats import error_names
-from executions.formats.durations import spoken
+from executions.formats.durations import roughly, spoken
 from executions.models import Execution
 from executions.presenters.explain import explain
 from executions.services import actions
-from tests.support.engine import AT_MOST_ONCE
+from tests.support.engine import AT_MOST_ONCE, NO_RETRY
 from tests.support.runs import ADMIN, Run
 from tests.views.scenes import alive
 
 
-def says(run, state, pattern, **options):
-    explanation = explain(run.row, **options)
+def says(run, state, pattern, **narrowed):
+    explanation = explain(run.row, replace(ADMIN, **narrowed))
     assert explanation.state == state, explanation
     assert re.search(pattern, explanation.text), explanation.text
     return explanation
@@ -69,9 +70,9 @@ def test_running_and_pausing_name_the_step(engine, scenes):
 
     def look():
         row = Execution.objects.get()
-        heard.append(explain(row))
+        heard.append(explain(row, ADMIN))
         actions.pause(ADMIN, row.id, "Provider is down")
-        heard.append(explain(Execution.objects.get()))
+        heard.append(explain(Execution.objects.get(), ADMIN))
 
     def job(event, context):
         context.step(look, name="look", config=AT_MOST_ONCE)
@@ -79,7 +80,8 @@ def test_running_and_pausing_name_the_step(engine, scenes):
 
     run = scenes.start(job)
     assert [(said.state, "`look`" in said.text) for said in heard] == [("running_step", True), ("pausing", True)]
-    says(run, "paused", "Paused for .*: Provider is down")
+    says(run, "paused", "Paused for .* by test-admin: Provider is down")
+    says(run, "paused", r"by test-admin\.$", sees_data=False)
 
 
 def test_held_by_a_paused_function(queued):
@@ -96,6 +98,43 @@ def test_crashing(engine, queued):
     clock.advance(3600)
     crash(engine)
     says(queued, "crashed", "Failed after 5 crashes in a row")
+
+
+def test_code_that_does_not_import(engine, queued):
+    error = error_object("Runtime.ImportModuleError", "No module named 'stripe'")
+    invocation.close(engine.claim(), Outcome("INTERRUPTED", error=error, delay=600))
+    says(queued, "import_error", "could not be imported: No module named 'stripe'; next invocation in")
+    says(queued, "import_error", "could not be imported; next", sees_data=False)
+
+
+def test_workers_that_are_lost_one_after_another(engine, queued):
+    def lose_a_worker():
+        clock.advance(600)
+        engine.claim()
+        for _ in range(2):  # the lease, and then its grace
+            clock.advance(20)
+            due.run_due()
+        alive("worker", functions=["job:2"], concurrency=1)
+
+    lose_a_worker()
+    says(queued, "worker_lost", "Its worker was lost once")
+    for _ in range(2):
+        lose_a_worker()
+    says(queued, "worker_lost", "lost 3 times; it waits for an idle worker, to run there alone")
+    for _ in range(2):
+        lose_a_worker()
+    says(queued, "crashed", "Failed because its worker was lost 5 times in a row")
+
+
+def test_the_handlers_own_error_is_not_blamed_on_a_step_that_it_caught(scenes):
+    def careful(event, context):
+        try:
+            context.step(scenes.charge, name="charge", config=NO_RETRY)
+        except Exception:
+            scenes.step(context, "apologize")
+        raise ValueError("The issuer said no.")
+
+    says(scenes.start(careful), "failed", r"^The handler failed \(ValueError\)")
 
 
 def test_a_scheduler_error(queued):
@@ -121,7 +160,8 @@ def test_a_wait_and_a_late_scheduler(scenes):
 
 def test_a_wait_that_outlasts_the_deadline(engine, scenes):
     run = scenes.sleeping(7200, execution_timeout=600)
-    assert "deadline comes first" in says(run, "waiting", "cool off").advice
+    said = says(run, "waiting", r"`cool off`; it will time out first, in (10|9) min.*, as the wait's end is 2 h away")
+    assert "Extend it" in said.advice
     engine.advance(601)
     says(run, "timed_out", "Timed out at `cool off`")
 
@@ -154,7 +194,7 @@ def test_a_rejected_callback(engine, scenes):
 def test_stopped_then_retried_to_success(engine, scenes):
     run = scenes.sleeping()
     actions.stop(ADMIN, run.id, "Customer cancelled")
-    says(run, "stopped", "Stopped at `cool off`: Customer cancelled")
+    says(run, "stopped", "Stopped at `cool off` by test-admin: Customer cancelled")
     engine.retry(run)
     says(run, "succeeded", "Succeeded in 1 h, retried once")
 
@@ -165,6 +205,15 @@ def test_stopped_then_retried_to_success(engine, scenes):
 )
 def test_durations(seconds, said):
     assert spoken(seconds) == said
+
+
+def test_a_time_that_has_just_begun_is_not_rounded_down():
+    assert [roughly(timedelta(seconds=n)) for n in (0, 59.6, 3 * 86400 - 5, 7500)] == [
+        "1 s",
+        "1 min",
+        "3 d",
+        "2 h 5 min",
+    ]
 
 
 def test_an_errors_module_is_dropped_but_not_the_services_prefix():

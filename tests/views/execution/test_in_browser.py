@@ -31,7 +31,7 @@ def test_pause_resume_extend_wake_and_stop(engine, scenes, tab):
     engine.settle()
     expect(why).to_contain_text("failed twice")
     act(page, "Stop", "Stop", Reason="Customer left")
-    expect(why).to_contain_text("Stopped at charge: Customer left")
+    expect(why).to_contain_text("Stopped at charge by operator: Customer left")
     expect(page.locator("[data-live]")).to_have_count(0)
 
 

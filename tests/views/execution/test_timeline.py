@@ -46,7 +46,7 @@ def test_the_lane_shows_a_crash_and_an_operators_retry(engine, scenes, admin):
     assert [title.partition(",")[0] for title in titles[:2]] == ["Invocation 1 (first run)", "Invocation 2 (replay)"]
     assert titles[3].startswith("Invocation 1 crashed")
     assert titles[4] == "Retried by an operator"
-    assert shapes(rows(page)["pay"].bars) == ["work bad", "work good"]
+    assert shapes(rows(page)["pay"].bars) == ["work bad", "divider plain", "work good"]
 
 
 def test_a_50_ms_step_and_a_3_day_wait_are_both_readable():
@@ -153,7 +153,7 @@ def test_payloads_are_the_values_that_the_handler_saw(scenes, admin):
 def test_a_huge_payload_makes_no_huge_page(scenes, admin, input):
     run = scenes.callback(input)
     assert len(admin.get(url(run)).content) < 300_000
-    assert len(admin.get("/approvals/").content) < 50_000
+    assert len(admin.get("/approvals/callbacks/").content) < 50_000
     assert json.loads(admin.get(url(run, "events/1/payload/")).content) == input
 
 
