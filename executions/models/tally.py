@@ -62,11 +62,12 @@ class Tally(models.Model):
     def middle_of(band: int) -> timedelta:
         return timedelta(milliseconds=_BAND_RATIO**band)
 
-    @classmethod
-    def percentile(cls, counts_by_band: Mapping[int, int], share: float) -> timedelta | None:
+    @staticmethod
+    def band_at(counts_by_band: Mapping[int, int], share: float) -> int | None:
+        """The band that holds this percentile."""
         bands, rank = sorted(counts_by_band), share * sum(counts_by_band.values())
         reached = zip(bands, accumulate(counts_by_band[band] for band in bands), strict=True)
-        return next((cls.middle_of(band) for band, so_far in reached if so_far >= rank), None)
+        return next((band for band, so_far in reached if so_far >= rank), None)
 
 
 class OutlineTally(models.Model):

@@ -33,6 +33,7 @@ class Place:
     runs: int = 0
     retried: int = 0  # runs that needed another attempt
     bands: Counter[str] = field(default_factory=Counter)  # how long the runs that succeeded took: see Tally
+    band_totals: Counter[str] = field(default_factory=Counter)  # in milliseconds
     following: Counter[str] = field(default_factory=Counter)  # the places that were first reached right after this one
     loops_to: Counter[str] = field(default_factory=Counter)
 
@@ -43,11 +44,14 @@ class Place:
         self.runs += other.runs
         self.retried += other.retried
         self.bands.update(other.bands)
+        self.band_totals.update(other.band_totals)
         self.following.update(other.following)
         self.loops_to.update(other.loops_to)
 
     def percentile(self, share: float) -> timedelta | None:
-        return Tally.percentile({int(band): count for band, count in self.bands.items()}, share)
+        """The mean of its band, so that a wait that always takes 10 minutes shows as just that."""
+        band = Tally.band_at({int(band): count for band, count in self.bands.items()}, share)
+        return None if band is None else timedelta(milliseconds=self.band_totals[str(band)] / self.bands[str(band)])
 
 
 @dataclass
@@ -119,7 +123,9 @@ def _count(place: Place, operation: Operation, *, first_end: bool) -> None:
     if operation.type == "STEP" and operation.sub_type != "WaitForCondition":  # whose attempts are its checks
         place.retried += operation.attempt > operation.finished
     if operation.status == "SUCCEEDED" and operation.ended_at:
-        place.bands[str(Tally.band_of(operation.ended_at - operation.started_at))] += 1
+        took = operation.ended_at - operation.started_at
+        place.bands[band := str(Tally.band_of(took))] += 1
+        place.band_totals[band] += round(took / timedelta(milliseconds=1))
 
 
 def _link(found: dict[str, Place], sequence: Sequence[str]) -> None:

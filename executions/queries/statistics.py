@@ -57,7 +57,8 @@ class Summary(Counts):
         return self.percentile(0.99)
 
     def percentile(self, share: float) -> timedelta | None:
-        return Tally.percentile(self.bands, share)
+        band = Tally.band_at(self.bands, share)
+        return None if band is None else Tally.middle_of(band)
 
 
 def period_named(text: str | None) -> str:

@@ -49,7 +49,7 @@ ADMIN_API = {
         """list_executions get_execution list_operations get_operation list_history list_logs list_execution_audit
         list_functions get_function get_function_map
         list_jobs get_job list_job_items get_overview get_statistics
-        list_retention export_execution list_idempotency_keys get_idempotency_key""",
+        list_retention list_purge_history export_execution list_idempotency_keys get_idempotency_key""",
     ),
     **_each(
         OPERATORS,

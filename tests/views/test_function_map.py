@@ -124,6 +124,8 @@ def test_counts_and_times_are_right_and_each_link_opens_those_executions(engine,
     assert found["charge"]["retry_rate"] == 4 / 21  # the 20 that ended, and the one that was read for `review`
     assert found["charge"]["p95_seconds"] == pytest.approx(16, rel=0.06)
 
+    assert found["pause"]["p50_seconds"] == pytest.approx(60, abs=0.5)
+
     client = signed_in("operator")
     page = client.get("/functions/fulfil/")
     assert (linked(client, page, "3 failed"), linked(client, page, "2 here now")) == (failed, waiting)
