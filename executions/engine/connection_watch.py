@@ -45,9 +45,12 @@ def watch(connection: BaseDatabaseWrapper, **_: Any) -> None:
             _Watch(driver).allow_long_queries(connection.get_connection_params())
 
 
-def limit_queries(driver: psycopg.Connection[Any]) -> None:
-    """A plain time limit, for a connection whose queries are all brief."""
+def second_connection(parameters: dict[str, Any]) -> closing[psycopg.Connection[Any]]:
+    """For a few brief queries, so it has a plain time limit."""
+    driver = psycopg.connect(**parameters)
+    driver.autocommit = True
     _Watch(driver)
+    return closing(driver)
 
 
 class PooledConnection(psycopg.Connection[Any]):
@@ -141,8 +144,7 @@ class _Silence:
 def _is_working(parameters: dict[str, Any], backend: int) -> bool | None:
     """Whether that server process is running a query, rather than waiting for its client. None if nobody says."""
     try:
-        with closing(psycopg.connect(**parameters | {"autocommit": True})) as second:
-            limit_queries(second)
+        with second_connection(parameters) as second:
             return second.execute(_IS_WORKING, [backend]).fetchall() == [(True,)]
     except psycopg.Error as error:
         return True if _SERVER_IS_FULL.search(str(error)) else None

@@ -3,14 +3,10 @@
 Advisory locks, prepared statements and `SET` belong to a session, so behind one they would pass to other clients.
 """
 
-from contextlib import closing
-
-import psycopg
 from django.core.exceptions import ImproperlyConfigured
 from django.db import connection
 
-from executions.engine import connection_watch
-from executions.engine.connection_watch import backend_of
+from executions.engine.connection_watch import backend_of, second_connection
 
 
 def require_session_mode() -> None:
@@ -19,9 +15,7 @@ def require_session_mode() -> None:
     with connection.wrap_database_errors:
         if backend_of(first) == first.info.backend_pid:
             return  # there is no pooler
-        parameters = connection.get_connection_params() | {"autocommit": True}
-        with closing(psycopg.connect(**parameters)) as second:
-            connection_watch.limit_queries(second)
+        with second_connection(connection.get_connection_params()) as second:
             for client in (first, second):
                 # Some poolers, such as RDS Proxy, keep a client on one session from its first SET.
                 client.execute("SET durable_admin.needs_session = on")
