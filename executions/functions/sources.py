@@ -1,5 +1,6 @@
 """Where functions come from, and loading them. Only a sandbox, or a command that runs no server, loads users' code."""
 
+import contextlib
 import importlib
 import importlib.util
 import os
@@ -12,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Protocol
 
-from executions.functions import registry
+from executions.functions import libpq_defaults, own_settings, registry
 from executions.functions.registry import FunctionError, Registered, Spec, VersionId
 
 
@@ -57,6 +58,7 @@ def import_file(path: Path) -> ModuleType:
         if getattr(sys.modules[name], "__file__", None) == str(path):
             return sys.modules[name]
         name = f"{name}_{len(sys.modules)}"
+    own_settings.check_source(path.read_bytes(), str(path))
     module = ModuleType(name)
     loader = SourceFileLoader(name, str(path))
     module.__file__, module.__spec__ = str(path), importlib.util.spec_from_loader(name, loader)
@@ -68,11 +70,12 @@ def import_file(path: Path) -> ModuleType:
 def load(source: Source) -> list[Registered]:
     """The source's functions, or a FunctionError that says which source failed and where."""
     try:
-        functions = source.load()
+        with libpq_defaults.pinned(), own_settings.refused():
+            functions = source.load()
     except FunctionError as error:
         raise FunctionError(f"Cannot load {source}: {error}") from None
     except (Exception, SystemExit) as error:
-        ours = (__file__, importlib.__file__)
+        ours = (__file__, importlib.__file__, contextlib.__file__)
         frames = traceback.extract_tb(error.__traceback__)
         theirs = [frame for frame in frames if frame.filename not in ours and not frame.filename.startswith("<frozen")]
         report = "".join([*traceback.format_list(theirs), *traceback.format_exception_only(error)])

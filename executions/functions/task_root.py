@@ -13,7 +13,7 @@ from typing import Any
 from django.db import connections
 
 from executions import conf
-from executions.functions import registry, sources
+from executions.functions import own_settings, registry, sources
 from executions.functions.registry import FunctionError, Registered
 
 
@@ -37,7 +37,9 @@ class TaskRoot:
         module_name, _, attribute = where.replace("/", ".").strip(".").rpartition(".")
         if not module_name:
             raise FunctionError(f"Handler must be written module.function, not {where!r}.")
-        self._move_in()
+        self._set_up_process()
+        if settings_module := self.environment.get("DJANGO_SETTINGS_MODULE", "").strip():
+            own_settings.check_variable(settings_module, "The template")
         handler = getattr(self._import(module_name), attribute, None)
         if not callable(handler):
             raise FunctionError(f"Handler {where}: the module {module_name} has no function {attribute!r}.")
@@ -48,12 +50,12 @@ class TaskRoot:
         options: dict[str, Any] = {**in_code, **self.options, "name": self.name}
         return [Registered(registry.declare(**options), handler, self.origin)]
 
-    def _move_in(self) -> None:
+    def _set_up_process(self) -> None:
         for database in connections.all():
             if database.vendor == "sqlite":
                 database.settings_dict["NAME"] = os.path.abspath(database.settings_dict["NAME"])
         os.chdir(self.folder)
-        sys.path[:0] = map(str, (self.folder, *self.layers))
+        sys.path[:0] = map(str, (self.folder, *self._python_path(), *self.layers))
         region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or conf.region()
         os.environ.setdefault("AWS_LAMBDA_FUNCTION_VERSION", "$LATEST")
         os.environ.update(
@@ -68,11 +70,21 @@ class TaskRoot:
             LAMBDA_TASK_ROOT=str(self.folder),
             _HANDLER=self.options["handler"],
         )
+        # As on Lambda, so that a `setdefault` takes effect: here it is noticed, and in a child process it works.
+        os.environ.pop("DJANGO_SETTINGS_MODULE", None)
         os.environ.update(self.environment)
         time.tzset()
 
+    def _python_path(self) -> list[Path]:
+        """The entries of the template's PYTHONPATH that lie in the function's folder, which Lambda calls /var/task."""
+        entries = [
+            entry.strip().replace("/var/task", ".", 1) for entry in self.environment.get("PYTHONPATH", "").split(":")
+        ]
+        return [self.folder / entry for entry in entries if entry and not os.path.isabs(entry)]
+
     def _import(self, module_name: str) -> ModuleType:
         if self.inline_code:
+            own_settings.check_source(self.inline_code.encode(), self.origin)
             sys.modules[module_name] = module = ModuleType(module_name)
             exec(compile(self.inline_code, self.origin, "exec"), vars(module))
             return module

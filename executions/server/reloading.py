@@ -33,7 +33,7 @@ def watch(where: Iterable[Source], on_change: Callable[[], None], stop: threadin
 def _folders(source: Source) -> list[Path]:
     """The whole folder, since a handler's helpers live beside it."""
     if isinstance(source, TaskRoot):
-        return [source.folder]
+        return [source.folder, *source.layers]
     if not isinstance(source, Code):
         return []
     if (file := Path(source.working_folder, Path(source.target).expanduser())).is_file():

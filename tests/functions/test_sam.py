@@ -1,4 +1,6 @@
 import json
+import re
+import zipfile
 from contextlib import closing
 from textwrap import dedent
 
@@ -16,7 +18,9 @@ Parameters:
   Stage: {Type: String, Default: dev}
   Secret: {Type: String}
   Zones: {Type: CommaDelimitedList, Default: "a, b"}
+  Verbose: {Type: String, Default: true, AllowedValues: [true, false]}
 Mappings:
+  Switch: {true: {Level: DEBUG}, false: {Level: INFO}}
   Sizes: {dev: {Batch: 10}}
 Conditions:
   InProduction: !Equals [!Ref Stage, prod]
@@ -61,7 +65,7 @@ def test_globals_merge_and_other_resources_are_skipped(template):
     target, main = sam.sources(path, {})
 
     assert (target.name, main.name) == ("dev-target", "Main")
-    assert target.options == {"timeout": 30, "durable": False, "handler": "app.handler", "aliases": "live"}
+    assert target.options == {"timeout": 30, "durable": False, "handler": "app.handler", "aliases": ("live",)}
     assert main.options == {"timeout": 5, "execution_timeout": 60, "durable": True, "handler": "app.handler"}
     assert main.environment == {"SHARED": "global", "COLOUR": "own"}
     assert sam.sources(path, {"Stage": "prod"})[0].name == "prod-target"
@@ -86,6 +90,13 @@ def test_globals_merge_and_other_resources_are_skipped(template):
         ("!Join ['+', !Ref Zones]", "a+b"),
         ("!Select [1, !Split [':', !GetAtt Target.Arn]]", "aws"),
         ("!FindInMap [Sizes, !Ref Stage, Batch]", "10"),
+        ("!FindInMap [Switch, !Ref Verbose, Level]", "DEBUG"),
+        ("!FindInMap [Switch, 'false', Level]", "INFO"),
+        ("!Ref TargetAliaslive", f"{ARN}dev-target:live"),
+        ("!GetAtt TargetAliaslive.AliasArn", f"{ARN}dev-target:live"),
+        ("!GetAtt Target.Version.Version", "$LATEST"),
+        ("!Base64 text", "dGV4dA=="),
+        ("{'Fn::Length': !Ref Zones}", "2"),
         ("!If [Elsewhere, small, large]", "small"),
         ("!If [InProduction, set, !Ref 'AWS::NoValue']", None),
     ],
@@ -104,6 +115,146 @@ def test_what_only_aws_knows_comes_from_the_environment_or_is_a_stand_in(templat
     assert (main.environment["TABLE"], main.environment["TOKEN"]) == ("Table", "from the worker")
     assert "TABLE holds a stand-in" in caplog.text
     assert "TOKEN" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "'{{resolve:secretsmanager:shop:SecretString:token}}'",
+        "!Sub 'Bearer {{resolve:ssm:/${Stage}/token}}'",
+        "!Join ['', ['{{resolve:ssm-secure:', !Ref Stage, '}}']]",
+    ],
+)
+def test_a_dynamic_reference_is_unknown(template, monkeypatch, caplog, written):
+    path = template(f"Environment: {{Variables: {{TOKEN: {written} }}}}")
+    assert sam.sources(path, {})[1].environment["TOKEN"] == "unresolved"
+    assert "TOKEN holds a stand-in" in caplog.text
+
+    monkeypatch.setenv("TOKEN", "from the worker")
+    assert sam.sources(path, {})[1].environment["TOKEN"] == "from the worker"
+
+
+def test_an_unknown_database_is_never_taken_to_be_the_workers(template, monkeypatch, caplog):
+    monkeypatch.setenv("DATABASE_URL", "postgres://127.0.0.1/engine")
+    path = template("Environment: {Variables: {DATABASE_URL: '{{resolve:ssm:/shop/database}}'}}")
+    assert sam.sources(path, {})[1].environment["DATABASE_URL"] == "unresolved"
+    assert "set DURABLE_ENV_DATABASE_URL" in caplog.text
+
+    monkeypatch.setenv("DURABLE_ENV_DATABASE_URL", "postgres://127.0.0.1/shop")
+    assert sam.sources(path, {})[1].environment["DATABASE_URL"] == "postgres://127.0.0.1/shop"
+
+
+def test_a_parameter_must_be_one_of_its_allowed_values(template):
+    with pytest.raises(FunctionError, match="Verbose must be one of true, false"):
+        sam.sources(template("Environment: {Variables: {VERBOSE: !Ref Verbose}}"), {"Verbose": "True"})
+
+
+def test_reserved_concurrency_is_the_most_invocations_at_once(template):
+    assert sam.sources(template("ReservedConcurrentExecutions: 2"), {})[1].options["max_concurrency"] == 2
+
+
+@pytest.mark.parametrize(("ignored", "timeout"), [("'*'", None), ("[Environment]", 30)])
+def test_ignore_globals(write, ignored, timeout):
+    properties = "Properties: {Runtime: python3.12}"
+    path = write(
+        "t.yaml", HEAD + f"  Main: {{Type: AWS::Serverless::Function, IgnoreGlobals: {ignored}, {properties}}}"
+    )
+
+    _, main = sam.sources(path, {})
+
+    assert (main.environment, main.options.get("timeout")) == ({}, timeout)
+
+
+def test_layers_under_conditions_and_in_site_packages(write, tmp_path, caplog):
+    write("built/python/lib/python3.13/site-packages/package.py", "")
+    write("plain/module.py", "")
+    resources = """\
+  Built: {Type: AWS::Lambda::LayerVersion, Properties: {Content: built}}
+  Plain: {Type: AWS::Serverless::LayerVersion, Properties: {ContentUri: plain}}
+  Main:
+    Type: AWS::Serverless::Function
+    Properties:
+      Layers: !If
+        - Elsewhere
+        - [!If [Elsewhere, !Ref Built, !Ref Plain], !If [InProduction, !Ref Built, !Ref 'AWS::NoValue'], 'arn:far']
+        - [!Ref Built, !Ref Plain]
+"""
+    path, python = write("t.yaml", HEAD + resources), tmp_path / "built/python"
+    built = (python / "lib/python3.13/site-packages", python)
+
+    assert sam.sources(path, {})[1].layers == built
+    assert sam.sources(path, {"Stage": "prod"})[1].layers == (tmp_path / "plain", *built)
+    assert "the layer arn:far is skipped" in caplog.text
+
+
+def test_functions_in_plain_cloudformation(write, tmp_path):
+    write("asset.1/app.py", "")
+    path = write(
+        "t.yaml",
+        """
+        Globals: {Function: {Timeout: 5}}
+        Resources:
+          Inline:
+            Type: AWS::Lambda::Function
+            Properties: {Runtime: python3.13, Handler: index.handler, Code: {ZipFile: pass}, DurableConfig: {}}
+          Published: {Type: AWS::Lambda::Version, Properties: {FunctionName: !Ref Inline}}
+          Live:
+            Type: AWS::Lambda::Alias
+            Properties: {Name: live, FunctionName: !GetAtt Inline.Arn, FunctionVersion: !GetAtt Published.Version}
+          Old: {Type: AWS::Lambda::Alias, Properties: {Name: old, FunctionName: !Ref Inline, FunctionVersion: 3}}
+          FromCdk:
+            Type: AWS::Lambda::Function
+            Metadata: {"aws:asset:path": asset.1}
+            Properties: {Runtime: python3.13, Code: {S3Bucket: b, S3Key: k}, Environment: {Variables: {TO: !Ref Live}}}
+        """,
+    )
+
+    inline, from_cdk = sam.sources(path, {})
+
+    assert inline.options == {"durable": True, "handler": "index.handler", "aliases": ("live",)}
+    assert inline.inline_code == "pass"
+    assert (from_cdk.folder, from_cdk.environment) == (tmp_path / "asset.1", {"TO": f"{ARN}Inline:live"})
+
+
+@pytest.mark.parametrize(
+    ("properties", "message"),
+    [
+        ("PackageType: Image", "container image.*register_remote"),
+        ("CodeUri: 's3://bucket/code.zip'", "in S3.*Unpack"),
+        ("CodeUri: {Bucket: bucket, Key: code.zip}", "in S3.*Unpack"),
+        ("CodeUri: code.zip", "zip file. Unpack code.zip"),
+        ("Runtime: java21", "java21.*register_remote"),
+        ("ReservedConcurrentExecutions: 0", "switches it off"),
+        ("InlineCode: !Sub 'TABLE = ${Table}'", "Table is not.*environment variable"),
+    ],
+)
+def test_a_function_that_cannot_run_here_is_named_and_the_rest_load(template, tmp_path, caplog, properties, message):
+    zipfile.ZipFile(tmp_path / "code.zip", "w").close()
+
+    assert [function.name for function in sam.sources(template(properties), {})] == ["dev-target"]
+    assert re.search(f"Main is skipped: .*{message}", caplog.text)
+
+
+def test_a_template_with_nothing_to_run_gives_every_reason(write):
+    path = write("t.yaml", "Resources: {Inner: {Type: AWS::Serverless::Application}, 'Fn::ForEach::Stages': [a, b, c]}")
+
+    with pytest.raises(FunctionError, match=r"(?s)no Python function.*Inner is skipped.*--template.*Stages is skipped"):
+        sam.sources(path, {})
+
+
+def test_each_event_source_is_named(write, caplog):
+    resources = """\
+  Main:
+    Type: AWS::Serverless::Function
+    Properties: {Events: {Nightly: {Type: Schedule}}, FunctionUrlConfig: {}, DeadLetterQueue: {Type: SQS}}
+  FromQueue: {Type: AWS::Lambda::EventSourceMapping, Properties: {FunctionName: !Ref TargetAliaslive}}
+  Rule: {Type: AWS::Events::Rule, Properties: {Targets: [{Arn: !Sub '${Main.Arn}'}]}}
+"""
+    sam.sources(write("t.yaml", HEAD + resources), {})
+
+    assert re.search(r"Main: .*Nightly \(Schedule\), FunctionUrlConfig, Rule \(.*start the function", caplog.text)
+    assert re.search("Main: destinations .*DeadLetterQueue", caplog.text)
+    assert re.search("Target: event sources .*FromQueue", caplog.text)
 
 
 def test_a_function_whose_condition_is_false_is_left_out(write):
@@ -128,7 +279,7 @@ def test_files_saved_on_windows(tmp_path, encoding):
         ("Timeout: 0", "Main.*timeout must be a whole number"),
         ("DurableConfig: {RetentionPeriodInDays: long}", "Main.*retention_days"),
         ("DurableConfig: 5", "Main: DurableConfig must be a mapping"),
-        ("CodeUri: 's3://bucket/code.zip'", "Main: CodeUri must be a folder"),
+        ("CodeUri: absent/", "Main: CodeUri must be a folder"),
         ("FunctionName: !Ref Secret", "--parameter Secret=VALUE"),
         ("FunctionName: !Ref Main", "refers to itself"),
         ("Environment: {Variables: {LIST: [1]}}", "Main: variable LIST"),
@@ -218,7 +369,7 @@ def test_each_function_sees_its_own_code_and_environment(launch, write):
         write(f"stack/{folder}/app.py", APP)
         write(f"stack/{folder}/helper.py", f"FOLDER = {folder!r}")
         write(f"stack/{folder}/data.txt", f"data of {folder}")
-    write("stack/layer/python/layered.py", "NAME = 'layer'")
+    write("stack/layer/python/lib/python3.13/site-packages/layered.py", "NAME = 'layer'")
     write("stack/package/module.py", "from .queue import handler")
     write("stack/package/queue.py", "def handler(event, context): return __name__.partition('_')[0]")
     write("stack/template.yaml", TEMPLATE)

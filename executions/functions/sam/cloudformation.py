@@ -1,5 +1,6 @@
 """Reading a CloudFormation template and evaluating its intrinsic functions, with no AWS account to ask."""
 
+import base64
 import json
 import re
 from collections.abc import Callable, Mapping
@@ -14,7 +15,8 @@ from executions.functions.registry import FunctionError
 
 _KEPT_TYPES = tuple(f"tag:yaml.org,2002:{kind}" for kind in ("null", "bool", "merge"))
 _INTRINSIC = re.compile(r"Ref|Condition|Fn::.+")
-_PLACEHOLDER = re.compile(r"\$\{([^}]*)\}")
+PLACEHOLDER = re.compile(r"\$\{([^}]*)\}")
+_DYNAMIC_REFERENCE = re.compile(r"\{\{\s*resolve:.*?\}\}", re.DOTALL)
 
 
 class _Loader(yaml.SafeLoader):
@@ -64,9 +66,9 @@ def is_intrinsic(value: Any) -> bool:
 class Unknown(FunctionError):
     """A value that only a deployment to AWS would have."""
 
-    def __init__(self, name: str, why: str) -> None:
+    def __init__(self, name: str, why: str, stand_in: str = "") -> None:
         super().__init__(f"{name} {why}.")
-        self.name = name
+        self.stand_in = stand_in or name
 
 
 class Evaluator:
@@ -96,7 +98,10 @@ class Evaluator:
 
     def text(self, node: Any) -> str:
         value = self.value(node)
-        return "" if value is None else text(value)
+        written = "" if value is None else text(value)
+        if reference := _DYNAMIC_REFERENCE.search(written):
+            raise Unknown(reference[0], "is looked up by AWS when it deploys", stand_in="unresolved")
+        return written
 
     def holds(self, condition: str) -> bool:
         conditions = mapping(self._document.get("Conditions"), "Conditions")
@@ -125,6 +130,10 @@ class Evaluator:
                 return self.value(self._list(options)[int(self.text(index))])
             case "Fn::FindInMap", [table, row, column, *default]:
                 return self._find([self.text(key) for key in (table, row, column)], *default[:1])
+            case "Fn::Base64", _:
+                return base64.b64encode(self.text(argument).encode()).decode()
+            case "Fn::Length", _:
+                return str(len(self._list(argument)))
             case "Fn::If", [str(condition), then, otherwise]:
                 return self.value(then if self.holds(condition) else otherwise)
             case "Condition", str():
@@ -145,7 +154,8 @@ class Evaluator:
     def _find(self, keys: list[str], fallback: Any = None) -> Any:
         found = self._document.get("Mappings")
         for key in keys:
-            found = mapping(found, "Mappings").get(key)
+            # YAML reads a key such as `true` as a boolean, and the key that is looked up is text.
+            found = {text(name): item for name, item in mapping(found, "Mappings").items()}.get(key)
         if found is None and fallback is None:
             raise FunctionError(f"Mappings has no {'.'.join(keys)}.")
         return self.value(mapping(fallback, "The default").get("DefaultValue") if found is None else found)
@@ -155,7 +165,7 @@ class Evaluator:
             name = match[1].strip()
             return "${" + name[1:] + "}" if name.startswith("!") else self.text(variables.get(name, {"Ref": name}))
 
-        return _PLACEHOLDER.sub(fill, pattern)
+        return PLACEHOLDER.sub(fill, pattern)
 
     def _named(self, name: str) -> Any:
         if name in self._pseudo:
@@ -171,7 +181,14 @@ class Evaluator:
     def _parameter(self, name: str, declared: dict[str, Any]) -> Any:
         kind = str(declared.get("Type"))
         # The default of a parameter that is read from SSM is its path there, not its value.
-        value = self._given.get(name, None if kind.startswith("AWS::SSM::") else declared.get("Default"))
+        value = self._given.get(
+            name, None if kind.startswith("AWS::SSM::Parameter::Value") else declared.get("Default")
+        )
         if value is None:
             raise Unknown(name, f"has no value: pass --parameter {name}=VALUE")
-        return [part.strip() for part in text(value).split(",")] if "List" in kind else text(value)
+        if "List" in kind:
+            return [part.strip() for part in text(value).split(",")]
+        allowed = [text(option) for option in self._list(declared.get("AllowedValues") or [])]
+        if name in self._given and allowed and value not in allowed:
+            raise FunctionError(f"--parameter {name} must be one of {', '.join(allowed)}.")
+        return text(value)
