@@ -2,7 +2,7 @@
 name: durable-admin
 
 x-product: &product
-  build: .
+  image: ${IMAGE:-durable-admin}
   init: true
   restart: unless-stopped
   security_opt: ["no-new-privileges:true"]
@@ -14,13 +14,16 @@ x-product: &product
     DURABLE_FUNCTIONS: ${DURABLE_FUNCTIONS:-}
     DURABLE_TEMPLATES: ${DURABLE_TEMPLATES:-}
     DURABLE_PUBLIC_URL: ${DURABLE_PUBLIC_URL:-}
+    SCRIPT_NAME: ${SCRIPT_NAME:-}
     DURABLE_TLS_PROXY: ${DURABLE_TLS_PROXY:-true}
     DURABLE_INTERNAL_HOSTS: web
     DURABLE_WEBHOOK_URL: ${DURABLE_WEBHOOK_URL:-}
     DURABLE_WEBHOOK_SECRET: ${DURABLE_WEBHOOK_SECRET:-}
     DURABLE_LOG_FORMAT: json
+  # The code is the image's own unless FUNCTIONS_DIR is set. The mount is beside it, so that it hides nothing.
+  working_dir: ${FUNCTIONS_DIR:+/mnt}/functions
   volumes:
-    - ${FUNCTIONS_DIR:-./examples}:/functions:ro
+    - ${FUNCTIONS_DIR:-./examples}:/mnt/functions:ro
   depends_on:
     migrate: {condition: service_completed_successfully}
     redis: {condition: service_healthy}
@@ -63,6 +66,9 @@ services:
 
   migrate:
     <<: *product
+    # Only this service builds, and under a fixed name, so that a build never overwrites your own IMAGE.
+    image: durable-admin
+    build: .
     command: [durable-admin, migrate, --no-input]
     restart: "no"
     depends_on:

@@ -24,13 +24,15 @@ SECRETS = ("POSTGRES_PASSWORD", "REDIS_PASSWORD", "DURABLE_SECRET_KEY")
 
 
 def services(dotenv):
-    """With variables filled in as Compose does: ${NAME:-default}, and ${NAME:?message} for one that must be set."""
+    """With variables filled in as Compose does: ${NAME:-default}, ${NAME:+if set} and ${NAME:?error}."""
 
     def fill(match):
         name, kind, rest = match.groups()
+        if kind == "+":
+            return rest if dotenv.get(name) else ""
         return dotenv.get(name) or (rest if kind == "-" else dotenv[name])
 
-    return json.loads(re.sub(r"\$\{(\w+):([-?])([^}]*)}", fill, json.dumps(yaml.safe_load(FILE.read_text()))))[
+    return json.loads(re.sub(r"\$\{(\w+):([-?+])([^}]*)}", fill, json.dumps(yaml.safe_load(FILE.read_text()))))[
         "services"
     ]
 
@@ -63,6 +65,42 @@ def test_the_image_runs_as_another_user_and_its_context_holds_the_package():
     assert needed | {"pyproject.toml", "README.md"} <= kept
 
 
+def test_an_image_built_from_ours_is_used_and_its_code_is_not_hidden():
+    found = services(dict.fromkeys(SECRETS, "set") | {"IMAGE": "shop"})
+    assert [each["image"] for each in found.values() if "build" in each] == ["durable-admin"]
+    for role in ("web", "worker", "scheduler"):
+        assert (found[role]["image"], found[role]["working_dir"]) == ("shop", "/functions")
+        assert [mount.split(":")[1] for mount in found[role]["volumes"]] == ["/mnt/functions"]
+
+
+def test_a_folder_of_functions_becomes_the_working_folder():
+    worker = services(dict.fromkeys(SECRETS, "set") | {"FUNCTIONS_DIR": "./shop"})["worker"]
+    assert worker["volumes"] == [f"./shop:{worker['working_dir']}:ro"]
+
+
+FAKE_DOCKER = """#!/bin/sh
+echo "$@" >> calls
+case "$2" in
+    ps) printf 'old1\\nold2\\n'; if [ -e started ]; then printf 'new1\\nnew2\\n'; fi;;
+    up) touch started; exit $UP_STATUS;;
+esac
+"""
+
+
+@pytest.mark.parametrize(("status", "stopped"), [(0, ["old1", "old2"]), (1, ["new1", "new2"])])
+def test_old_workers_stop_only_after_new_ones_are_healthy(tmp_path, status, stopped):
+    (tmp_path / "docker").write_text(FAKE_DOCKER)
+    (tmp_path / "docker").chmod(0o700)
+    environment = {"PATH": f"{tmp_path}:{os.defpath}", "UP_STATUS": str(status)}
+
+    done = subprocess.run([ROOT / "scripts/replace-workers.sh"], cwd=tmp_path, env=environment, capture_output=True)
+
+    _, up, *later = (tmp_path / "calls").read_text().splitlines()
+    assert done.returncode == status
+    assert {"--wait", "--no-recreate", "worker=4"} < set(up.split())
+    assert [name for call in later if call.startswith("stop") for name in call.split()[1:]] == stopped
+
+
 class Stack:
     """Stands in for the engine. Only addresses change: service names, ports and 0.0.0.0 become ones on loopback."""
 
@@ -93,11 +131,10 @@ class Stack:
 
     def _call(self, service, words):
         own = {name: self._local(value) for name, value in self.services[service]["environment"].items()}
-        (mount,) = self.services["worker"]["volumes"]
         return {
             "args": [*self._programs[words[0]], *map(self._local, words[1:])],
             "env": clean_environment() | {"DURABLE_DATA_DIR": str(self._folder / service)} | own,
-            "cwd": ROOT / mount.partition(":")[0],
+            "cwd": ROOT / "examples",
         }
 
     def run(self, service, words):
