@@ -20,7 +20,7 @@ def _is_internal(request: HttpRequest) -> bool:
 
 def before_security(get_response: Next) -> Next:
     def middleware(request: HttpRequest) -> HttpResponse:
-        probe = request.path == "/healthz"
+        probe = request.path_info == "/healthz"
         if probe:
             request.META["HTTP_HOST"] = "localhost"  # a load balancer asks by an address that nobody can list
         if not settings.SECURE_SSL_REDIRECT or not (probe or _is_internal(request)):

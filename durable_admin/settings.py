@@ -24,8 +24,13 @@ if variables.switch("DURABLE_TLS_PROXY", default=bool(_public and _public.scheme
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
     SECURE_HSTS_SECONDS = 365 * 86400
-    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
-
+    # These two checks ask for includeSubDomains and preload, which would bind hosts that are not ours.
+    SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
+if _sub_path := variables.sub_path(_public):
+    FORCE_SCRIPT_NAME = SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = _sub_path
+    # Another Django site on the same host would use the default cookies too.
+    SESSION_COOKIE_NAME, CSRF_COOKIE_NAME = "durable_sessionid", "durable_csrftoken"
+    MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 
 DATABASES = {"default": database_url.settings(DURABLE_DATA_DIR)}
 
@@ -69,7 +74,7 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
     for name in ("UserAttributeSimilarity", "MinimumLength", "CommonPassword", "NumericPassword")
 ]
-STATIC_URL = "/static/"
+STATIC_URL = f"{_sub_path}/static/"
 WHITENOISE_USE_FINDERS = True
 TIME_ZONE = "UTC"
 USE_I18N = False

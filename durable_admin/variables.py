@@ -1,5 +1,6 @@
 """Reading the environment variables that shape the settings, as people type them."""
 
+import re
 from urllib.parse import SplitResult, urlsplit
 
 from django.core.exceptions import ImproperlyConfigured
@@ -40,6 +41,18 @@ def public_url() -> SplitResult | None:
     if not (typed := environment("DURABLE_PUBLIC_URL")):
         return None
     url = urlsplit(typed)
-    if url.scheme not in ("http", "https") or not url.hostname or url.path.strip("/") or url.query:
+    if url.scheme not in ("http", "https") or not url.hostname or url.query or url.fragment:
         raise ImproperlyConfigured(f"DURABLE_PUBLIC_URL must be like https://durable.example.com, not {typed!r}")
     return url
+
+
+def sub_path(public: SplitResult | None) -> str:
+    """What the product is served under, such as "/durable", or else nothing. Either variable may give it."""
+    given = {"SCRIPT_NAME": environment("SCRIPT_NAME"), "DURABLE_PUBLIC_URL": public.path if public else ""}
+    for name, path in given.items():
+        if not re.fullmatch(r"(/?[\w~-][\w.~-]*+)*/?", path, re.ASCII):
+            raise ImproperlyConfigured(f"The path in {name} must be like /durable or /tools/durable, not {path!r}")
+    paths = {f"/{path.strip('/')}" for path in given.values()} - {"/"}
+    if len(paths) > 1:
+        raise ImproperlyConfigured(f"SCRIPT_NAME and DURABLE_PUBLIC_URL name two paths: {' and '.join(sorted(paths))}")
+    return paths.pop() if paths else ""

@@ -1,14 +1,15 @@
 """Starting, finding and deleting executions."""
 
+from contextlib import nullcontext
 from typing import Any
 
 from ninja import Field, Query, Router, Schema, Status
 
 from executions.api import base, schemas
 from executions.auth import lookup
-from executions.engine import waiting
 from executions.formats.exact_json import Json
 from executions.presenters import records
+from executions.server import waiting_calls
 from executions.services import actions
 
 router = Router(tags=["Executions"])
@@ -34,11 +35,12 @@ def start_execution(request: base.Request, name: str, poll: Query[LongPoll], bod
     A duplicate, by name and input or by idempotency key, gets 200 and the first execution.
     """
     who, text = request.auth, body.input.text if body.input else None
-    started = actions.start(who, name, text, reason=body.why, name=body.name, tenant_id=body.tenant_id)
-    execution = started.execution
-    if poll.wait and not execution.ended and not started.gone:
-        execution = waiting.until_ended(execution.id, poll.wait)
-    return Status(201 if started.created else 200, records.execution(execution, who.sees_data, gone=started.gone))
+    with waiting_calls.slot() if poll.wait else nullcontext():
+        started = actions.start(who, name, text, reason=body.why, name=body.name, tenant_id=body.tenant_id)
+        execution = started.execution
+        if poll.wait and not started.gone:
+            execution = waiting_calls.until_ended(request, execution, poll.wait)
+    return Status(201 if started.created else 200, records.execution(execution, who, gone=started.gone))
 
 
 @router.get("/executions", auth=base.VIEW, response=base.Page[schemas.ExecutionSummary])
@@ -52,8 +54,9 @@ def list_executions(request: base.Request, filters: Query[schemas.Filters], pagi
 def get_execution(request: base.Request, id: str, poll: Query[LongPoll]) -> Any:
     execution = lookup.execution(request.auth, id)
     if poll.wait and not execution.ended:
-        execution = waiting.until_ended(execution.id, poll.wait)
-    return records.execution(execution, request.auth.sees_data)
+        with waiting_calls.slot():
+            execution = waiting_calls.until_ended(request, execution, poll.wait)
+    return records.execution(execution, request.auth)
 
 
 @router.delete("/executions/{id}", auth=base.ADMINISTER, response={204: None})

@@ -19,7 +19,7 @@ from executions.api import health, problems, v1
 _MOST_MB_SKIPPED = 128
 
 
-def _on_our_terms(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+def _as_api_view(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
     """Keeps a host project's sign-in, cache and request transaction off the view, and gives a 405 our shape."""
 
     @wraps(view)
@@ -29,6 +29,8 @@ def _on_our_terms(view: Callable[..., HttpResponse]) -> Callable[..., HttpRespon
             allowed = ", ".join(sorted(response["Allow"].split(", ")))
             response = problems.problem(405, "MethodNotAllowed", f"This route takes {allowed}.")
             response["Allow"] = allowed
+        if response.status_code == 429:
+            response.setdefault("Retry-After", "1")
         if response.status_code >= 400:
             _skip_body(request)
         # For the interactive docs, into which people paste a token.
@@ -59,6 +61,6 @@ _own = [
 _unknown = re_path(r"^api/v1/", _no_such_route, name="api-unknown")
 _all: list[Any] = [*_own, *_routes, _unknown]
 for _route in _all:
-    _route.callback = _on_our_terms(_route.callback)
+    _route.callback = _as_api_view(_route.callback)
 
 urlpatterns = [*_own, path("api/v1/", (_routes, _app, _namespace)), _unknown]

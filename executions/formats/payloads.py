@@ -2,7 +2,10 @@
 
 import json
 import re
+from collections.abc import Callable
 from decimal import Decimal
+from itertools import accumulate
+from json.encoder import encode_basestring
 from typing import Any, NoReturn
 
 from executions import limits
@@ -12,14 +15,31 @@ ABSENT: Any = object()
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _SURROGATE_OR_ITS_ESCAPE = re.compile("[\ud800-\udfff]|\\\\u[dD][89a-fA-F]")
 _ERROR_PART_CHARS = limits.OPERATION_BYTES // 4
+# A parsed value takes about 100 bytes, so a body of tiny ones takes 30 times its size.
+MOST_VALUES = 500_000
+_STRING = re.compile(rb'"[^"]*"')
+_NOT_PUNCTUATION = bytes(set(range(256)) - set(b'"[]{},'))
+_DEPTH_CHANGE = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")  # 1 and -1, as signed bytes
 
 
-def check_size(text: str | None, limit: int, what: str) -> None:
+def check_size(text: str | bytes | memoryview | None, limit: int, what: str) -> None:
     if text is None or len(text) * 4 <= limit:
         return
-    size = len(text.encode(errors="surrogatepass"))
+    size = len(text.encode(errors="surrogatepass") if isinstance(text, str) else text)
     if size > limit:
         raise TooLarge(f"{what} is {size:,} bytes; the limit is {limit:,} bytes ({limit // limits.MB} MB).")
+
+
+def check_value_count(text: str) -> None:
+    """For the part of a request that is no payload, before it is parsed."""
+    if len(text) > MOST_VALUES and len(_punctuation(text).translate(None, b"]}")) > MOST_VALUES:
+        raise TooLarge(f"The body holds over {MOST_VALUES:,} JSON values, more than any request needs.")
+
+
+def _punctuation(text: str) -> bytes:
+    """The brackets and commas of JSON text that are outside its strings."""
+    unescaped = text.encode(errors="surrogatepass").replace(b"\\\\", b"").replace(b'\\"', b"")
+    return _STRING.sub(b"", unescaped.translate(None, _NOT_PUNCTUATION).replace(b'""', b""))
 
 
 def decode(data: bytes, what: str = "The input") -> str:
@@ -43,36 +63,47 @@ def parse(text: str, what: str = "The input") -> Any:
     except (ValueError, ArithmeticError) as error:
         cause = "it holds a NUL byte" if "\x00" in text else error
         raise InvalidPayload(f"{what} is not valid JSON: {cause}.") from None
-    if is_too_deep(text, value):
+    if is_too_deep(text):
         raise too_deep
     if _SURROGATE_OR_ITS_ESCAPE.search(text) and _SURROGATE.search(json.dumps(value, ensure_ascii=False, default=str)):
         raise InvalidPayload(f"{what} holds a lone surrogate, which is not valid Unicode.")
     return value
 
 
-def is_too_deep(text: str, value: Any) -> bool:
-    """`value` is what `text` was parsed into."""
-    level = [value] if text.count("[") + text.count("{") > limits.JSON_DEPTH else []
-    for _ in range(limits.JSON_DEPTH + 1):
-        containers = [
-            item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)
-        ]
-        level = [item for container in containers for item in container]
-    return bool(level)
+def is_too_deep(text: str, _value: Any = None) -> bool:
+    if text.count("[") + text.count("{") <= limits.JSON_DEPTH:
+        return False
+    changes = memoryview(_punctuation(text).translate(_DEPTH_CHANGE, b",")).cast("b")
+    return max(accumulate(changes), default=0) > limits.JSON_DEPTH
 
 
 def dump(value: Any, *, canonical: bool = False) -> str:
     """JSON text for what `parse` returned. With `canonical`, equal values give equal text."""
-    if isinstance(value, dict):
-        pairs = sorted(value.items()) if canonical else value.items()
-        return "{" + ", ".join([f"{dump(str(key))}: {dump(item, canonical=canonical)}" for key, item in pairs]) + "}"
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join([dump(item, canonical=canonical) for item in value]) + "]"
-    if canonical and isinstance(value, float):
-        value = Decimal(repr(value))
-    if isinstance(value, Decimal) and value.is_finite():
-        return _plain_number(value) if canonical else str(value)
-    return json.dumps(value, ensure_ascii=False, allow_nan=False)
+    number: Callable[[Decimal], str] = _plain_number if canonical else str
+
+    # A payload can hold three million values, so the common types come first and avoid a `json.dumps` each.
+    def write(value: Any) -> str:
+        kind = type(value)
+        if kind is int:
+            return repr(value)
+        if kind is str:
+            return encode_basestring(value)
+        if isinstance(value, (list, tuple)):
+            if len(value) > 1000 and set(map(type, value)) <= {int, str, bool, type(None)}:
+                return json.dumps(value, ensure_ascii=False)  # the same text, with no string made for each item
+            return f"[{', '.join(map(write, value))}]" if value else "[]"
+        if isinstance(value, dict):
+            pairs = sorted(value.items()) if canonical else value.items()
+            return "{" + ", ".join([f"{encode_basestring(str(name))}: {write(item)}" for name, item in pairs]) + "}"
+        if value is None or kind is bool:
+            return "null" if value is None else "true" if value else "false"
+        if canonical and isinstance(value, float):
+            value = Decimal(repr(value))
+        if isinstance(value, Decimal) and value.is_finite():
+            return number(value)
+        return json.dumps(value, ensure_ascii=False, allow_nan=False)
+
+    return write(value)
 
 
 def _plain_number(number: Decimal) -> str:

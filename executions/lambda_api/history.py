@@ -3,9 +3,11 @@
 from functools import cache
 from typing import Any
 
+from executions.auth.principal import Principal
 from executions.lambda_api import names, reads, routes
 from executions.lambda_api.members import Call
 from executions.models import Event, Execution
+from executions.presenters import visibility
 from executions.queries import paging
 
 
@@ -19,7 +21,7 @@ def page(call: Call) -> dict[str, Any]:
     sizes = list(events.values_list(size, flat=True)[: most + 1])
     shown = list((events if with_data else events.defer("payload"))[: paging.rows_that_fit(sizes, most)])
     return {
-        "Events": [_event(execution, event, with_data) for event in shown],
+        "Events": [_event(call.who, execution, event, with_data) for event in shown],
         "NextMarker": paging.write_cursor(shown[-1].number, purpose) if 0 < len(shown) < len(sizes) else None,
     }
 
@@ -29,7 +31,7 @@ def _members(event_type: str) -> frozenset[str]:
     return frozenset(routes.service().shape_for(f"{event_type}Details").members)
 
 
-def _event(execution: Execution, event: Event, with_data: bool) -> dict[str, Any]:
+def _event(who: Principal, execution: Execution, event: Event, with_data: bool) -> dict[str, Any]:
     of_execution = event.type.startswith("Execution")
     return {
         "EventType": event.type,
@@ -39,13 +41,13 @@ def _event(execution: Execution, event: Event, with_data: bool) -> dict[str, Any
         "Name": execution.name if of_execution else event.name or None,
         "ParentId": event.parent_id or None,
         "SubType": event.sub_type or None,
-        f"{event.type}Details": _details(event, with_data),
+        f"{event.type}Details": _details(who, event, with_data),
     }
 
 
-def _details(event: Event, with_data: bool) -> dict[str, Any]:
+def _details(who: Principal, event: Event, with_data: bool) -> dict[str, Any]:
     members = _members(event.type)
-    details = {name: value for name, value in (event.details or {}).items() if name in members}
+    details = {name: value for name, value in visibility.event_details(who, event).items() if name in members}
     data = dict.fromkeys(members & {"Input", "Result"}, event.payload if with_data else None)
     if "Error" in members and event.error is not None:
         data["Error"] = event.error

@@ -2,50 +2,39 @@
 
 import base64
 import json
-import select
-import threading
-import time
 from typing import Any
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 
 from executions import limits
-from executions.engine import store, waiting
+from executions.engine import store
 from executions.engine.start import Started
 from executions.errors import ErrorObject, InvalidPayload, error_object
 from executions.formats import payloads
 from executions.lambda_api import names, replies
 from executions.lambda_api.members import Call
 from executions.models import Execution, LogLine, Status
+from executions.server import waiting_calls
 from executions.services import actions
 
-# The web server has 600 threads, and a caller who waits holds one.
-WAITING_CALLS = 500
 WAIT_SECONDS = 900
 CLIENT_CONTEXT_CHARS = 3583
 _LOG_TAIL_BYTES = 4096
-_LOOK_FOR_CALLER_SECONDS = 30
-_seats = threading.BoundedSemaphore(WAITING_CALLS)
 
 
 def invoke(call: Call) -> HttpResponse:
     kind = call.get("InvocationType", "RequestResponse")
+    payloads.check_size(call["Payload"], limits.INPUT_BYTES, "The input")
     input, client_context = payloads.decode(call["Payload"]), _client_context(call)
     if kind == "DryRun":
         names.version(call)
-        payloads.check_size(input, limits.INPUT_BYTES, "The input")
         payloads.parse(input.strip() or "{}")
         return HttpResponse(status=204)
     if kind == "Event":
         return _about(_start(call, input, None), HttpResponse(status=202))
-    # The seat comes first, so that a refusal starts nothing and the caller can safely try again.
-    if not _seats.acquire(blocking=False):
-        raise replies.Busy(f"{WAITING_CALLS} calls are already waiting for results. Use InvocationType=Event.")
-    try:
+    with waiting_calls.slot():
         started = _start(call, input, client_context)
         return _about(started, _gone(started) if started.gone else _outcome(call, started.execution))
-    finally:
-        _seats.release()
 
 
 def _client_context(call: Call) -> str | None:
@@ -90,35 +79,21 @@ def _gone(started: Started) -> HttpResponse:
 
 
 def _outcome(call: Call, execution: Execution) -> HttpResponse:
-    execution = _wait(call.request, execution)
+    execution = waiting_calls.until_ended(call.request, execution, max(WAIT_SECONDS, execution.timeout))
+    if not execution.ended and waiting_calls.server_stopping.is_set():
+        # An SDK calls again after a 503, and with a name it then joins this execution.
+        return replies.error("ServiceException", 503, "The web server is stopping. The execution goes on.")
     if not execution.ended:
         message = f"The execution is still {execution.status}, and goes on. Follow it with GetDurableExecution."
         return _failure(error_object("Invoke.StillRunning", message))
     if not call.who.sees_data:
-        hidden = error_object("Invoke.ErrorHidden", f"It ended as {execution.status}. This key may not see errors.")
+        hidden = error_object("Invoke.ErrorHidden", f"It ended as {execution.status}. This API key may not see errors.")
         return _payload("null") if execution.status == Status.SUCCEEDED else _failure(hidden)
     last = store.outcome(execution)
     response = _payload(last.payload or "") if execution.status == Status.SUCCEEDED else _failure(last.error or {})
     if call.get("LogType") == "Tail":
         response["X-Amz-Log-Result"] = _log_tail(execution)
     return response
-
-
-def _wait(request: HttpRequest, execution: Execution) -> Execution:
-    give_up_at = time.monotonic() + max(WAIT_SECONDS, execution.timeout)
-    while not execution.ended and (left := give_up_at - time.monotonic()) > 0 and not _hung_up(request):
-        execution = waiting.until_ended(execution.id, min(left, _LOOK_FOR_CALLER_SECONDS))
-    return execution
-
-
-def _hung_up(request: HttpRequest) -> bool:
-    """SDKs give up after a minute and call again, so their dead calls must not keep a seat."""
-    if (caller := request.META.get("gunicorn.socket")) is None:
-        return False
-    # A client that waits for its reply sends nothing, so anything to read is the end of the connection.
-    watcher = select.poll()
-    watcher.register(caller, select.POLLIN)
-    return bool(watcher.poll(0))
 
 
 def _payload(text: str) -> HttpResponse:

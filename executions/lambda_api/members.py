@@ -58,6 +58,7 @@ def read(request: HttpRequest, route: Route, body: bytes) -> dict[str, Any]:
 
 def _document(body: bytes, *, from_handler: bool) -> dict[str, Any]:
     text = payloads.decode(body, "The body").strip() or "{}"
+    payloads.check_value_count(text)
     try:
         # A step's error may hold a lone surrogate, and refusing its checkpoint would lose it.
         document = json.loads(text) if from_handler else payloads.parse(text, "The body")

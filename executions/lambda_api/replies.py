@@ -7,6 +7,7 @@ from typing import Any
 from django.http import HttpResponse
 
 from executions.errors import Refused
+from executions.server.waiting_calls import TooManyWaiting
 
 # Where Lambda's status is not the one that the admin API gives.
 _STATUS = {"CallbackTimeoutException": 400, "UnrecognizedClientException": 403}
@@ -19,11 +20,6 @@ class Unsupported(Refused):
 class UnknownOperation(Refused):
     http_status = 404
     lambda_name = "UnknownOperationException"
-
-
-class Busy(Refused):
-    http_status = 429
-    lambda_name = "TooManyRequestsException"
 
 
 def _plain(value: Any) -> Any:
@@ -49,7 +45,7 @@ def error(name: str, status: int, message: str, **more: str) -> HttpResponse:
 
 def refusal(refused: Refused) -> HttpResponse:
     name = refused.lambda_name
-    if isinstance(refused, Busy):
+    if isinstance(refused, TooManyWaiting):
         response = error(name, refused.http_status, str(refused), Reason="ConcurrentInvocationLimitExceeded")
         response["Retry-After"] = "1"
         return response

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from urllib.parse import quote
 
-import botocore.session
+from botocore.loaders import Loader
 from botocore.model import OperationModel, ServiceModel
 
 _LABEL = re.compile(r"\{(\w+)\}")
@@ -25,7 +25,9 @@ class Route:
 
 @cache
 def service() -> ServiceModel:
-    return botocore.session.Session().get_service_model("lambda")
+    # Not through a botocore session, which would read AWS_PROFILE and the AWS configuration files.
+    loader = Loader(extra_search_paths=[Loader.BUILTIN_DATA_PATH], include_default_search_paths=False)
+    return ServiceModel(loader.load_service_model("lambda", "service-2"), "lambda")
 
 
 def _template(operation: OperationModel) -> str:

@@ -54,7 +54,7 @@ class _Signer(SigV4Auth):
 
 def claim_of(request: HttpRequest, route: Route | None) -> Claim:
     if not (authorization := request.headers.get("Authorization", "").strip()):
-        raise Unsigned("Sign the request with SigV4 and a key from `durable-admin create_key`.")
+        raise Unsigned("Sign the request with SigV4 and an API key from `durable-admin create_key`.")
     if not (parts := _AUTHORIZATION.fullmatch(authorization)):
         raise Incomplete("The Authorization header is not an AWS4-HMAC-SHA256 signature.")
     timestamp, headers = request.headers.get("X-Amz-Date", ""), parts["headers"].lower().split(";")
@@ -112,7 +112,7 @@ def _targets(request: HttpRequest, path: str, route: Route | None) -> Iterator[s
 
     The second is for a proxy that decodes the path or strips a prefix, and a server that does not keep the raw one.
     """
-    if (raw := request.META.get("RAW_URI", "")).startswith("/"):
+    if (raw := request.META.get("REQUEST_URI") or request.META.get("RAW_URI", "")).startswith("/"):
         yield raw
     query = urlencode(parse_qsl(request.META.get("QUERY_STRING", ""), keep_blank_values=True), quote_via=quote)
     yield f"{quote(request.path.removesuffix(path))}{route.encoded_path() if route else quote(path)}?{query}"

@@ -6,8 +6,8 @@ from typing import Any
 
 from django.urls import NoReverseMatch, reverse
 
-from executions import conf
 from executions.models import Callback, Execution, Status
+from executions.notifications import links
 
 
 def callback_waiting(callback: Callback) -> str:
@@ -49,8 +49,7 @@ def _message(kind: str, at: datetime, text: str, execution: Execution, **details
 
 
 def _link(execution: Execution) -> str:
-    origin = conf.text("DURABLE_PUBLIC_URL").rstrip("/")
     try:
-        return origin and origin + reverse("durable:execution", args=[execution.id])
+        return links.absolute(reverse("durable:execution", args=[execution.id]))
     except NoReverseMatch:  # a project that runs the engine without the pages
         return ""

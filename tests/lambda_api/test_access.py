@@ -63,6 +63,14 @@ def test_no_operation_reaches_a_function_outside_a_keys_limits(start):
     assert Execution.objects.get().status == "RUNNING"
 
 
+def test_a_limited_keys_history_does_not_name_other_functions(engine, aws, start):
+    engine.function(lambda event, context: context.invoke("echo", 1, name="call"), name="caller")
+    arn, limited = start("caller"), lambda_client(new_key("viewer", functions=["caller"]))
+
+    assert "echo" in str(aws.get_durable_execution_history(**arn)["Events"])
+    assert "echo" not in str(limited.get_durable_execution_history(**arn)["Events"])
+
+
 def test_no_operation_answers_a_wrong_secret(start):
     impostor = lambda_client(replace(new_key(), secret_access_key="made-up"))
 

@@ -1,5 +1,6 @@
 import pytest
 
+from executions.lambda_api import routes
 from executions.models import AuditEntry
 from tests.support.lambda_api import lambda_client, new_key, refusal
 
@@ -78,3 +79,11 @@ def test_other_operations_say_that_they_are_unsupported(aws):
         "DeleteFunction is unsupported by Durable Admin.",
     )
     assert "ListTags is unsupported" in refusal(aws.list_tags, Resource="arn:aws:lambda:::function:echo")[2]
+
+
+def test_the_servers_aws_configuration_does_not_matter(aws, monkeypatch):
+    monkeypatch.setenv("AWS_PROFILE", "absent")
+    routes.service.cache_clear()
+
+    assert routes.service().operation_model("Invoke").http["method"] == "POST"
+    assert aws.list_functions()["Functions"]

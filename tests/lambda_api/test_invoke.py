@@ -2,19 +2,21 @@ import base64
 import json
 import socket
 import threading
+from types import SimpleNamespace
 
 import pytest
 
 from executions import limits
 from executions.lambda_api import invoke
 from executions.models import Execution
+from executions.server import waiting_calls
 from tests.support.lambda_api import deliver, lambda_client, new_key, refusal
 
 
 @pytest.fixture(autouse=True)
 def work_while_waiting(engine, monkeypatch):
     """There is no worker here, so the caller's own thread does the work that it would wait for."""
-    monkeypatch.setattr(invoke.waiting, "until_ended", lambda execution_id, timeout: engine.run(execution_id))
+    monkeypatch.setattr(waiting_calls.waiting, "until_ended", lambda execution_id, *_: engine.run(execution_id))
 
 
 def encoded(value):
@@ -155,8 +157,8 @@ def test_a_key_without_sight_of_data_learns_only_how_it_ended(aws):
     assert b"4242" not in failed["Payload"].read()
 
 
-def test_a_call_with_no_seat_left_starts_nothing(aws, monkeypatch):
-    monkeypatch.setattr(invoke, "_seats", threading.BoundedSemaphore(0))
+def test_a_call_with_no_slot_left_starts_nothing(aws, monkeypatch):
+    monkeypatch.setattr(waiting_calls, "_slots", threading.BoundedSemaphore(0))
 
     assert refusal(aws.invoke, FunctionName="echo")[:2] == ("TooManyRequestsException", 429)
     assert not Execution.objects.exists()
@@ -173,11 +175,13 @@ def test_a_wait_that_runs_out_leaves_the_execution_running(aws, engine, monkeypa
     assert aws.get_durable_execution(DurableExecutionArn=reply["DurableExecutionArn"])["Status"] == "RUNNING"
 
 
-def test_a_caller_who_has_hung_up_is_not_waited_for(aws):
+def test_under_gunicorn_a_caller_who_has_hung_up_is_not_waited_for(aws, monkeypatch):
+    monkeypatch.undo()  # this call really waits
     ours, theirs = socket.socketpair()
     client = lambda_client(send=lambda request: deliver(request, **{"gunicorn.socket": ours}))
     with ours:
         with theirs:
-            assert "FunctionError" not in client.invoke(FunctionName="echo")
+            assert not waiting_calls._has_hung_up(SimpleNamespace(META={"gunicorn.socket": ours}))
 
         assert json.load(client.invoke(FunctionName="approval")["Payload"])["errorType"] == "Invoke.StillRunning"
+        assert aws.list_functions()["Functions"]

@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 import pytest
 from django.contrib.auth.hashers import PBKDF2PasswordHasher
 from django.contrib.auth.models import User
+from django.core.exceptions import ImproperlyConfigured
 
 from durable_admin import variables
 from tests.support.runs import Run
@@ -41,7 +42,7 @@ def sign_in(web, headers, origin):
 
 def test_check_deploy_is_clean_behind_a_tls_proxy(launch):
     checked = launch.command("check", "--deploy", "--fail-level=WARNING", environment=PUBLIC)
-    assert (checked.returncode, checked.stdout) == (0, "System check identified no issues (0 silenced).\n")
+    assert (checked.returncode, checked.stdout) == (0, "System check identified no issues (2 silenced).\n")
 
 
 def test_behind_a_proxy_https_is_enforced_and_loopback_still_works(launch):
@@ -51,7 +52,7 @@ def test_behind_a_proxy_https_is_enforced_and_loopback_still_works(launch):
 
     secure = sign_in(web, THROUGH_THE_PROXY, "https://durable.example.com")
     assert (secure.status, secure.cookies["sessionid"]["secure"]) == (302, True)
-    assert "max-age=" in secure.headers["Strict-Transport-Security"]
+    assert secure.headers["Strict-Transport-Security"] == "max-age=31536000"
     for host in ("durable.example.com", "localhost"):
         plain = fetch(web, "/executions/", {"Host": host, "X-Forwarded-Proto": "http"})
         assert (plain.status, plain.headers["Location"]) == (301, f"https://{host}/executions/")
@@ -85,6 +86,29 @@ def test_a_wrong_variable_stops_start_up_with_its_name(launch, name, value):
 def test_hosts_may_be_typed_with_scheme_port_and_wildcard(monkeypatch):
     monkeypatch.setenv("HOSTS", " https://One.example.com:8443/, *.example.org two:8000,,[::1]:80 *")
     assert variables.hosts("HOSTS") == ["one.example.com", ".example.org", "two", "[::1]", "*"]
+
+
+@pytest.mark.parametrize(
+    ("script_name", "public_url", "expected"),
+    [
+        ("", "", ""),
+        ("/", "https://example.com/", ""),
+        (" durable/ ", "https://example.com", "/durable"),
+        ("", "https://example.com/tools/durable/", "/tools/durable"),
+        ("/durable", "https://example.com/durable/", "/durable"),
+        ("/one", "https://example.com/two", None),
+        ("https://example.com/durable", "", None),
+        ("/a/../b", "", None),
+    ],
+)
+def test_either_variable_gives_the_sub_path(monkeypatch, script_name, public_url, expected):
+    monkeypatch.setenv("SCRIPT_NAME", script_name)
+    monkeypatch.setenv("DURABLE_PUBLIC_URL", public_url)
+    if expected is None:
+        with pytest.raises(ImproperlyConfigured, match="SCRIPT_NAME"):
+            variables.sub_path(variables.public_url())
+    else:
+        assert variables.sub_path(variables.public_url()) == expected
 
 
 def test_json_logs_carry_the_execution_id(launch, tmp_path):

@@ -38,12 +38,13 @@ def aws_environment(key, url):
     }
 
 
-def lambda_client(key=None, url=IN_PROCESS, send=None, **config):
+def lambda_client(key=None, url=IN_PROCESS, send=None, verify=None, **config):
     """Without a url, its requests go to Django's test client and open no socket."""
     key = key or new_key()
     client = _session().client(
         "lambda",
         endpoint_url=url,
+        verify=verify,
         region_name="us-east-1",
         aws_access_key_id=key.access_key_id,
         aws_secret_access_key=key.secret_access_key,

@@ -6,10 +6,10 @@ from django.core.management import CommandError
 from django.db import connections
 from django.urls import reverse
 
-from executions import conf
 from executions.auth import first_admin
 from executions.management.base import RoleCommand, role_arguments, sources_of, stop_signal
 from executions.models import Process
+from executions.notifications import links
 from executions.server import reloading, web
 from executions.server.supervisor import Supervisor
 
@@ -25,7 +25,7 @@ class Command(RoleCommand):
 
     def handle(self, **options: Any) -> None:
         host, port = options["host"], options["port"]
-        _check_port(host, port)
+        web.listen(host, port).close()  # fail now if the port is taken
         stop = stop_signal()
         supervisor, arguments = Supervisor(stop), role_arguments(options)
         try:
@@ -36,7 +36,7 @@ class Command(RoleCommand):
                 supervisor.start("web", arguments)
                 supervisor.start("scheduler", arguments)
                 if supervisor.wait_until("web", lambda: _answers(host, port)):
-                    self._welcome(conf.text("DURABLE_PUBLIC_URL", f"http://{web.address(host, port)}").rstrip("/"))
+                    self._welcome(f"http://{web.address(host, port)}")
                     connections.close_all()
                     if options["reload"]:
                         reloading.watch(sources_of(options), lambda: supervisor.children["worker"].terminate(), stop)
@@ -47,17 +47,11 @@ class Command(RoleCommand):
             supervisor.shut_down()
 
     def _welcome(self, origin: str) -> None:
-        self.stdout.write(f"Durable Admin is running at {origin}{reverse('durable:overview')}")
+        self.stdout.write(f"Durable Admin is running at {links.absolute(reverse('durable:overview'), origin)}")
         if path := first_admin.link_path():
-            self.stdout.write(f"There is no user yet. Create the first admin with this one-time link:\n{origin}{path}")
+            self.stdout.write("There is no user yet. Create the first admin with this one-time link:")
+            self.stdout.write(links.absolute(path, origin))
         self.stdout.flush()
-
-
-def _check_port(host: str, port: int) -> None:
-    try:
-        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
-    except OSError as error:
-        raise CommandError(f"Cannot listen on {web.address(host, port)}: {error.strerror}.") from None
 
 
 def _answers(host: str, port: int) -> bool:

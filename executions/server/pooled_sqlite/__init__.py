@@ -1,0 +1,1 @@
+"""Django's SQLite backend with a connection pool, which Django has only for PostgreSQL."""
