@@ -32,7 +32,7 @@ def skipped(resources: Resources, logical_id: str) -> Iterator[str]:
     sources += _pointing_at(resources, logical_id, _CALLERS)
     if sources:
         yield f"event sources do not run here, so these are skipped: {', '.join(sources)}. {_START_IT}."
-    outputs = [key for key in ("EventInvokeConfig", "DeadLetterQueue", "DeadLetterConfig") if key in properties]
+    outputs = [key for key in properties if key in ("EventInvokeConfig", "DeadLetterQueue", "DeadLetterConfig")]
     outputs += _pointing_at(resources, logical_id, {"AWS::Lambda::EventInvokeConfig": "FunctionName"})
     if outputs:
         yield f"destinations do not run here, so these are skipped: {', '.join(outputs)}. {_NOTIFY}."
