@@ -39,7 +39,7 @@ def take(version: FunctionVersion, key: Key, execution: Execution, now: datetime
         if execution.parent_id:
             holder = rows.values_list("execution_id", flat=True).first()
             list(Execution.objects.select_for_update().filter(id__in=[holder]).values_list("id"))
-            rows = rows.filter(execution_id=holder)
+            rows = rows.filter(execution_id__in=[holder])
         row = rows.select_for_update().first()
         if row is None:
             continue
