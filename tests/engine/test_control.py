@@ -1,4 +1,4 @@
-import time
+import sys
 
 import pytest
 
@@ -69,15 +69,27 @@ def test_a_resume_while_pausing_lets_the_invocation_go_on(act_in_a_step):
     assert (run.result, run.row.invocations) == ("paid", 1)
 
 
-def test_no_step_starts_after_a_stop_that_came_between_steps(engine, calls):
+@pytest.mark.parametrize(("action", "status"), [(actions.stop, "STOPPED"), (actions.pause, "PAUSED")])
+def test_no_step_begins_once_a_stop_or_pause_has_answered(engine, calls, action, status):
     @engine.function
-    def dawdles(event, context):
-        actions.stop(ADMIN, this_execution(context))
-        time.sleep(0.06)
-        context.step(lambda: calls.append("ran"))
+    def halted_between_steps(event, context):
+        context.step(lambda: None, name="first")
+        action(ADMIN, this_execution(context))
+        context.step(lambda: calls.append("ran"), name="second")
 
-    run = engine.start("dawdles")
-    assert (run.status, calls, run.operations) == ("STOPPED", [], [])
+    run = engine.start("halted_between_steps")
+    assert (run.status, calls, run.operation("second")) == (status, [], None)
+
+
+def test_nor_does_a_step_that_a_crash_had_interrupted(engine, calls):
+    @engine.function
+    def crashes_once(event, context):
+        if calls:
+            actions.stop(ADMIN, this_execution(context))
+        context.step(lambda: calls.append("ran") or sys.exit(1), name="work")
+
+    run = engine.start("crashes_once")
+    assert (run.status, calls, run.operation("work").status) == ("STOPPED", ["ran"], "STARTED")
 
 
 @pytest.fixture
