@@ -125,23 +125,16 @@ def _is_idle(thread: threading.Thread) -> bool:
 
 
 @contextmanager
-def step() -> Iterator[None]:
-    _running_steps.add(threading.get_ident())
-    try:
-        with operation():
-            yield
-    finally:
-        _running_steps.discard(threading.get_ident())
-        release_other_threads()
-
-
-@contextmanager
-def operation() -> Iterator[None]:
+def operation(*, is_step: bool) -> Iterator[None]:
     """Around the body of a step or context. One that waits for its branches must hold no slot that they need."""
     release()
     outer, _thread.in_operation = _thread.in_operation, True
+    if is_step:
+        _running_steps.add(threading.get_ident())
     try:
         yield
     finally:
         _thread.in_operation = outer
+        _running_steps.discard(threading.get_ident())
         release()
+        release_other_threads()

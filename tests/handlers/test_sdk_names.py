@@ -8,11 +8,13 @@ import pytest
 from aws_durable_execution_sdk_python import DurableContext, durable_execution, durable_step, execution, state
 from aws_durable_execution_sdk_python.context import durable_wait_for_callback, durable_with_child_context
 from aws_durable_execution_sdk_python.identifier import OperationIdNamespace
-from aws_durable_execution_sdk_python.lambda_service import LambdaClient
+from aws_durable_execution_sdk_python.lambda_service import LambdaClient, Operation
 from aws_durable_execution_sdk_python.plugin import DurableInstrumentationPlugin, PluginExecutor
 from aws_lambda_powertools.utilities.idempotency.base import IdempotencyHandler
 
+from executions.engine import wire
 from executions.handlers.identity import origins
+from executions.handlers.sdk import convert
 
 SIGNATURES = {
     state.ExecutionState: {
@@ -84,6 +86,16 @@ def test_the_users_function_is_found_inside_the_sdks_wrapper(decorator):
     prepared = decorator(charge)()
     assert (origins.unwrap(prepared), prepared._original_name) == (charge, "charge")
     assert prepared.__code__.co_filename == inspect.getfile(DurableContext)
+
+
+def test_the_short_cut_for_a_finished_step_builds_what_the_sdk_would(engine):
+    def flow(event, context):
+        context.step(lambda: None)
+        context.run_in_child_context(lambda child: child.step(lambda step: 1 / (step.attempt - 1), name="second try"))
+
+    engine.function(flow)
+    rows = engine.complete("flow").operations
+    assert list(map(convert.operation, rows)) == [Operation.from_dict(wire.operation(row)) for row in rows]
 
 
 def test_an_event_that_is_not_ours_still_gets_the_sdks_own_client():

@@ -36,7 +36,20 @@ def update(sent: sdk.OperationUpdate) -> Update:
 
 
 def operation(row: Operation) -> sdk.Operation:
-    return sdk.Operation.from_dict(wire.operation(row))
+    if (row.type, row.status) != ("STEP", "SUCCEEDED"):
+        return sdk.Operation.from_dict(wire.operation(row))
+    # Nearly every checkpoint and replay is made of these, so they skip the wire format.
+    return sdk.Operation(
+        operation_id=row.id,
+        operation_type=sdk.OperationType.STEP,
+        status=sdk.OperationStatus.SUCCEEDED,
+        parent_id=row.parent_id or None,
+        name=row.name or None,
+        start_timestamp=row.started_at,
+        end_timestamp=row.ended_at,
+        sub_type=row.sub_type or None,
+        step_details=sdk.StepDetails(attempt=row.attempt, result=row.result),
+    )
 
 
 def stack_trace(error: BaseException) -> list[str]:

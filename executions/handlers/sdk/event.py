@@ -14,6 +14,7 @@ from aws_durable_execution_sdk_python.state import ExecutionState
 from executions.engine import wire
 from executions.errors import StaleToken
 from executions.handlers import Handler
+from executions.handlers.sdk import convert
 from executions.handlers.sdk.session import Session
 from executions.handlers.sdk.state import DirectState
 
@@ -27,13 +28,15 @@ _sessions: dict[str, Session] = {}
 def for_handler(handler: Handler, session: Session, input: str | None) -> Iterator[Any]:
     execution = session.invocation.execution
     rows = [row for row in session.invocation.state.operations.values() if not row.discarded]
-    operations = [wire.execution_operation(execution, input), *map(wire.operation, rows)]
+    first = wire.execution_operation(execution, input)
     token, updated = _TOKEN_PREFIX + secrets.token_hex(8), wire.updated_ids(execution, rows)
     _sessions[token] = session
     try:
         if getattr(handler, "__code__", None) is _SDK_WRAPPER:
             # No other decorator will see the event, so the SDK is spared parsing it.
-            state = sdk_execution.InitialExecutionState(list(map(sdk.Operation.from_dict, operations)), "")
+            state = sdk_execution.InitialExecutionState(
+                [sdk.Operation.from_dict(first), *map(convert.operation, rows)], ""
+            )
             yield sdk_execution.DurableExecutionInvocationInputWithClient(
                 execution.arn,
                 token,
@@ -45,7 +48,10 @@ def for_handler(handler: Handler, session: Session, input: str | None) -> Iterat
             yield {
                 "DurableExecutionArn": execution.arn,
                 "CheckpointToken": token,
-                "InitialExecutionState": {"Operations": list(map(_as_json, operations)), "NextMarker": ""},
+                "InitialExecutionState": {
+                    "Operations": _as_json([first, *map(wire.operation, rows)]),
+                    "NextMarker": "",
+                },
                 "UpdatedOperationIds": updated,
             }
     finally:

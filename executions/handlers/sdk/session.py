@@ -198,7 +198,7 @@ class Session:
         step = step_scope.Step(self.invocation.execution.id, operation_id, row.generation if row else 0, attempt)
         reset = step_scope.current.set(step)
         try:
-            with step_connections.step():
+            with step_connections.operation(is_step=True):
                 result = body(*arguments)
         except Exception as error:
             self._tracebacks[operation_id] = convert.stack_trace(error)
@@ -212,7 +212,7 @@ class Session:
         context_id = identifier.operation_id
         reset = current_context_id.set(context_id)
         try:
-            with step_connections.operation():
+            with step_connections.operation(is_step=False):
                 result = body()
         except Exception as error:
             self._end_context(identifier, repr(error))
