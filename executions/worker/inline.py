@@ -92,5 +92,10 @@ class Inline:
 
 
 def _asks(execution: Execution) -> bool:
-    awaited = (row.option("awaited_after") is not None for row in store.operations(execution, store.OPEN))
-    return any(awaited) or any(map(_asks, execution.children.filter(ended_at=None)))
+    pending = [execution]
+    while pending:
+        execution = pending.pop()
+        if any(row.option("awaited_after") is not None for row in store.operations(execution, store.OPEN)):
+            return True
+        pending += execution.children.filter(ended_at=None)
+    return False

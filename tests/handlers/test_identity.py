@@ -12,8 +12,9 @@ from executions.handlers.identity import call_sites
 from executions.handlers.sdk import driver
 from executions.models import Operation
 from executions.services import actions
-from tests.handlers.deploys import Deploys
-from tests.support.runs import ADMIN
+from tests.handlers.deploys import Deploys, source
+from tests.support.runs import ADMIN, Run
+from tests.support.waiting import eventually
 
 CHARGE, CHECK = "context.step(lambda: charge())", "context.step(lambda: check_fraud())"
 SHIP = "context.step(lambda: ship() + interrupt())"
@@ -86,6 +87,34 @@ def test_a_step_is_mended_in_a_new_version_beside_the_old(deploys):
     run = deploys.start(CHARGE, SHIP)
     old = f"def version_1(event, context):\n    {CHARGE}\n"
     assert not is_mismatch(deploys, run, run.operations, "context.step(lambda: refund())", SHIP, above=old)
+
+
+def test_a_maps_function_can_be_moved_into_a_step_of_the_map(deploys):
+    run = deploys.start("context.map([1], send)")
+    assert not is_mismatch(deploys, run, run.operations, "context.map([1], lambda child, *_: child.step(send))")
+
+
+@pytest.mark.slow
+def test_workers_agree_on_whether_the_source_has_changed(launch):
+    def deploy(folder, first):
+        (path := launch.folder / folder / "app.py").parent.mkdir()
+        path.write_text(source(first, CHARGE, "context.create_callback(name='go').result()"))
+        return launch("worker", f"--functions={path}")
+
+    def answered(run):
+        actions.succeed_callback(ADMIN, run.callbacks[0])
+        return (run.ended().error or {}).get("ErrorMessage", "")
+
+    fickle = f"import os\n    if os.path.exists(event): {CHECK}"
+    worker = deploy("first", fickle)
+    runs = [Run.start("flow", input) for input in ("", str(launch.folder / "second"), "")]
+    eventually(lambda: all(run.callbacks and not run.row.token for run in runs))
+    worker.stop()
+    worker = deploy("second", fickle)
+    assert (answered(runs[0]), answered(runs[1]).partition(":")[0]) == ("", "The handler is not deterministic")
+    worker.stop()
+    deploy("third", CHECK)
+    assert answered(runs[2]).startswith("The code no longer matches")
 
 
 def test_a_name_says_which_step_is_which(deploys):

@@ -8,6 +8,7 @@ from aws_durable_execution_sdk_python import durable_parallel_branch, durable_st
 from aws_durable_execution_sdk_python.exceptions import SerDesError
 
 from executions import limits
+from tests.handlers.deploys import Deploys
 
 
 @pytest.fixture
@@ -48,6 +49,24 @@ def test_an_operation_out_of_place_fails_at_once_even_if_caught(engine, calls, m
     run = engine.start("order")
     assert (run.status, run.error["ErrorType"], calls) == ("FAILED", f"Execution.{kind}", [])
     assert "at tests/handlers/test_mistakes.py:" in run.error["ErrorMessage"]
+
+
+@pytest.mark.parametrize(
+    ("mistake", "mended"),
+    [
+        ("context.step(lambda: context.step(send))", "context.step(send)"),
+        ("context.step(lambda: context.step(send))", "context.run_in_child_context(lambda child: child.step(send))"),
+        ("context.map([1], lambda c, *_: context.step(send))", "context.map([1], lambda c, *_: c.step(send))"),
+        ("context.map([send], prepared)", "context.map([send], lambda c, item, *_: c.step(prepared(item)))"),
+        ("context.run_in_child_context(prepared)", "context.run_in_child_context(prepared(send))"),
+    ],
+)
+def test_the_advice_in_the_error_lets_a_retry_succeed(engine, tmp_path, mistake, mended):
+    deploys = Deploys(engine, tmp_path)
+    run = deploys.start("context.step(charge)", mistake)
+    deploys.deploy("context.step(charge)", mended)
+    engine.retry(run)
+    assert (run.status, deploys.ran) == ("SUCCEEDED", ["charge", "send"]), run.error
 
 
 def test_a_context_can_be_handed_to_another_thread_in_turn(engine):

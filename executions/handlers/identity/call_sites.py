@@ -78,7 +78,7 @@ class SourceFile:
             arguments = _identifying_arguments(node)
             claimed = [node.func, *arguments] if _dotted(node.func) else [*arguments]
             if arguments:
-                site = self.calls[node.end_lineno, node.end_col_offset] = _site(arguments, scope)
+                site = self.calls[node.end_lineno, node.end_col_offset] = _site(arguments, scope, _last_name(node.func))
                 scope.sites[site.digest] += 1
         elif isinstance(node, ast.Lambda):
             self._lambdas[node.lineno].append((node, site := _site([node], scope)))
@@ -148,7 +148,7 @@ def _identifying_arguments(call: ast.Call) -> list[ast.expr]:
     return [argument for argument in given if argument] if given and given[0] else []
 
 
-def _site(arguments: list[ast.expr], scope: Scope) -> Site:
+def _site(arguments: list[ast.expr], scope: Scope, operation: str = "step") -> Site:
     code = arguments[0]
     nodes = [node for argument in arguments for node in _in_order(argument)]
     names = tuple(dict.fromkeys(_last_name(node) for node in nodes if isinstance(node, ast.Name | ast.Attribute)))
@@ -158,6 +158,8 @@ def _site(arguments: list[ast.expr], scope: Scope) -> Site:
         nodes += _in_order(scope.local_functions[code.id])
         called += _called(nodes)
     literals = [ascii(node.value) for node in nodes if isinstance(node, ast.Constant) and node.value is not None]
+    if operation != "step":  # a map of `work` is not a step of `work`
+        called.append(f"as {operation}")
     inline = isinstance(code, ast.Lambda | ast.Call)
     return Site(digest(called + literals), ".".join(label.split(".")[-2:]), code.lineno, scope, names, inline)
 

@@ -188,6 +188,8 @@ class TrackedContext(DurableContext):
     def _describe(self, asked: OperationIdentifier) -> Origin:
         session, function, target = self.state.session, self._function, self._invoked
         self._function = self._invoked = None
+        if asked.operation_type is OperationType.CONTEXT and (mistake := mistakes.not_called(function)):
+            session.refuse(mistake)
         origin = session.origins.of_caller(function)
         if asked.sub_type == "WaitForCallback" and (approval := approvals.requested.get()):
             target = approval["group"]

@@ -10,8 +10,12 @@ from aws_durable_execution_sdk_python.exceptions import SerDesError
 from aws_durable_execution_sdk_python.lambda_service import OperationUpdate
 
 from executions.errors import ErrorObject, error_object
+from executions.handlers.identity import origins
 
 _SERDES_ERROR = f"{SerDesError.__module__}.{SerDesError.__qualname__}"
+_UNCALLED = tuple(
+    decorator(print).__code__ for decorator in (sdk_context.durable_step, sdk_context.durable_with_child_context)
+)
 _NOT_STORED = "The step ran, but its result could not be stored. "
 
 
@@ -32,13 +36,18 @@ def wrong_context(source: str) -> ErrorObject:
     )
 
 
+def not_called(function: Any) -> ErrorObject | None:
+    """If an operation is given a decorated function where a call of it belongs. Known before anything is recorded."""
+    return never_ran(function) if getattr(function, "__code__", None) in _UNCALLED else None
+
+
 def never_ran(result: Any) -> ErrorObject | None:
-    """A step, an item or a context has returned work that is still to be done, in place of a result."""
+    """If a step, an item or a context has returned work that is still to be done, in place of a result."""
     if inspect.iscoroutine(result):
         result.close()
         name, advice = result.__name__, "It is an `async def` function: run it with asyncio.run(…) inside a step."
     elif type(result) is FunctionType and result.__code__.co_filename == sdk_context.__file__:
-        name = getattr(result, "_original_name", "A function")
+        name = getattr(origins.unwrap(result), "__name__", "A function")
         advice = (
             "Calling a function that has @durable_step or @durable_with_child_context only prepares it. Pass that call "
             f"to an operation, as in context.step({name}(…)), or in a map: "
