@@ -99,7 +99,7 @@ def revoke(who: Principal, access_key_id: str, reason: str = "") -> ApiKey:
         if not ApiKey.objects.filter(id=key.id, revoked_at=None).update(revoked_at=key.revoked_at):
             raise Conflict("This API key is already revoked.")
         _record(who, "revoke_key", key, reason)
-        grants.halt_jobs_of(principal.of_key(key).name)
+        grants.halt_jobs_of(principal.of_key(key).name, key.access_key_id)
     return key
 
 

@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection, Iterable
 from typing import Any
 
+from django.db.models import Q
+
 from executions.auth import choices
 from executions.errors import Invalid
 from executions.models import Role
@@ -63,7 +65,9 @@ def _distinct(names: Iterable[str]) -> list[str]:
     return sorted({name.strip() for name in names} - {""})
 
 
-def halt_jobs_of(name: str) -> None:
+def halt_jobs_of(name: str, access_key_id: str | None = None) -> None:
     """A job acts in someone's name, so it must not outlast their right to act."""
     running = Job.objects.filter(acts_as=name, status=JobStatus.RUNNING, releases_function=False)
+    # Another API key of the same name keeps its jobs. A job that doesn't say which one started it is halted.
+    running = running.filter(Q(acts_as_key=None) | Q(acts_as_key=access_key_id))
     running.update(status=JobStatus.HALTED, halt_reason=f"The access of {name} was changed or taken away.")

@@ -6,7 +6,9 @@ from executions.auth import api_keys
 from executions.auth.principal import Principal
 from executions.engine import clock
 from executions.errors import Conflict, Forbidden, Invalid
-from executions.models import ApiKey, AuditEntry
+from executions.models import ApiKey, AuditEntry, Execution
+from executions.models.job import Job, JobStatus
+from executions.services import bulk
 from tests.support.runs import ADMIN
 
 pytestmark = pytest.mark.usefixtures("engine")
@@ -53,3 +55,12 @@ def test_a_bad_grant_is_refused(wrong):
 def test_a_limited_admin_cannot_make_a_key_to_lift_the_limit(limit):
     with pytest.raises(Forbidden):
         api_keys.create(Principal("limited", "admin", **limit), "ci", "admin")
+
+
+def test_revoking_one_halts_its_jobs_and_not_those_of_its_namesake(engine):
+    engine.function(lambda event, context: context.wait(60), name="nap")
+    engine.start("nap")
+    old, new = (api_keys.create(ADMIN, "deploys", "operator") for _ in range(2))
+    jobs = [bulk.submit(api_keys.authenticate(key.token), "stop", Execution.objects.all()) for key in (old, new)]
+    api_keys.revoke(ADMIN, old.access_key_id)
+    assert [Job.objects.get(id=job.id).status for job in jobs] == [JobStatus.HALTED, JobStatus.RUNNING]
