@@ -33,8 +33,8 @@ class HiddenInvokes:
     @cached_property
     def _invoked(self) -> set[tuple[str, str]]:
         """The operation id and function reference of each."""
-        started = self._events.filter(type="ChainedInvokeStarted").values_list("operation_id", "details")
-        invoked = {(operation_id, (details or {}).get("FunctionName") or "") for operation_id, details in started}
+        started = self._events.filter(type="ChainedInvokeStarted").only("operation_id", "details")
+        invoked = {(event.operation_id, (event.details or {}).get("FunctionName") or "") for event in started}
         return {pair for pair in invoked if not visibility.covers(self._who, pair[1])}
 
     @cached_property
@@ -46,5 +46,5 @@ class HiddenInvokes:
         """Only their hashes, since a map may have had thousands of children fail."""
         ids = {operation_id for operation_id, _ in self._invoked}
         ended = self._events.filter(type__startswith="ChainedInvoke", error__isnull=False)
-        errors = ended.values_list("operation_id", "error").iterator(50) if ids else ()
-        return {hash(str(error.get("StackTrace"))) for operation_id, error in errors if operation_id in ids}
+        events = ended.only("operation_id", "error").iterator(50) if ids else ()
+        return {hash(str(event.error.get("StackTrace"))) for event in events if event.operation_id in ids}

@@ -85,7 +85,7 @@ class Erasure:
             self._note(batch)
         for ids in batches(earlier):
             self._note_left_by(ids)
-        self.receipt.preview = _fingerprint(self.receipt.search, matches)
+        self.receipt.preview = _fingerprint(self.receipt.search, matches, earlier)
         return self._summed_up(matches)
 
     def carry_out(self, record: Record) -> Receipt:
@@ -196,10 +196,10 @@ def _topmost(rows: list[Listed]) -> list[Listed]:
     return [row for row in rows if row.parent not in ids]
 
 
-def _fingerprint(search: str, matches: Matches) -> str:
+def _fingerprint(search: str, matches: Matches, earlier: list[UUID]) -> str:
     """Children are left out, or a running execution's next invoke would spoil every preview."""
     groups = [[row.id.hex for row in _topmost(rows)] for rows in (matches.free, matches.held)]
-    return hashlib.sha256(ascii((search, groups)).encode()).hexdigest()[:32]
+    return hashlib.sha256(ascii((search, groups, earlier)).encode()).hexdigest()[:32]
 
 
 def empty_write_ahead_log() -> None:
