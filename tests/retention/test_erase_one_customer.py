@@ -200,6 +200,13 @@ def test_an_erase_is_refused_with_a_fresh_preview_if_other_executions_would_go(e
     assert "Erased 2 executions" in submit(client, fresh).text
 
 
+def test_a_refused_preview_replaces_the_earlier_one(engine):
+    engine.complete("order", {"who": "ann"})
+    reply = signed_in().post("/retention/erase/", {"search": "whom=bob"}, headers={"HX-Request": "true"})
+    assert (reply.status_code, reply.get("HX-Reswap"), 'id="erase"' in reply.text) == (200, None, True)
+    assert ("No function has the search field" in reply.text, 'name="confirmed"' in reply.text) == (True, False)
+
+
 @pytest.mark.parametrize("removal", ["erase", "purge"])
 def test_the_work_grows_in_step_with_the_length_of_a_chain(engine, removal):
     def statements_for(length):
