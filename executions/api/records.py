@@ -13,6 +13,7 @@ from executions.auth.principal import Principal
 from executions.errors import NotFound
 from executions.formats.exact_json import Json
 from executions.presenters import records
+from executions.presenters.hidden_invokes import HiddenInvokes
 from executions.queries import attempts
 
 router = Router(tags=["Records"])
@@ -75,11 +76,12 @@ def list_operations(
 ) -> Any:
     """In the order of their first checkpoints. `parent` gives one context's operations."""
     wanted = {name: value for name, value in (("status", status), ("parent_id", parent)) if value}
-    rows = lookup.execution(request.auth, id).operations.filter(discarded=False, **wanted)
+    execution = lookup.execution(request.auth, id)
+    hidden = HiddenInvokes(request.auth, execution)
     return paging.of(
-        rows,
+        execution.operations.filter(discarded=False, **wanted),
         ("sequence", "id"),
-        lambda row: records.operation(row, request.auth),
+        lambda row: records.operation(row, request.auth, hidden),
         large=("result", "error"),
     )
 
@@ -92,15 +94,17 @@ def get_operation(request: base.Request, id: str, operation_id: str) -> Any:
         raise NotFound(f"This execution has no operation {operation_id[:80]!r}.")
     tries = attempts.of_steps(execution, [row], errors=True)[row.id] if row.type == "STEP" else []
     shown = [vars(each) | {"error": records.error(each.error) if sees_data else None} for each in tries]
-    return records.operation(row, request.auth) | {"attempts": shown}
+    return records.operation(row, request.auth, HiddenInvokes(request.auth, execution)) | {"attempts": shown}
 
 
 @router.get("/executions/{id}/history", auth=base.VIEW, response=base.Page[Event])
 def list_history(request: base.Request, id: str, paging: Query[base.Paging], newest_first: bool = False) -> Any:
+    execution = lookup.execution(request.auth, id)
+    hidden = HiddenInvokes(request.auth, execution)
     return paging.of(
-        lookup.execution(request.auth, id).events.all(),
+        execution.events.all(),
         "-number" if newest_first else "number",
-        lambda row: records.event(row, request.auth),
+        lambda row: records.event(row, request.auth, hidden),
         large=("payload", "error"),
     )
 

@@ -13,6 +13,7 @@ from executions.formats import values
 from executions.formats.exact_json import Json
 from executions.models import Event, Execution, Operation
 from executions.presenters import explain, visibility
+from executions.presenters.hidden_invokes import HiddenInvokes
 from executions.queries import items
 
 Record = dict[str, Any]
@@ -62,7 +63,8 @@ def execution(row: Execution, who: Principal | bool, *, gone: bool = False) -> R
             record["search"].setdefault(field, []).append(value)
     if sees_data and row.ended:
         outcome = store.outcome(row)
-        record |= {"result": Json.of(values.of_text(outcome.payload)), "error": error(outcome.error)}
+        shown = HiddenInvokes(who, row).concealed(outcome.error)
+        record |= {"result": Json.of(values.of_text(outcome.payload)), "error": error(shown)}
     return record
 
 
@@ -79,7 +81,7 @@ def operation_outline(row: Operation) -> Record:
     }
 
 
-def operation(row: Operation, who: Principal) -> Record:
+def operation(row: Operation, who: Principal, hidden: HiddenInvokes) -> Record:
     visibility.conceal_invokes(who, [row])
     sees_data = who.sees_data
     record = _columns(row, "started_at", "ended_at", "due_at", "attempt", "at_most_once", "abandoned")
@@ -92,12 +94,12 @@ def operation(row: Operation, who: Principal) -> Record:
             "callback": row.callback_id or None,
             "child": row.child_id,
             "result": Json.of(row.result_value) if sees_data else None,
-            "error": error(row.error) if sees_data else None,
+            "error": error(hidden.concealed(row.error)) if sees_data else None,
         }
     )
 
 
-def event(row: Event, who: Principal) -> Record:
+def event(row: Event, who: Principal, hidden: HiddenInvokes) -> Record:
     sees_data = who.sees_data
     return _columns(row, "number", "type", "at") | {
         "operation": row.operation_id or None,
@@ -105,6 +107,6 @@ def event(row: Event, who: Principal) -> Record:
         "name": row.name or None,
         "sub_type": row.sub_type or None,
         "payload": Json.of(values.of_event(row.type, row.payload)) if sees_data else None,
-        "error": error(row.error) if sees_data else None,
+        "error": error(hidden.concealed(row.error)) if sees_data else None,
         "details": Json.of((visibility.event_details(who, row) or None) if sees_data else None),
     }

@@ -10,6 +10,7 @@ from executions.formats.durations import roughly
 from executions.formats.error_names import short
 from executions.models import Execution, Operation
 from executions.presenters import visibility
+from executions.presenters.hidden_invokes import HiddenInvokes
 from executions.queries import items
 
 Words = tuple[str, ...]
@@ -86,7 +87,9 @@ class Explainer:
         return f": {_quoted(text)}" if self.who.sees_data and text else ""
 
     def error(self) -> str:
-        return self.aside(short(self.execution.error_type)) + self.because(self.execution.error_message)
+        execution = self.execution
+        shown = HiddenInvokes(self.who, execution).concealed({"ErrorMessage": execution.error_message}) or {}
+        return self.aside(short(execution.error_type)) + self.because(shown["ErrorMessage"])
 
 
 def _quoted(text: str) -> str:

@@ -12,6 +12,7 @@ from executions.auth.principal import Principal
 from executions.engine import clock
 from executions.models import Execution, Status
 from executions.presenters import visibility
+from executions.presenters.hidden_invokes import HiddenInvokes
 from executions.queries import paging
 from executions.queries.timeline import lineage
 from executions.views.base import page, render
@@ -33,6 +34,9 @@ def timeline(request: HttpRequest, who: Principal, execution_id: str) -> HttpRes
     cause = execution.current_id if execution.status == Status.FAILED else ""
     selected = lineage(execution, cause if address.selected is None else address.selected)
     visibility.conceal_invokes(who, selected)
+    hidden = HiddenInvokes(who, execution)
+    if selected:
+        selected[-1].error = hidden.concealed(selected[-1].error)
     context = {
         "waterfall": waterfall.draw(who, execution, address, selected, clock.now()),
         "panel": panel.context(who, execution, selected) if selected else None,
@@ -41,10 +45,10 @@ def timeline(request: HttpRequest, who: Principal, execution_id: str) -> HttpRes
         "unknown_selection": bool(address.selected and not selected),
         "without_selection": address.selecting(""),
     }
-    return _tab(request, who, execution, "timeline", **context, **_data(execution) if who.sees_data else {})
+    return _tab(request, who, execution, "timeline", **context, **_data(execution, hidden) if who.sees_data else {})
 
 
-def _data(execution: Execution) -> dict[str, Any]:
+def _data(execution: Execution, hidden: HiddenInvokes) -> dict[str, Any]:
     fields = execution.search_fields.order_by("field", "value").values_list("field", "value")[:20]
     found: dict[str, Any] = {"search_fields": [(field, value, f"{field}={value}") for field, value in fields]}
     ends = execution.events.filter(number__in=[1, execution.last_event] if execution.ended else [1])
@@ -53,7 +57,7 @@ def _data(execution: Execution) -> dict[str, Any]:
             url = reverse("durable:event_payload", args=[execution.id, event.number])
             found["input" if event.number == 1 else "result"] = payload.of_beginning(event.beginning, url)
         elif event.error is not None:
-            found["error"] = event.error
+            found["error"] = hidden.concealed(event.error)
     return found
 
 
@@ -70,9 +74,10 @@ def _narrowed(request: HttpRequest, rows: QuerySet[Any]) -> QuerySet[Any]:
 def history(request: HttpRequest, who: Principal, execution_id: str) -> HttpResponse:
     execution = lookup.execution(who, execution_id)
     events = _page(request, payload.beginnings(_narrowed(request, execution.events.all()), 0), "number")
+    hidden = HiddenInvokes(who, execution)
     for event in events.items if who.sees_data else ():
         parts = {"Id": event.operation_id, "ParentId": event.parent_id, "SubType": event.sub_type}
-        parts |= visibility.event_details(who, event) | {"Error": event.error}
+        parts |= visibility.event_details(who, event) | {"Error": hidden.concealed(event.error)}
         raw = json.dumps({name: part for name, part in parts.items() if part}, indent=2, ensure_ascii=False)
         event.raw = raw[:_RAW_CHARS] if any(parts.values()) else ""
         if event.beginning is not None:
