@@ -19,7 +19,7 @@ def of_text(payload: str | None) -> Any:
         value = json.loads(payload, parse_float=Decimal, parse_constant=str)
     except (ValueError, ArithmeticError, RecursionError):
         return payload
-    return payload if payloads.is_too_deep(payload, value) else value
+    return payload if payloads.is_too_deep(payload) else value
 
 
 def of_operation(kind: str, payload: str | None) -> Any:

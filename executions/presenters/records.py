@@ -3,10 +3,9 @@
 For a caller who may not see data, each payload and error in them is null.
 """
 
-from dataclasses import replace
 from typing import Any
 
-from executions.auth.principal import APPLICATION, Principal
+from executions.auth.principal import Principal
 from executions.engine import store
 from executions.errors import ErrorObject
 from executions.formats import values
@@ -47,9 +46,8 @@ def summary(row: Execution, sees_data: bool) -> Record:
     }
 
 
-def execution(row: Execution, who: Principal | bool, *, gone: bool = False) -> Record:
+def execution(row: Execution, who: Principal, *, gone: bool = False) -> Record:
     """With `gone`, the row is the stand-in for one that has passed retention: see `engine.start.Started`."""
-    who = replace(APPLICATION, sees_data=who) if isinstance(who, bool) else who
     sees_data = who.sees_data
     record = summary(row, sees_data) | _columns(row, "timeout", "execution_timeout", "retention_days")
     record |= {"input": None, "result": None, "error": None, "search": {}, "redacted": not sees_data, "gone": gone}
