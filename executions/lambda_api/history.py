@@ -8,6 +8,7 @@ from executions.lambda_api import names, reads, routes
 from executions.lambda_api.members import Call
 from executions.models import Event, Execution
 from executions.presenters import visibility
+from executions.presenters.hidden_invokes import HiddenInvokes
 from executions.queries import paging
 
 
@@ -20,6 +21,9 @@ def page(call: Call) -> dict[str, Any]:
     most, size = reads.page_size(call), paging.size_of(*("payload", "error") if with_data else ())
     sizes = list(events.values_list(size, flat=True)[: most + 1])
     shown = list((events if with_data else events.defer("payload"))[: paging.rows_that_fit(sizes, most)])
+    hidden = HiddenInvokes(call.who, execution)
+    for event in shown if with_data else ():
+        event.error = hidden.concealed(event.error)
     return {
         "Events": [_event(call.who, execution, event, with_data) for event in shown],
         "NextMarker": paging.write_cursor(shown[-1].number, purpose) if 0 < len(shown) < len(sizes) else None,

@@ -14,6 +14,7 @@ from executions.formats import payloads
 from executions.lambda_api import names, replies
 from executions.lambda_api.members import Call
 from executions.models import Execution, LogLine, Status
+from executions.presenters.hidden_invokes import HiddenInvokes
 from executions.server import waiting_calls
 from executions.services import actions
 
@@ -90,7 +91,8 @@ def _outcome(call: Call, execution: Execution) -> HttpResponse:
         hidden = error_object("Invoke.ErrorHidden", f"It ended as {execution.status}. This API key may not see errors.")
         return _payload("null") if execution.status == Status.SUCCEEDED else _failure(hidden)
     last = store.outcome(execution)
-    response = _payload(last.payload or "") if execution.status == Status.SUCCEEDED else _failure(last.error or {})
+    error = HiddenInvokes(call.who, execution).concealed(last.error)
+    response = _payload(last.payload or "") if execution.status == Status.SUCCEEDED else _failure(error or {})
     if call.get("LogType") == "Tail":
         response["X-Amz-Log-Result"] = _log_tail(execution)
     return response

@@ -10,6 +10,7 @@ from executions.lambda_api import names
 from executions.lambda_api.members import Call
 from executions.models import Execution, Status
 from executions.models.execution import ExecutionQuerySet
+from executions.presenters.hidden_invokes import HiddenInvokes
 from executions.queries import paging
 
 
@@ -51,7 +52,8 @@ def get(call: Call) -> dict[str, Any]:
         reply["ExpectedExecutionTimeoutTimestamp"] = furthest if execution.deadline_paused else execution.deadline
     elif with_data:
         last = store.outcome(execution)
-        reply |= {"Result": last.payload} if execution.status == Status.SUCCEEDED else {"Error": last.error}
+        error = HiddenInvokes(call.who, execution).concealed(last.error)
+        reply |= {"Result": last.payload} if execution.status == Status.SUCCEEDED else {"Error": error}
     if execution.paused_at:
         reply["PauseDetails"] = {
             "PauseRequestTimestamp": execution.paused_at,

@@ -63,12 +63,16 @@ def test_no_operation_reaches_a_function_outside_a_keys_limits(start):
     assert Execution.objects.get().status == "RUNNING"
 
 
-def test_a_limited_keys_history_does_not_name_other_functions(engine, aws, start):
-    engine.function(lambda event, context: context.invoke("echo", 1, name="call"), name="caller")
+def test_a_limited_key_sees_neither_the_name_nor_the_code_of_another_function(engine, aws, start):
+    engine.function(lambda event, context: context.invoke("declined", 1, name="call"), name="caller")
     arn, limited = start("caller"), lambda_client(new_key("viewer", functions=["caller"]))
 
-    assert "echo" in str(aws.get_durable_execution_history(**arn)["Events"])
-    assert "echo" not in str(limited.get_durable_execution_history(**arn)["Events"])
+    def seen_by(client):
+        return str([client.get_durable_execution_history(**arn)["Events"], client.get_durable_execution(**arn)])
+
+    for secret in ("'declined'", "context.step(decline"):
+        assert secret in seen_by(aws)
+        assert secret not in seen_by(limited)
 
 
 def test_no_operation_answers_a_wrong_secret(start):
