@@ -41,7 +41,7 @@ _UNAVAILABLE = "The database is not answering, or is read-only. Try again shortl
 
 def public_page(view: View) -> View:
     """A page that needs no sign-in. Whatever it refuses is shown to the user."""
-    protected = csrf.protect(view)
+    protected: View = csrf.protect(view)
 
     @wraps(view)
     def secured(request: HttpRequest, **arguments: Any) -> HttpResponseBase:

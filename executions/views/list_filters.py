@@ -51,7 +51,7 @@ def context(
     typed: QueryDict, filters: Filters | None, catalog: Mapping[str, list[FunctionVersion]], place: str = ""
 ) -> dict[str, Any]:
     """Without `filters`, which could not be read, the form keeps what was typed. `place` labels the `at` filter."""
-    query = filters.as_query() if filters else {name: typed[name] for name in NAMES if typed.get(name)}
+    query = filters.as_query() if filters else {name: typed.get(name, "") for name in NAMES if typed.get(name)}
     versions = [row for name, known in catalog.items() if query.get("function", name) == name for row in known]
     choices = {
         "function": ("Function", {name: name for name in catalog}),

@@ -15,6 +15,7 @@ from executions.models import Execution, FunctionVersion
 from executions.models.execution import ExecutionQuerySet
 from executions.presenters import list_export
 from executions.queries import functions, overview, paging, places, search_columns
+from executions.queries.matching import near_matches
 from executions.queries.search import NONE, Filters
 from executions.views import current_activity, list_filters
 from executions.views.base import is_htmx, page, render
@@ -54,6 +55,7 @@ def executions(request: HttpRequest, who: Principal) -> HttpResponse:
         "rows": [(row, current_activity.of(row, now), values[row.id].items()) for row in found.items],
         "next": found.next,
         "previous": found.previous,
+        "near_matches": near_matches(lookup.executions(who), filters.q, sees_data=who.sees_data),
         "search_fields": fields,
         "columns": columns,
         "column_choices": [(field, field in columns, sorted({*columns} ^ {field}) or NONE) for field in fields],

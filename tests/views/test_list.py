@@ -66,6 +66,10 @@ def test_filters_live_in_the_address(shop, engine, tab):
     page.get_by_label("Search executions").fill("not applied yet")
     expect(everything).to_be_disabled()
     expect(everything).not_to_be_checked()
+    # Playwright turns off the cache from which a browser brings back a whole page, with this event.
+    page.evaluate("dispatchEvent(new PageTransitionEvent('pageshow', { persisted: true }))")
+    expect(page.get_by_label("Search executions")).to_have_value("customer.id=42")
+    expect(everything).to_be_enabled()
     page.get_by_role("link", name="Clear").click()
     expect(names(page)).to_have_count(3)
 
@@ -136,6 +140,12 @@ def test_a_success_with_failed_items_says_so_and_can_be_listed(shop, engine, adm
     assert [row["name"] for row in exported(admin, incomplete="no")] == ["whole"]
 
 
+def test_a_search_offers_values_that_differ_only_in_case(shop, admin):
+    shop.order(customer={"id": "AB-1"})
+    assert 'href="?q=customer.id%3DAB-1"' in admin.get("/executions/", {"q": "customer.id=ab-1"}).text
+    assert "AB-1" not in signed_in("viewer", functions=["email"]).get("/executions/", {"q": "customer.id=ab-1"}).text
+
+
 def test_search_fields_are_columns_for_those_who_may_see_data(shop, admin):
     shop.order(customer={"id": "=marker"})
     cell = 'href="?function=order&amp;q=customer.id%3D%3Dmarker">=marker<'
@@ -151,7 +161,7 @@ def test_search_fields_are_columns_for_those_who_may_see_data(shop, admin):
         assert b"marker" not in denied.get(address, {"function": "order", "columns": "customer.id"}).getvalue()
 
 
-@pytest.mark.parametrize("outcome", ["wait", "fail", "stop"])
+@pytest.mark.parametrize("outcome", ["wait", "fail", "stop", "unknown"])
 def test_a_limited_user_does_not_learn_what_their_function_invokes(engine, outcome):
     @engine.function(name="secret-payroll")
     def child(event, context):
