@@ -11,12 +11,13 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from executions.engine import clock
-from executions.formats import durations, error_names
+from executions.formats import durations, error_names, numbers
 from executions.queries.overview import COUNT_CAP
 from executions.templatetags.icons import PATHS
 
 register = template.Library()
 register.filter("error_name", error_names.short)
+register.filter("as_typed", numbers.typed)
 
 # status: (tone, icon)
 _STATUSES = {

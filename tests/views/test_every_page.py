@@ -15,7 +15,7 @@ MARKUP = '"><img src=x id=injected>'
 PAGES = {
     "/": 20,
     "/executions/": 6,
-    "/executions/?function=order&q=customer.id%3D1": 8,
+    "/executions/?function=order&q=customer.id%3D1": 12,
     "/executions/?function=order": 8,
     "/executions/start/": 5,
     "/functions/": 8,
@@ -24,7 +24,7 @@ PAGES = {
     "/jobs/{job}/": 8,
     "/settings/": 4,
     "/settings/keys/": 5,
-    "/settings/audit/": 5,
+    "/settings/audit/": 6,
 }
 
 

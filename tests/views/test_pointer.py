@@ -39,7 +39,10 @@ def test_no_refresh_changes_the_control_under_the_mouse(shop, tab):
     expect(page.locator("#results .title")).to_have_text(["newcomer", "aimed-at"])
     expect(page.get_by_text("Updates are paused until you move")).to_be_hidden()
 
-    page.locator("#results .where").first.select_text()
+    page.get_by_title("aimed-at").click()
+    expect(page.locator(".live-state")).to_have_text("Live", use_inner_text=True)
+    page.get_by_role("heading", level=1).select_text()
+    expect(page.locator(".live-state")).to_have_text("Paused", use_inner_text=True)
     expect(page.get_by_text("Updates are paused while text is selected")).to_be_visible()
 
 
