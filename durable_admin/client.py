@@ -126,9 +126,9 @@ class Client:
         """Where the function's executions are. The options are `period` and `version`."""
         return self.request("GET", f"/functions/{_part(function)}/map", **options)
 
-    def callbacks(self, execution: Reference | None = None) -> Iterator[Record]:
+    def callbacks(self, execution: Reference | None = None, **filters: Any) -> Iterator[Record]:
         """The waiting ones, most urgent first."""
-        return self.items("/callbacks", execution=execution and _part(execution))
+        return self.items("/callbacks", execution=execution and _part(execution), **filters)
 
     def succeed(self, callback: Reference, result: Any = payloads.ABSENT, comment: str = "") -> Record:
         """The handler gets the result's JSON text. For an approval, it is the form's values."""

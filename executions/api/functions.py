@@ -119,8 +119,8 @@ def _places(found: function_map.FunctionMap, blocks: list[map_layout.Block]) -> 
         yield vars(box) | {
             "parent": place.parent or None,
             "source": box.source or None,
-            "p50_seconds": box.p50 and box.p50.total_seconds(),
-            "p95_seconds": box.p95 and box.p95.total_seconds(),
+            "p50_seconds": None if box.p50 is None else box.p50.total_seconds(),
+            "p95_seconds": None if box.p95 is None else box.p95.total_seconds(),
             "following": sorted(place.following),
             "loops_to": sorted(place.loops_to),
         }

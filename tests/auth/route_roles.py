@@ -18,7 +18,11 @@ def _each(roles, names):
 
 
 PAGES = {
-    **_each(EVERY_ROLE, "settings approvals approvals_decided approval approval_input"),
+    **_each(
+        EVERY_ROLE,
+        """settings approvals approvals_decided approvals_callbacks approval approval_input
+        approval_details""",
+    ),
     **_each(
         VIEWERS,
         """overview executions executions_count executions_export functions function jobs job
@@ -39,7 +43,7 @@ PAGES = {
     ),
 }
 # Where posting to a page takes more than seeing it.
-POSTED = _each(ANSWERERS, "approvals approval")
+POSTED = _each(ANSWERERS, "approvals approvals_callbacks approval")
 
 ADMIN_API = {
     **_each(EVERY_ROLE, "get_caller list_callbacks get_callback"),
