@@ -95,6 +95,8 @@ def note(change: Change, operation: Operation | None, error: ErrorObject | None)
     execution.current_name = _name(change, operation)[:120] if operation else ""
     execution.error_type = _error_type(error)
     execution.error_message = str((error or {}).get("ErrorMessage") or "")[:500]
+    if error and operation and operation.type == "CHAINED_INVOKE" and operation.child_id is None:
+        execution.error_message = "The invoked function could not be started."  # the refusal would name it
 
 
 def _name(change: Change, operation: Operation) -> str:

@@ -13,6 +13,10 @@ def fill_in(apps, schema_editor):
     sleeping.filter(~Exists(may_end_sooner)).update(outlasts_deadline=True)
     unnamed_invoke = operations.filter(id=OuterRef("current_id"), type="CHAINED_INVOKE", name="")
     rows.exclude(current_id="").filter(Exists(unnamed_invoke)).update(current_name="unnamed invoke")
+    refused_invoke = operations.filter(id=OuterRef("current_id"), type="CHAINED_INVOKE", child=None)
+    rows.filter(Exists(refused_invoke), status="FAILED").update(
+        error_message="The invoked function could not be started."
+    )
 
 
 class Migration(migrations.Migration):

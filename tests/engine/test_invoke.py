@@ -52,6 +52,7 @@ def test_a_childs_timeout_and_stop_reach_the_caller(engine, caller):
 def test_an_unknown_function_fails_the_invoke_and_a_retry_tries_again(engine, caller):
     run = engine.start("caller", "later")
     assert "no function named 'later'" in run.error["ErrorMessage"]
+    assert run.row.error_message == "The invoked function could not be started."
     engine.function(lambda event, context: "here now", name="later")
     engine.retry(run)
     assert run.result == "here now"
