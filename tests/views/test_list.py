@@ -161,7 +161,7 @@ def test_search_fields_are_columns_for_those_who_may_see_data(shop, admin):
         assert b"marker" not in denied.get(address, {"function": "order", "columns": "customer.id"}).getvalue()
 
 
-@pytest.mark.parametrize("outcome", ["wait", "fail", "stop"])
+@pytest.mark.parametrize("outcome", ["wait", "fail", "stop", "unknown"])
 def test_a_limited_user_does_not_learn_what_their_function_invokes(engine, outcome):
     @engine.function(name="secret-payroll")
     def child(event, context):
