@@ -26,9 +26,15 @@ class HiddenInvokes:
         error = error.copy()
         if error.get("StackTrace") and hash(str(error["StackTrace"])) in self._stack_traces:
             del error["StackTrace"]
-        if message := error.get("ErrorMessage"):  # an invoke that could not start names its function, in quotes
-            error["ErrorMessage"] = _QUOTED.sub(lambda name: "'…'" if name[1] in self._names else name[0], message)
+        if message := error.get("ErrorMessage"):
+            error["ErrorMessage"] = self._without_names(message)
+        if lines := error.get("StackTrace"):  # its last line repeats the message
+            error["StackTrace"] = [self._without_names(line) for line in lines]
         return error
+
+    def _without_names(self, text: str) -> str:
+        """An invoke that could not start names its function, in quotes."""
+        return _QUOTED.sub(lambda name: "'…'" if name[1] in self._names else name[0], text)
 
     @cached_property
     def _invoked(self) -> set[tuple[str, str]]:

@@ -27,7 +27,7 @@ def search(who: Principal, filters: Filters, cursor: str | None, limit: int) -> 
     """Newest first."""
     rows = filters.apply(_visible(who), sees_data=who.sees_data)
     found = paging.page(rows, "-id", cursor, limit)
-    return paging.Page(show(found.items, lookup.executions(who), sees_data=who.sees_data), found.next)
+    return paging.Page(show(found.items, lookup.executions(who), sees_data=who.sees_data), found.next, found.previous)
 
 
 def get(who: Principal, key_id: int | str) -> Shown:
