@@ -1,7 +1,8 @@
 """Django's CSRF check, with a refusal that our pages can show in place of the project's bare 403 page."""
 
 import logging
-from typing import NoReturn
+from collections.abc import Callable
+from typing import Any, NoReturn
 
 from django.http import HttpRequest
 from django.middleware.csrf import CsrfViewMiddleware
@@ -30,4 +31,4 @@ class _Check(CsrfViewMiddleware):
         )
 
 
-protect = decorator_from_middleware(_Check)
+protect: Callable[..., Any] = decorator_from_middleware(_Check)
