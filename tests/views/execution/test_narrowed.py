@@ -61,6 +61,14 @@ def test_a_user_limited_to_the_caller_learns_nothing_of_what_it_invokes(engine, 
     check()
 
 
+def test_an_invoke_that_could_not_start_does_not_name_its_function(scenes):
+    missing = "MARKER-function"
+    run = scenes.start(lambda event, context: context.invoke(missing, {}), function="caller")
+    assert leaks(everything(signed_in(), Api(), run), "MARKER")
+    limited = signed_in("admin", "limited", functions=["caller"]), Api(name="limited", functions=["caller"])
+    assert not leaks(everything(*limited, run), "MARKER")
+
+
 def test_only_those_who_may_answer_are_offered_the_button(scenes, admin):
     run = scenes.approval(group="finance")
     page = admin.get(url(run), {"op": run.operation("approval").id}).text
