@@ -17,6 +17,7 @@ from executions.functions.registry import FunctionError
 # An empty value means "not set", except for these, where libpq or psycopg needs its default by name.
 _DEFAULTS = {
     "connect_timeout": "0",
+    "require_auth": "!sspi",  # an empty list would allow no method; this allows all but a Windows one
     "sslcertmode": "allow",
     "min_protocol_version": "3.0",
     "max_protocol_version": "3.0",

@@ -1,17 +1,23 @@
 """A handler's Django settings and PG* variables never get mixed up with the engine's."""
 
-import copy
+import os
 from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import psycopg
 import pytest
 from django.conf import settings
-from django.db import connection, connections
+from django.db import ConnectionHandler, connection
 from psycopg import pq
 
 from executions.functions import libpq_defaults, sam, sources
 from executions.functions.registry import FunctionError
 from executions.worker.sandboxes import Sandboxes
+from tests.support.nginx import write_certificate
 from tests.support.runs import Run
+from tests.support.servers import Postgres
+from tests.support.waiting import eventually
 
 HANDLER = "\ndef handler(event, context): ...\n"
 SET_UP = "os.environ.setdefault('DJANGO_SETTINGS_MODULE', 'shop.settings'); django.setup()"
@@ -75,17 +81,33 @@ def test_a_handler_of_the_workers_own_project_loads(template, sandboxes, code, v
     assert list(sandboxes.discover(sam.sources(template(code + HANDLER, variables), {}))) == [("Main", "$LATEST")]
 
 
-@only_postgresql
-def test_no_variable_of_libpq_changes_a_pinned_connection(monkeypatch):
-    monkeypatch.setitem(connection.settings_dict, "OPTIONS", copy.copy(connection.settings_dict["OPTIONS"]))
-    with libpq_defaults.pinned():
-        for option in pq.Conninfo.get_defaults():
-            if option.envvar and option.envvar != b"PGSERVICE":
-                monkeypatch.setenv(option.envvar.decode(), "/nonsense")
+@pytest.mark.slow
+def test_no_variable_of_libpq_changes_a_connection_with_a_password_and_tls(monkeypatch):
+    with Postgres(user="durable", password="made-up") as server, TemporaryDirectory() as name:
+        write_certificate(folder := Path(name))
+        server.create_database("engine")
+        (folder / "localhost.key").chmod(0o600)
+        given = {"host": "127.0.0.1", "port": server.port, "user": "durable", "password": "made-up"}
+        with psycopg.connect(**given, dbname="engine", autocommit=True) as admin:
+            owner = os.stat(admin.execute("SHOW data_directory").fetchone()[0])
+            for path in (folder, *folder.iterdir()):
+                os.chown(path, owner.st_uid, owner.st_gid)
+            admin.execute(f"ALTER SYSTEM SET ssl_cert_file = '{folder}/localhost.pem'")
+            admin.execute(f"ALTER SYSTEM SET ssl_key_file = '{folder}/localhost.key'")
+            admin.execute("ALTER SYSTEM SET ssl = on")
+            admin.execute("SELECT pg_reload_conf()")
+            eventually(lambda: admin.execute("SHOW ssl").fetchone() == ("on",))
+        engine = {"ENGINE": "django.db.backends.postgresql", "NAME": "engine"}
+        databases = ConnectionHandler({"default": engine | {key.upper(): value for key, value in given.items()}})
+        monkeypatch.setattr(libpq_defaults, "connections", databases)
 
-    with closing(connections.create_connection("default")) as fresh, fresh.cursor() as cursor:
-        cursor.execute("SELECT current_database()")
-        assert cursor.fetchone() == (connection.settings_dict["NAME"],)
+        with libpq_defaults.pinned():
+            for option in pq.Conninfo.get_defaults():
+                if option.envvar and option.envvar != b"PGSERVICE":
+                    monkeypatch.setenv(option.envvar.decode(), "/nonsense")
+
+        with psycopg.connect(**databases["default"].get_connection_params()) as pinned:
+            assert (pinned.info.dbname, pinned.pgconn.ssl_in_use, pinned.pgconn.used_password) == ("engine", True, True)
 
 
 @only_postgresql

@@ -27,7 +27,7 @@ http {{
 """
 
 
-def _write_certificate(folder):
+def write_certificate(folder):
     key, name, now = (
         ec.generate_private_key(ec.SECP256R1()),
         x509.Name.from_rfc4514_string("CN=test"),
@@ -49,7 +49,7 @@ def nginx(folder, port, location):
     if not (program := shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")):
         missing("nginx")
     folder.mkdir()
-    _write_certificate(folder)
+    write_certificate(folder)
     (folder / "nginx.conf").write_text(_CONFIGURATION.format(port=port, location=location))
 
     def listens():
