@@ -70,7 +70,7 @@ def parse(text: str, what: str = "The input") -> Any:
     return value
 
 
-def is_too_deep(text: str, _value: Any = None) -> bool:
+def is_too_deep(text: str) -> bool:
     if text.count("[") + text.count("{") <= limits.JSON_DEPTH:
         return False
     changes = memoryview(_punctuation(text).translate(_DEPTH_CHANGE, b",")).cast("b")
