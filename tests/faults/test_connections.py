@@ -1,5 +1,7 @@
 """One PostgreSQL connection at a time: silent, ended by the server, read-only, or behind a pooler."""
 
+from datetime import timedelta
+
 import psycopg
 import pytest
 from django.core.exceptions import ImproperlyConfigured
@@ -9,7 +11,7 @@ from django.test import Client
 import durable_admin
 from durable_admin import database_url as url_settings
 from executions.engine import connection_watch, poolers, sql
-from executions.idempotency import side_connection
+from executions.idempotency import holders, side_connection
 from executions.models import Execution, Installation
 from executions.server import startup
 from tests.support.database import connected_to, database_url
@@ -132,3 +134,7 @@ if connection.vendor == "postgresql":
         assert Client().get("/healthz").status_code == 503
         connection.close()  # as at the end of a real request
         assert Client().get("/healthz").status_code == 200
+
+    def test_a_holder_from_before_a_restart_or_failover_gets_longer_to_come_back():
+        ((started_at, now),) = sql.run("SELECT pg_postmaster_start_time(), now()")
+        assert (holders.grace_seconds(started_at - timedelta(seconds=1)), holders.grace_seconds(now)) == (30, 5)

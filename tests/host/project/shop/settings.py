@@ -7,6 +7,8 @@ ALLOWED_HOSTS = ["127.0.0.1"]
 DATABASES = {"default": dj_database_url.parse(os.environ["SHOP_DATABASE"])}
 if DATABASES["default"]["ENGINE"].endswith("sqlite3"):
     DATABASES["default"]["OPTIONS"] = {"transaction_mode": "IMMEDIATE", "timeout": 60}
+else:
+    DATABASES["default"]["OPTIONS"] = {"pool": {"min_size": 1, "max_size": 1, "timeout": 2}}
 DATABASES["default"]["ATOMIC_REQUESTS"] = True
 INSTALLED_APPS = [
     *(f"django.contrib.{name}" for name in ("auth", "contenttypes", "sessions", "messages", "staticfiles")),
