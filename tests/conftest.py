@@ -12,10 +12,14 @@ from tests.support.database import close_other_connections, database_url, empty_
 from tests.support.engine import Engine
 from tests.support.product import Launcher
 
-_INTEGRATION_FIXTURES = {"launch", "launch_for_module", "chromium", "pytester"}
+_INTEGRATION_FIXTURES = {"launch", "launch_for_module", "chromium"}
 
 
 def pytest_itemcollected(item):
+    if item.path.parent.name == "faults":
+        item.add_marker("slow")
+    if item.path.parent.name == "host" or item.path.name == "test_pytest_plugin.py":
+        item.add_marker("integration")
     if _INTEGRATION_FIXTURES.intersection(item.fixturenames):
         item.add_marker("integration")
 

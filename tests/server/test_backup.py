@@ -5,6 +5,8 @@ import sqlite3
 import subprocess
 from contextlib import closing
 
+import pytest
+
 from tests.faults.site import PRODUCTION, Site, this_set_up
 from tests.support.servers import postgres_program
 from tests.support.waiting import eventually
@@ -31,6 +33,7 @@ def restore(site, file, folder):
         shutil.copy(file, folder / "durable.sqlite3")
 
 
+@pytest.mark.slow
 def test_executions_in_flight_carry_on_from_a_backup(tmp_path):
     with Site(tmp_path, this_set_up(), "tests.faults.handlers", workers=1) as site:
         finished = site.ended(site.begin("quick", {}))

@@ -152,6 +152,7 @@ class Stack:
         return self.run(service, self.services[service]["healthcheck"]["test"][1:]).returncode == 0
 
 
+@pytest.mark.slow
 def test_its_commands_and_environment_run_an_order(tmp_path):
     with ExitStack() as exits:
         receiver = exits.enter_context(Receiver())

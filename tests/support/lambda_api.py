@@ -56,7 +56,7 @@ def lambda_client(key=None, url=IN_PROCESS, send=None, verify=None, **config):
 
 
 def deliver(request, target=None, **environ):
-    """Hands a signed request to Django as gunicorn would."""
+    """Hands a signed request to Django as the web server would."""
     url = urlsplit(request.url)
     target = target or url._replace(scheme="", netloc="").geturl()
     headers = {name: value.decode() if isinstance(value, bytes) else value for name, value in request.headers.items()}
