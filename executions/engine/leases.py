@@ -36,17 +36,17 @@ _TAKE = f"""UPDATE {_TABLE} SET token = %s, worker = %s, invoked_at = %s, lease_
     due_at = CASE WHEN due_at < %s THEN due_at ELSE %s END, ready_at = NULL, invocations = invocations + 1,
     revision = revision + 1, claim_revision = revision + 1, waiting_for = '', waiting_since = NULL,
     worker_draining = FALSE"""
-# The oldest ready execution of the first function in the list that has one.
+# Of the first function in the list that has a ready execution: the oldest of those with the highest priority.
 _CLAIM_POSTGRES = f"""{_TAKE} WHERE id = (
     SELECT oldest.id FROM unnest(string_to_array(%s, ' ')) wanted, LATERAL (
         SELECT id FROM {_TABLE}
         WHERE function = split_part(wanted, ':', 1) AND version = split_part(wanted, ':', 2) AND {_READY}
-        AND {_FITS_WORKER} ORDER BY ready_at LIMIT 1 FOR UPDATE SKIP LOCKED) oldest
+        AND {_FITS_WORKER} ORDER BY priority DESC, ready_at LIMIT 1 FOR UPDATE SKIP LOCKED) oldest
     LIMIT 1) RETURNING {sql.columns(Execution)}"""
 _FIND_SQLITE = f"""SELECT oldest FROM (
     SELECT (SELECT id FROM {_TABLE} INDEXED BY durable_execution_ready
             WHERE function = json_extract(wanted.value, '$[0]') AND version = json_extract(wanted.value, '$[1]')
-            AND {_READY} AND {_FITS_WORKER} ORDER BY ready_at LIMIT 1) oldest
+            AND {_READY} AND {_FITS_WORKER} ORDER BY priority DESC, ready_at LIMIT 1) oldest
     FROM json_each(%s) wanted) WHERE oldest IS NOT NULL LIMIT 1"""
 _CLAIM_SQLITE = f"{_TAKE} WHERE id = ({_FIND_SQLITE}) RETURNING {sql.columns(Execution)}"
 

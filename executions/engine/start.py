@@ -4,20 +4,32 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from django.db.models import Model
 
 from executions import limits
-from executions.engine import clock, expiry, functions, idempotency_keys, pausing, search_fields, sql, store, writer
+from executions.engine import (
+    clock,
+    expiry,
+    functions,
+    holding,
+    idempotency_keys,
+    pausing,
+    search_fields,
+    sql,
+    store,
+    writer,
+)
 from executions.engine.state import Change, State, build
 from executions.errors import Invalid, NameTaken, NotFound
-from executions.formats import payloads
-from executions.models import Execution, FunctionVersion, IdempotencyKey, Status
+from executions.formats import payloads, priorities
+from executions.models import Execution, Function, FunctionVersion, IdempotencyKey, Status, WaitingFor
 
 _NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _TENANT = re.compile(r"[a-zA-Z0-9._:/=+\-@ ]{1,256}")
+_LONGEST_DELAY_YEARS = 100
 
 
 @dataclass(frozen=True)
@@ -38,6 +50,8 @@ def start(
     client_context: str | None = None,
     trace_id: str | None = None,
     parent: Execution | None = None,
+    priority: int | None = None,
+    start_at: datetime | str | None = None,
     if_created: Callable[[Execution], Sequence[Model]] = lambda execution: (),
 ) -> Started:
     """`function` is a name, name:qualifier or ARN, and `input` JSON text; none means `{}`.
@@ -52,14 +66,17 @@ def start(
         raise Invalid(f"The tenant id {tenant_id[:80]!r} is too long or holds a character that Lambda does not allow.")
     if parent and parent.depth >= limits.INVOKE_DEPTH:
         raise Invalid(f"Invokes can be nested at most {limits.INVOKE_DEPTH:,} deep, and this one would go deeper.")
+    if priority is not None:
+        priorities.check(priority)
     payloads.check_size(input, limits.INPUT_BYTES, "The input")
     input = input.removeprefix("\ufeff") if input and input.strip() else "{}"
     event = payloads.parse(input)
     key = idempotency_keys.extract(version.idempotency_key, event) if version.idempotency_key else None
 
     now = clock.now()
-    change = Change(State(_new(version, name, parent, now)), now)
+    change = Change(State(_new(version, name, parent, now, _delayed_until(start_at, now))), now)
     execution = change.execution
+    execution.priority = _priority(version, parent) if priority is None else priority
     change.record(
         "ExecutionStarted",
         payload=input,
@@ -69,7 +86,9 @@ def start(
         client_context=client_context,
         trace_id=trace_id,
     )
-    if version.function.paused_at:
+    if execution.start_at:
+        holding.delay(change)
+    elif version.function.paused_at:
         _hold_for_function(change)
     change.rows += search_fields.rows_for(version, event, execution)
     change.rows += if_created(execution)
@@ -84,10 +103,32 @@ def start(
     return Started(execution, created=True)
 
 
-def _new(version: FunctionVersion, name: str, parent: Execution | None, now: datetime) -> Execution:
+def _delayed_until(start_at: datetime | str | None, now: datetime) -> datetime | None:
+    """None for a time that has passed: the execution starts at once, and gets its whole deadline."""
+    if start_at is None or (isinstance(start_at, str) and not start_at.strip()):
+        return None
+    example, typed = "2027-03-31T09:00+02:00", str(start_at).lstrip("\ufeff").strip()
+    try:
+        moment = datetime.fromisoformat(re.sub(r" ?(UTC|GMT)$", "Z", typed.upper()))
+    except ValueError:
+        raise Invalid(f"start_at is {typed[:60]!r}, which is not a time. Write it as {example}.") from None
+    if moment.tzinfo is None:
+        raise Invalid(f"start_at is {typed[:60]!r}, which has no time zone. Add Z for UTC, or an offset: {example}.")
+    if moment > now + timedelta(days=366 * _LONGEST_DELAY_YEARS):
+        raise Invalid(f"start_at is {typed[:60]!r}. It can be at most {_LONGEST_DELAY_YEARS} years away.")
+    return moment.astimezone(UTC) if moment > now else None
+
+
+def _priority(version: FunctionVersion, parent: Execution | None) -> int:
+    return parent.priority if parent else 0
+
+
+def _new(
+    version: FunctionVersion, name: str, parent: Execution | None, now: datetime, start_at: datetime | None
+) -> Execution:
     execution_id = Execution.new_id(now)
     configuration = {option: version.configuration(option) for option in limits.CONFIGURATION}
-    deadline = now + timedelta(seconds=configuration["execution_timeout"])
+    deadline = (start_at or now) + timedelta(seconds=configuration["execution_timeout"])
     values = {
         "id": execution_id,
         "function": version.function_id,
@@ -95,6 +136,7 @@ def _new(version: FunctionVersion, name: str, parent: Execution | None, now: dat
         "name": name or str(execution_id),
         "durable": version.durable,
         "started_at": now,
+        "start_at": start_at,
         "ready_at": now,
         "deadline": deadline,
         "due_at": deadline,
@@ -104,6 +146,15 @@ def _new(version: FunctionVersion, name: str, parent: Execution | None, now: dat
         "keyed": bool(version.idempotency_key),
     }
     return build(Execution, values | configuration)
+
+
+def begin_if_due(change: Change) -> None:
+    """A delayed execution whose time has come is treated as a start at that time, so its function's pause holds it."""
+    execution = change.execution
+    if execution.waiting_for == WaitingFor.START and execution.start_at and execution.start_at <= change.now:
+        holding.end_delay(change)
+        if not execution.paused_at and Function.objects.get(name=execution.function).paused_at:
+            _hold_for_function(change)
 
 
 def _hold_for_function(change: Change) -> None:

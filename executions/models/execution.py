@@ -29,7 +29,20 @@ class WaitingFor(models.TextChoices):
     INVOKE = "invoke"
     TIMER = "timer"
     RECOVERY = "recovery"  # another invocation, after a crash, a lost worker or an import error
+    START = "start"  # its `start_at`
+    SLOT = "slot"  # room under its function's `max_per_key`
+    LIMIT = "limit"  # a step's turn under a Limit
 
+
+# It may not be invoked yet, whatever else happens to it: see engine/holding.py.
+HELD_BACK = (WaitingFor.START.value, WaitingFor.SLOT.value)
+# Nothing else records a slot, so nothing can forget to give one back. A step that outlives a stop still counts.
+HOLDS_SLOT = (
+    Q(concurrency_digest__isnull=False) & ~Q(waiting_for__in=HELD_BACK) & (Q(ended_at=None) | Q(token__isnull=False))
+)
+# One that an operator has paused is passed over. One that its function's pause holds keeps those behind it waiting.
+IN_KEY_QUEUE = Q(waiting_for="slot") & (Q(status="RUNNING") | Q(paused_by_function=True))
+KEY_QUEUE_ORDER = ("-priority", "queued_at", "id")
 
 # What the overview groups: a failure, or a step or invocation between attempts, that nobody has marked as handled.
 FAILING = Q(handled_at=None) & (
@@ -74,6 +87,13 @@ class Execution(models.Model):
     has_children = models.BooleanField(default=False)
     awaited = models.BooleanField(default=False)  # an invoke operation waits for its outcome
     keyed = models.BooleanField(default=False)  # it holds an idempotency key
+
+    priority = models.IntegerField(default=0, db_default=0)  # higher goes first
+    start_at = models.DateTimeField(null=True)  # if its start was delayed
+    concurrency_key = ExactTextField(default="", db_default="")  # from the input, so only for those who may see data
+    concurrency_digest = models.CharField(max_length=32, null=True)  # of the function's name and the concurrency key
+    queued_at = models.DateTimeField(null=True)  # when it last asked for a slot
+    admitted_at = models.DateTimeField(null=True)  # and when it got that one
 
     # Every change is conditional on `revision` and raises it.
     revision = models.IntegerField(default=0)
@@ -179,9 +199,22 @@ class Execution(models.Model):
             ),
             models.Index(fields=["due_at"], name="durable_execution_due", condition=Q(due_at__isnull=False)),
             models.Index(
-                fields=["function", "version", "ready_at"],
+                fields=["function", "version", "-priority", "ready_at"],
                 name="durable_execution_ready",
                 condition=Q(ready_at__isnull=False, status="RUNNING", token__isnull=True),
+            ),
+            models.Index(
+                fields=["concurrency_digest", "function"], name="durable_execution_slot", condition=HOLDS_SLOT
+            ),
+            models.Index(
+                fields=["concurrency_digest", *KEY_QUEUE_ORDER, "function"],
+                name="durable_execution_key_queue",
+                condition=IN_KEY_QUEUE,
+            ),
+            models.Index(
+                fields=["concurrency_digest"],
+                name="durable_execution_queued_child",
+                condition=Q(waiting_for="slot", awaited=True),
             ),
             models.Index(fields=["function"], name="durable_execution_invoked", condition=Q(token__isnull=False)),
             models.Index(fields=["parent"], name="durable_execution_parent", condition=Q(parent__isnull=False)),
@@ -214,6 +247,19 @@ class Execution(models.Model):
     @property
     def ended(self) -> bool:
         return self.status in ENDED
+
+    @property
+    def held_back(self) -> bool:
+        return self.waiting_for in HELD_BACK
+
+    @property
+    def queued_for_slot(self) -> bool:
+        return self.waiting_for == WaitingFor.SLOT
+
+    @property
+    def holds_slot(self) -> bool:
+        """HOLDS_SLOT, for a row in memory."""
+        return bool(self.concurrency_digest) and not self.held_back and (not self.ended or self.token is not None)
 
     def is_due(self, now: datetime) -> bool:
         return self.due_at is not None and self.due_at <= now

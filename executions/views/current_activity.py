@@ -26,6 +26,9 @@ _WAITS = {
     WaitingFor.CALLBACK.value: ("Waiting for", "wait", "inbox"),
     WaitingFor.INVOKE.value: ("Waiting for", "wait", "branch"),
     WaitingFor.TIMER.value: ("Sleeping in", "wait", "hourglass"),
+    WaitingFor.START.value: ("Waiting for its start time", "wait", "clock"),
+    WaitingFor.SLOT.value: ("Queued for its concurrency key", "wait", "hourglass"),
+    WaitingFor.LIMIT.value: ("Held by a limit at", "wait", "hourglass"),
 }
 
 
