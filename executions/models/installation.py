@@ -35,6 +35,7 @@ class Process(models.Model):
     started_at = models.DateTimeField()
     seen_at = models.DateTimeField()
     functions = JsonTextField(default=list)  # "name:version"
+    schedules = JsonTextField(null=True)  # what its code declares, by "name:version": see schedules/deployed.py
     concurrency = models.IntegerField(default=0)
     busy = models.IntegerField(default=0)
     # False for a worker that gets no messages from the broker. It still finds work, by polling the database.

@@ -22,7 +22,7 @@ from executions.presenters.hidden_invokes import HiddenInvokes
 from executions.queries import retention
 from executions.retention import change as retention_change
 from executions.retention import erase as erasing
-from executions.retention import erase_reasons, purge
+from executions.retention import erase_reasons, erase_schedules, purge
 from executions.retention import export as exporting
 from executions.retention.erase_matches import Subject
 from executions.services import actions
@@ -183,7 +183,8 @@ def erase(who: Principal, search: str, reason: str = "", *, dry_run: bool, previ
 
 
 def _refuse_if_mistyped(subject: Subject) -> None:
-    if not subject.rows().exists() and not subject.removed_earlier() and (near := subject.near_values()):
+    known = subject.rows().exists() or any(erase_schedules.find(subject.field, subject.value))
+    if not known and not subject.removed_earlier() and (near := subject.near_values()):
         raise Invalid(f"Nothing has exactly that value, but some executions have {subject.field}={near[0]}")
 
 

@@ -1,0 +1,1 @@
+"""Starting functions at set times. Each of those times is a tick."""
