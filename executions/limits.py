@@ -23,6 +23,10 @@ CONTEXT_DEPTH = 64  # each level takes about ten of the 1,000 stack frames that 
 OPERATIONS = 100_000
 LOG_LINES = 100_000  # stored for one execution; later ones are dropped
 
+SCHEDULE_INPUT_BYTES = MB
+SCHEDULE_QUEUE = 10_000  # ticks that wait for one schedule, and so the most in one backfill
+SCHEDULE_HISTORY = 100_000  # past ticks that one schedule remembers
+
 # option: (lowest, highest)
 CONFIGURATION = {"timeout": (1, 5400), "execution_timeout": (1, YEAR_SECONDS), "retention_days": (1, 90)}
 
