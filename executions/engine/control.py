@@ -15,6 +15,7 @@ from executions.engine import (
     ending,
     expiry,
     head_start,
+    holding,
     pausing,
     sql,
     store,
@@ -24,7 +25,7 @@ from executions.engine.descendants import Reach
 from executions.engine.state import Change
 from executions.errors import Conflict, ErrorObject, Invalid, NotFound, error_object
 from executions.formats import durations
-from executions.models import Execution, Status
+from executions.models import Execution, Status, WaitingFor
 
 
 def _require_live(change: Change, verb: str) -> None:
@@ -77,7 +78,8 @@ def pause(execution_id: UUID, reason: str = "", *, pause_deadline: bool = False)
         execution = change.execution
         if execution.status != Status.RUNNING:
             raise Conflict(f"Cannot pause this execution: it is {execution.status}.")
-        execution.paused_at, execution.pause_reason, execution.deadline_paused = change.now, reason, pause_deadline
+        execution.paused_at, execution.pause_reason = change.now, reason
+        execution.deadline_paused = pause_deadline or execution.queued_for_slot
         execution.status = Status.PAUSING if execution.token else Status.PAUSED
         if not execution.token:
             pausing.record_paused(change)
@@ -93,7 +95,7 @@ def resume(execution_id: UUID, reason: str = "") -> Execution:
             raise Conflict(f"Cannot resume this execution: it is {execution.status}, not paused.")
         if execution.status == Status.PAUSED:
             record_resumed(change, reason)
-        paused_for = change.now - execution.paused_at if execution.deadline_paused else timedelta()
+        paused_for = holding.time_lost_to_pause(change)
         execution.status = Status.RUNNING
         pausing.clear_pause(execution)
         timers.move_deadline(change, execution.deadline + paused_for)
@@ -110,6 +112,9 @@ def wake(execution_id: UUID, operation_id: str | None = None, *, only_retries: b
     with store.locked(execution_id) as change:
         _require_live(change, "wake")
         execution = change.execution
+        if execution.waiting_for == WaitingFor.START and operation_id is None and not only_retries:
+            holding.end_delay(change)
+            return execution
         sleeping = [
             operation
             for operation in change.open()

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from django.db.models import F
 
-from executions.engine import after_end, clock, ending, leases, sql, store
+from executions.engine import after_end, clock, ending, leases, sql, start, store
 from executions.engine.outages import OUTAGE
 from executions.engine.state import Change, State
 from executions.models import Execution
@@ -56,6 +56,7 @@ def _advance(execution_id: UUID) -> bool:
         if execution.ended:
             ending.schedule_ended(change)
         else:
+            start.begin_if_due(change)
             ending.apply_due(change)
         execution.scheduler_failures, execution.scheduler_error = 0, ""
         store.write_locked(change)

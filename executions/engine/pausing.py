@@ -16,4 +16,4 @@ def record_paused(change: Change) -> None:
 
 def clear_pause(execution: Execution) -> None:
     execution.paused_at, execution.pause_reason = None, ""
-    execution.deadline_paused = execution.paused_by_function = False
+    execution.deadline_paused, execution.paused_by_function = execution.queued_for_slot, False

@@ -17,6 +17,7 @@ from executions.engine import (
     expiry,
     functions,
     history,
+    holding,
     retry_plan,
     sql,
     store,
@@ -121,6 +122,7 @@ def _revive(change: Change, request: Request, reason: str) -> None:
     # Lambda has no event for a retry. Its clients can read this one, and `retry` tells ours what it was.
     said = f"Retried: {reason}" if reason else "Retried by an operator."
     control.record_resumed(change, said[: limits.REASON_CHARS], retry=execution.retries)
+    holding.queue_again(change)
     change.wake()
 
 

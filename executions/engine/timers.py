@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from executions.engine import current_operation, history
 from executions.engine.state import Change
 from executions.errors import ErrorObject, error_object
-from executions.models import Operation
+from executions.models import Operation, WaitingFor
 
 # Where a callback counts as awaited when its handler cannot say.
 AT_THE_END = 2**31
@@ -74,6 +74,7 @@ def reschedule(change: Change) -> None:
     moments = [operation.due_at for operation in change.open()]
     moments.append(None if execution.deadline_paused else execution.deadline)
     moments.append(execution.lease_until)
+    moments.append(execution.start_at if execution.waiting_for == WaitingFor.START else None)
     execution.due_at = min(filter(None, moments), default=None)
 
 

@@ -22,7 +22,7 @@ _TONES = {
     "bad": ("bad", "alert"),
     "quiet": ("plain", "stopped"),
 }
-_SLEEPING = {"retrying", "polling", "waiting"}
+_SLEEPING = {"retrying", "polling", "waiting", "delayed"}
 _SOON_SECONDS = 60
 
 
