@@ -20,7 +20,8 @@ from executions.queries import matching, places
 OVERDUE_AFTER = timedelta(seconds=30)
 TEXT_CHARS = 1024
 _YES_OR_NO = {"yes": True, "true": True, "1": True, "on": True, "no": False, "false": False, "0": False, "off": False}
-_WAITS = [*WaitingFor.values, "worker", "anything", "nothing"]
+_WAITS = [*WaitingFor.values, "worker", "held", "anything", "nothing"]
+_HELD = [WaitingFor.START.value, WaitingFor.SLOT.value, WaitingFor.LIMIT.value]
 # As `step` or `error_type`: executions that have none.
 NONE = "(none)"
 WILL_TIME_OUT = Q(outlasts_deadline=True, status=Status.RUNNING)
@@ -43,6 +44,7 @@ class Filters:
     step: str = ""  # where it waits or failed
     at: str = ""  # a place on its function's map
     error_type: str = ""
+    concurrency_key: str = ""
     failing: bool | None = None  # failed, timed out, retrying a step or interrupted, and not marked as handled
     handled: bool | None = None
     incomplete: bool | None = None  # succeeded with failed or unfinished map items
@@ -78,6 +80,7 @@ class Filters:
             step=text["step"],
             at=text["at"].lower(),
             error_type=text["error_type"],
+            concurrency_key=text["concurrency_key"],
             failing=_yes_or_no(text, "failing"),
             handled=_yes_or_no(text, "handled"),
             incomplete=_yes_or_no(text, "incomplete"),
@@ -95,6 +98,8 @@ class Filters:
         """Narrows `rows`. Without `sees_data`, nothing may be learnt about errors or search fields."""
         if self.error_type and not sees_data:
             raise Forbidden("Filtering by error needs permission to see payloads and errors.")
+        if self.concurrency_key and not sees_data:
+            raise Forbidden("Filtering by concurrency key needs permission to see payloads.")
         functions = matching.functions_named(self.function) if self.function else []
         if self.version:
             rows = matching.on_version(rows, self.version, functions)
@@ -105,6 +110,7 @@ class Filters:
             "id__lt": self.until and Execution.first_id_at(self.until),
             "ended_at__gte": self.ended_since,
             "parent_id": self.parent,
+            "concurrency_key": self.concurrency_key,
         }
         rows = rows.filter(**{lookup: value for lookup, value in wanted.items() if value})
         for column, text in (("current_name", self.step), ("error_type", self.error_type)):
@@ -143,7 +149,8 @@ def waiting(kind: str) -> Q:
         # The same rows as an empty `waiting_for`, said in the terms of the engine's own indexes.
         queued = Q(token__isnull=True, ready_at__isnull=False) & ~Q(waiting_for=WaitingFor.RECOVERY)
         return Q(status=Status.RUNNING) & (Q(token__isnull=False) | queued)
-    return Q(status=Status.RUNNING, waiting_for__in=WaitingFor.values if kind == "anything" else [kind])
+    waits = Q(status=Status.RUNNING, waiting_for__in=WaitingFor.values)  # the condition of the index that holds them
+    return waits if kind == "anything" else waits & Q(waiting_for__in=_HELD if kind == "held" else [kind])
 
 
 def _text(parameters: Mapping[str, Any], name: str) -> str:

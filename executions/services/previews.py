@@ -18,7 +18,7 @@ from executions.auth.principal import Principal
 from executions.engine import clock, places, retry_plan, sql, store
 from executions.engine.retry import Request
 from executions.errors import Conflict
-from executions.models import RETRYABLE, AuditEntry, Execution, Operation, Status
+from executions.models import RETRYABLE, AuditEntry, Execution, Operation, Status, WaitingFor
 from executions.services import actions
 
 _MOST_CALLERS = 10
@@ -90,6 +90,8 @@ def wake(execution: Execution, operation_id: str | None, *, only_retries: bool =
     backoffs = operations.filter(status="PENDING")
     sleeping = list(backoffs if only_retries else backoffs | operations.filter(type="WAIT"))
     recovering = not operation_id and execution.ready_at is not None and execution.ready_at > clock.now()
+    if execution.waiting_for == WaitingFor.START and not operation_id and not only_retries:
+        return Preview([("start", execution.start_at)], {"sleeping": [], "delayed": True})
     if not sleeping and not recovering:
         return Preview(obstacle="There is no longer a wait or backoff here to end.")
     facts = [*map(_sleep, sleeping), *["next invocation"] * recovering]

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from django.template.defaultfilters import pluralize
 
+from executions.formats.durations import roughly
 from executions.models import Execution, Status, WaitingFor
 from executions.queries.search import OVERDUE_AFTER
 
@@ -26,8 +27,6 @@ _WAITS = {
     WaitingFor.CALLBACK.value: ("Waiting for", "wait", "inbox"),
     WaitingFor.INVOKE.value: ("Waiting for", "wait", "branch"),
     WaitingFor.TIMER.value: ("Sleeping in", "wait", "hourglass"),
-    WaitingFor.START.value: ("Waiting for its start time", "wait", "clock"),
-    WaitingFor.SLOT.value: ("Queued for its concurrency key", "wait", "hourglass"),
     WaitingFor.LIMIT.value: ("Held by a limit at", "wait", "hourglass"),
 }
 
@@ -63,6 +62,10 @@ def _running(execution: Execution, now: datetime) -> Activity:
     if execution.waiting_for == WaitingFor.RECOVERY:
         words = "Interrupted in" if execution.current_name else "Interrupted"
         return Activity(words, execution.current_name, execution.waiting_since, "warn", "retry", shows_error=True)
+    if execution.waiting_for == WaitingFor.START and execution.start_at:
+        return Activity(f"Starts in {roughly(execution.start_at - now)}", tone="wait", icon="clock")
+    if execution.queued_for_slot:
+        return Activity("Queued for its concurrency key", since=execution.queued_at, tone="wait", icon="hourglass")
     if execution.waiting_for:
         words, tone, icon = _WAITS[execution.waiting_for]
         deadline = execution.deadline if execution.outlasts_deadline else None

@@ -12,6 +12,7 @@ _SHORTCUTS = {
     "All": {},
     "Running now": {"waiting_for": "nothing"},
     "Waiting": {"waiting_for": "anything"},
+    "Held back": {"waiting_for": "held"},
     "Failing": {"failing": "yes"},
     "Incomplete": {"incomplete": "yes"},
     "Overdue": {"overdue": "yes"},
@@ -24,6 +25,10 @@ _WAITS = {
     "recovery": "Recovery from an interruption",
     "invoke": "Another execution",
     "worker": "A worker",
+    "start": "Its start time",
+    "slot": "Its concurrency key",
+    "limit": "A limit on a step",
+    "held": "Start time, key or limit",
     "anything": "Anything",
     "nothing": "Nothing",
 }
@@ -33,6 +38,7 @@ _CHIPS = {
     "step": "Step",
     "at": "At",
     "error_type": "Error",
+    "concurrency_key": "Concurrency key",
     "ended_since": "Ended since",
     "parent": "Started by",
 }
