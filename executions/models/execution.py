@@ -29,6 +29,7 @@ class WaitingFor(models.TextChoices):
     INVOKE = "invoke"
     TIMER = "timer"
     RECOVERY = "recovery"  # another invocation, after a crash, a lost worker or an import error
+    SIGNAL = "signal"
     START = "start"  # its `start_at`
     SLOT = "slot"  # room under its function's `max_per_key`
     LIMIT = "limit"  # a step's turn under a Limit
@@ -46,7 +47,9 @@ KEY_QUEUE_ORDER = ("-priority", "queued_at", "id")
 
 # What the overview groups: a failure, or a step or invocation between attempts, that nobody has marked as handled.
 FAILING = Q(handled_at=None) & (
-    Q(status__in=["FAILED", "TIMED_OUT"]) | Q(status="RUNNING", waiting_for__in=["retry", "recovery"])
+    Q(status__in=["FAILED", "TIMED_OUT"])
+    | Q(status="RUNNING", waiting_for__in=["retry", "recovery"])
+    | Q(status="STOPPED", failed_undos__gt=0)
 )
 # It succeeded, although map items or parallel branches failed or never finished.
 INCOMPLETE = Q(status="SUCCEEDED") & (Q(failed_items__gt=0) | Q(unfinished_items__gt=0))
@@ -94,6 +97,20 @@ class Execution(models.Model):
     concurrency_digest = models.CharField(max_length=32, null=True)  # of the function's name and the concurrency key
     queued_at = models.DateTimeField(null=True)  # when it last asked for a slot
     admitted_at = models.DateTimeField(null=True)  # and when it got that one
+
+    # A chain of executions that `continue_as_new` made: see engine/chains.py.
+    chain_id = models.UUIDField(null=True)  # the id of its first execution
+    chain_position = models.IntegerField(default=1, db_default=1)
+    continued_from = models.UUIDField(null=True)
+    continued_as = models.UUIDField(null=True)
+
+    progress = ExactTextField(null=True)  # JSON text, from set_progress
+    progress_revision = models.IntegerField(default=0, db_default=0)  # when that was written
+
+    # Undoing: see engine/undo.py.
+    has_undos = models.BooleanField(default=False, db_default=False)  # a step that has an undo has begun
+    ending_as = models.CharField(max_length=9, default="", db_default="")  # its status once cancelled or undone
+    failed_undos = models.IntegerField(default=0, db_default=0)  # at its end: those that failed or never ran
 
     # Every change is conditional on `revision` and raises it.
     revision = models.IntegerField(default=0)
@@ -218,6 +235,11 @@ class Execution(models.Model):
             ),
             models.Index(fields=["function"], name="durable_execution_invoked", condition=Q(token__isnull=False)),
             models.Index(fields=["parent"], name="durable_execution_parent", condition=Q(parent__isnull=False)),
+            models.Index(
+                fields=["chain_id", "chain_position"],
+                name="durable_execution_chain",
+                condition=Q(chain_id__isnull=False),
+            ),
             models.Index(fields=["id"], name="durable_execution_untallied", condition=Q(tallied=False)),
             models.Index(fields=["id"], name="durable_execution_unannounced", condition=Q(announced=False)),
             models.Index(fields=["purge_at"], name="durable_execution_purge", condition=Q(purge_at__isnull=False)),
@@ -247,6 +269,11 @@ class Execution(models.Model):
     @property
     def ended(self) -> bool:
         return self.status in ENDED
+
+    @property
+    def undoing(self) -> bool:
+        """It has been cancelled, has failed or has timed out, and will end when its children and undos are done."""
+        return bool(self.ending_as) and not self.ended
 
     @property
     def held_back(self) -> bool:

@@ -14,7 +14,7 @@ from executions.queries import search
 
 # Counting stops here, so that it takes no longer with a million executions. Pages then say "10,000+".
 COUNT_CAP = 10_000
-FAILED = Q(status__in=[Status.FAILED, Status.TIMED_OUT], handled_at=None)
+FAILED = FAILING & ~Q(status=Status.RUNNING)
 
 
 @dataclass(frozen=True)

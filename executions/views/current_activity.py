@@ -25,6 +25,7 @@ class Activity:
 _WAITS = {
     WaitingFor.RETRY.value: ("Retrying", "warn", "retry"),
     WaitingFor.CALLBACK.value: ("Waiting for", "wait", "inbox"),
+    WaitingFor.SIGNAL.value: ("Waiting for the signal", "wait", "hourglass"),
     WaitingFor.INVOKE.value: ("Waiting for", "wait", "branch"),
     WaitingFor.TIMER.value: ("Sleeping in", "wait", "hourglass"),
     WaitingFor.LIMIT.value: ("Held by a limit at", "wait", "hourglass"),

@@ -20,6 +20,7 @@ _SHORTCUTS = {
 }
 _WAITS = {
     "callback": "A callback",
+    "signal": "A signal",
     "timer": "A timer",
     "retry": "A step's retry",
     "recovery": "Recovery from an interruption",
