@@ -6,7 +6,7 @@ from executions.engine import sql, store, wire
 from executions.models import Execution, Operation
 from executions.queries import paging
 
-_REPLAYED = f"NOT t.discarded AND {store.REPLAYED}"
+_REPLAYED = f"NOT t.discarded AND ({store.REPLAYED})"
 _SIZES = f"""SELECT t.sequence, COALESCE(LENGTH(t.result), 0) + COALESCE(LENGTH(t.error), 0)
     FROM {Operation._meta.db_table} t WHERE t.execution_id = %s AND t.sequence > %s AND {_REPLAYED}
     ORDER BY t.sequence LIMIT %s"""
