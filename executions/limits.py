@@ -23,6 +23,15 @@ CONTEXT_DEPTH = 64  # each level takes about ten of the 1,000 stack frames that 
 OPERATIONS = 100_000
 LOG_LINES = 100_000  # stored for one execution; later ones are dropped
 
+SIGNAL_BYTES = 6 * MB
+SIGNAL_NAME_CHARS = 128
+SIGNAL_NAMES_PER_WAIT = 100
+SIGNAL_ID_CHARS = 256
+MAILBOX_SIGNALS = 1000  # that wait to be taken by one execution
+MAILBOX_BYTES = 100 * MB  # their data together; also the most that one send may store
+SIGNAL_RECIPIENTS = 1000  # executions that one send by search value may reach
+PROGRESS_BYTES = 4096
+
 SCHEDULE_INPUT_BYTES = MB
 SCHEDULE_QUEUE = 10_000  # ticks that wait for one schedule, and so the most in one backfill
 SCHEDULE_HISTORY = 100_000  # past ticks that one schedule remembers

@@ -1,4 +1,4 @@
-from executions.models import job, purge, request_receipt, sign_in, tally, webhook  # noqa: F401  (registers their models)
+from executions.models import job, purge, request_receipt, schedule, sign_in, tally, webhook  # noqa: F401  (registers their models)
 from executions.models.audit import AuditEntry
 from executions.models.callback import Callback, CallbackStatus
 from executions.models.event import Event, LogLine

@@ -21,7 +21,9 @@ def executions_at(rows: ExecutionQuerySet, place: str) -> ExecutionQuerySet:
     """Those that wait or failed there, or run that step now."""
     running = _running_steps(rows)
     if place == NOWHERE:
-        return rows.filter(Q(FAILED, current_place="") | (_UNSETTLED & ~Q(id__in=set().union(*running.values()))))
+        return rows.filter(
+            Q(WAITING | FAILED, current_place="") | (_UNSETTLED & ~Q(id__in=set().union(*running.values())))
+        )
     return rows.filter(Q(WAITING | FAILED, current_place=place) | Q(id__in=running.get(place, ())))
 
 
@@ -42,7 +44,7 @@ def live_counts(rows: QuerySet[Execution]) -> Counter[str]:
     queued = rows.filter(status=Status.RUNNING, token=None, ready_at__isnull=False, waiting_for="").count()
     paused = rows.filter(status=Status.PAUSED, waiting_for="").count()
     between_steps = rows.filter(token__isnull=False, ended_at=None).exclude(id__in=set().union(*running.values()))
-    counts[NOWHERE] = queued + paused + between_steps.count()
+    counts[NOWHERE] += queued + paused + between_steps.count()
     return counts
 
 

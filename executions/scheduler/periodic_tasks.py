@@ -6,11 +6,13 @@ once.
 
 from collections.abc import Callable
 
+from executions.engine import slots
 from executions.functions import catalog
 from executions.idempotency import claims
 from executions.notifications import webhooks
 from executions.retention import purge
 from executions.scheduler import bulk_jobs, statistics
+from executions.schedules import deployed, history, ticks
 
 TASKS: dict[Callable[[], object], float] = {
     catalog.reconcile: 5,
@@ -18,5 +20,9 @@ TASKS: dict[Callable[[], object], float] = {
     statistics.tally: 2,
     purge.work: 1,
     webhooks.work: 1,
+    slots.sweep: 2,
+    ticks.work: 0.5,
+    deployed.follow_workers: 5,
+    history.tidy: 3600,
     claims.sweep: 3600,
 }

@@ -33,7 +33,7 @@ PAGES = {
         OPERATORS,
         """start executions_select function_pause function_resume job_confirm job_continue job_cancel
         execution_stop execution_pause execution_resume execution_wake execution_extend execution_handled
-        execution_retry""",
+        execution_retry execution_priority""",
     ),
     **_each(
         ADMINS,
@@ -58,7 +58,8 @@ ADMIN_API = {
     **_each(
         OPERATORS,
         """start_execution stop_execution pause_execution resume_execution retry_execution wake_execution
-        extend_deadline mark_handled pause_function resume_function draft_job start_job continue_job cancel_job""",
+        extend_deadline mark_handled pause_function resume_function draft_job start_job continue_job cancel_job
+        set_priority""",
     ),
     **_each(
         ADMINS,
