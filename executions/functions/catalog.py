@@ -1,14 +1,14 @@
 """Telling the database which function versions exist, and which of them live workers have."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, fields
+from dataclasses import fields
 from datetime import timedelta
 
 from executions.engine import clock, sql
 from executions.functions.registry import Spec
 from executions.models import Function, FunctionVersion, Process
 
-_DECLARED = [field.name for field in fields(Spec) if field.name not in ("name", "version")]
+_DECLARED = [field.name for field in fields(Spec) if field.name not in ("name", "version", "schedule")]
 _FORGET_AFTER = timedelta(minutes=10)
 
 
@@ -16,8 +16,8 @@ def publish(specs: Iterable[Spec]) -> None:
     now = clock.now()
     versions = []
     for spec in sorted(specs, key=lambda spec: spec.version_id):
-        values = asdict(spec)
-        versions.append(FunctionVersion(function_id=values.pop("name"), registered_at=now, **values))
+        values = {name: getattr(spec, name) for name in _DECLARED}
+        versions.append(FunctionVersion(function_id=spec.name, version=spec.version, registered_at=now, **values))
     functions = [Function(name=name, modified_at=now) for name in sorted({row.function_id for row in versions})]
     with sql.atomic():
         Function.objects.bulk_create(functions, ignore_conflicts=True)

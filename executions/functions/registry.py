@@ -5,16 +5,20 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import Any, overload
+from functools import cached_property
+from typing import Any, TypedDict, overload
 
 import jmespath
 from jmespath.exceptions import JMESPathError
 
 from executions import limits
+from executions.formats import priorities
 from executions.handlers import Handler
 from executions.handlers.sdk import short_forms
+from executions.schedules import declaration
+from executions.schedules.timing import BadSchedule
 
 VersionId = tuple[str, str]  # a function's name and version
 _NAME = re.compile(r"[a-zA-Z0-9_-]{1,140}")
@@ -25,9 +29,30 @@ class FunctionError(ValueError):
     """A function is declared wrongly or cannot be loaded. It stops start-up."""
 
 
+class Options(TypedDict, total=False):
+    """What `durable_function` and `register` take. docs/functions.md describes them."""
+
+    version: int | str | None
+    aliases: Sequence[str]
+    timeout: int | timedelta
+    execution_timeout: int | timedelta
+    retention_days: int
+    max_concurrency: int | None
+    concurrency_key: str | None
+    max_per_key: int | None
+    priority: int
+    cancel_on: Sequence[str]
+    schedule: declaration.Schedules
+    idempotency_key: str | None
+    idempotency_expires_after: int | timedelta | None
+    search: Sequence[str]
+    description: str
+    example: Any
+
+
 @dataclass(frozen=True)
 class Spec:
-    """A function as its code declares it. The fields are those of the FunctionVersion model."""
+    """A function as its code declares it. The fields, but for `schedule`, are those of FunctionVersion."""
 
     name: str
     version: str
@@ -36,6 +61,11 @@ class Spec:
     execution_timeout: int
     retention_days: int
     max_concurrency: int | None
+    concurrency_key: str
+    max_per_key: int | None
+    priority: int
+    cancel_on: tuple[str, ...]
+    schedule: tuple[declaration.Declared, ...]
     idempotency_key: str
     idempotency_expires_after: int | None
     search: tuple[str, ...]
@@ -43,6 +73,9 @@ class Spec:
     description: str
     example: Any
     handler: str  # where it is defined, for people
+    # These are no options: they follow from the handler.
+    takes_signals: bool
+    input_schema: Any
 
     @property
     def version_id(self) -> VersionId:
@@ -51,9 +84,13 @@ class Spec:
 
 @dataclass(frozen=True)
 class Registered:
-    spec: Spec
+    declared: Spec
     handler: Handler
     origin: str = ""  # file and line, which tells a second declaration from a second import
+
+    @cached_property
+    def spec(self) -> Spec:
+        return replace(self.declared, takes_signals=hasattr(self.handler, "durable_function"))
 
 
 registered: list[Registered] = []
@@ -68,6 +105,11 @@ def declare(
     execution_timeout: int | timedelta = 86400,
     retention_days: int = 14,
     max_concurrency: int | None = None,
+    concurrency_key: str | None = None,
+    max_per_key: int | None = None,
+    priority: int = 0,
+    cancel_on: Sequence[str] = (),
+    schedule: declaration.Schedules = None,
     idempotency_key: str | None = None,
     idempotency_expires_after: int | timedelta | None = None,
     search: Sequence[str] = (),
@@ -75,8 +117,14 @@ def declare(
     description: str = "",
     example: Any = None,
     handler: str = "",
+    takes_signals: bool = False,
+    input_schema: Any = None,
 ) -> Spec:
     """Check a function's options. docs/functions.md describes them."""
+    try:
+        schedules = declaration.listed(schedule)
+    except BadSchedule as error:
+        raise FunctionError(f"Function {name!r}: {error}") from None
     spec = Spec(
         name=name,
         version="$LATEST" if version is None else str(version),
@@ -85,6 +133,11 @@ def declare(
         execution_timeout=_seconds(execution_timeout),
         retention_days=retention_days,
         max_concurrency=max_concurrency,
+        concurrency_key=concurrency_key or "",
+        max_per_key=max_per_key,
+        priority=priority,
+        cancel_on=(cancel_on,) if isinstance(cancel_on, str) else tuple(cancel_on),
+        schedule=schedules,
         idempotency_key=idempotency_key or "",
         idempotency_expires_after=_seconds(idempotency_expires_after),
         search=(search,) if isinstance(search, str) else tuple(search),
@@ -92,6 +145,8 @@ def declare(
         description=description,
         example=example,
         handler=handler,
+        takes_signals=takes_signals,
+        input_schema=input_schema,
     )
     for problem in filter(None, _problems(spec)):
         raise FunctionError(f"Function {name!r}: {problem}.")
@@ -109,14 +164,17 @@ def _problems(spec: Spec) -> Iterator[str | None]:
         yield f"version must be a whole number from 1, not {spec.version!r}"
     for option in limits.CONFIGURATION:
         yield limits.configuration_problem(option, getattr(spec, option))
-    for option in ("max_concurrency", "idempotency_expires_after"):
+    for option in ("max_concurrency", "max_per_key", "idempotency_expires_after"):
         value = getattr(spec, option)
         if value is not None and not (type(value) is int and 0 < value < 2**31):
             yield f"{option} must be a whole number above 0, not {value!r}"
+    if bool(spec.concurrency_key) != (spec.max_per_key is not None):
+        yield "concurrency_key and max_per_key go together: give both, or neither"
+    yield priorities.problem(spec.priority)
     for alias in spec.aliases:
         if not _ALIAS.fullmatch(alias):
             yield f"the alias {alias!r} must be letters, digits, hyphens and underscores, and not a number"
-    for expression in filter(None, (spec.idempotency_key, *spec.search)):
+    for expression in filter(None, (spec.idempotency_key, spec.concurrency_key, *spec.search)):
         try:
             jmespath.compile(expression)
         except (JMESPathError, TypeError):
@@ -144,7 +202,7 @@ def register(handler: Handler, name: str | None = None, **options: Any) -> Handl
 
 
 def add(handler: Handler, name: str, origin: str, options: dict[str, Any]) -> None:
-    if unknown := options.keys() - inspect.signature(declare).parameters.keys():
+    if unknown := options.keys() - {*Options.__annotations__, "durable", "handler"}:
         raise FunctionError(f"Function {name!r}: there is no option {min(unknown)!r}.")
     registered.append(Registered(declare(name, **options), handler, origin))
 
@@ -159,4 +217,6 @@ def durable_function(function: Handler | None = None, /, **options: Any) -> Any:
         return lambda decorated: durable_function(decorated, **options)
     if not callable(function):
         raise FunctionError(f"durable_function takes keyword options only: write name={function!r}.")
-    return register(short_forms.durable_handler(function), **options)
+    handler = short_forms.durable_handler(function)
+    vars(handler)["durable_function"] = function
+    return register(handler, **options)

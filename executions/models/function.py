@@ -29,6 +29,12 @@ class FunctionVersion(models.Model):
     execution_timeout = models.IntegerField()
     retention_days = models.IntegerField()
     max_concurrency = models.IntegerField(null=True)
+    concurrency_key = models.TextField(default="", db_default="")
+    max_per_key = models.IntegerField(null=True)
+    priority = models.IntegerField(default=0, db_default=0)
+    takes_signals = models.BooleanField(default=True, db_default=True)
+    cancel_on = JsonTextField(default=list, db_default=[])
+    input_schema = JsonTextField(null=True)  # the JSON Schema of the class that the handler's event is annotated with
     idempotency_key = models.TextField(default="")
     idempotency_expires_after = models.IntegerField(null=True)  # seconds; null for the retention
     search = JsonTextField(default=list)
