@@ -13,6 +13,10 @@ PUBLIC = {
 }
 
 
+# The kind of thing that a route's parameter names, where the path segment before it does not say.
+KINDS = {"approvals": "callbacks", "exports": "executions", "of": "functions", "idempotency-keys": "idempotency"}
+
+
 def _each(roles, names):
     return dict.fromkeys(names.split(), roles)
 

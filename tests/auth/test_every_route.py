@@ -88,7 +88,6 @@ def things(engine):
 @pytest.fixture
 def routes(things, client):
     """In an order that leaves the things in place for as long as possible."""
-    synonyms = {"approvals": "callbacks", "exports": "executions", "of": "functions", "idempotency-keys": "idempotency"}
     described = client.get(reverse("durable:api:openapi-json")).json()["paths"].values()
     methods = {operation["operationId"]: method.upper() for each in described for method, operation in each.items()}
     found = []
@@ -96,7 +95,7 @@ def routes(things, client):
         if name in roles.PUBLIC or name == "lambda":
             continue
         parameters = re.findall(r"([\w-]+)/<(?:\w+:)?(\w+)>", str(pattern.pattern))
-        url = reverse(f"durable:{name}", kwargs={key: things[synonyms.get(kind, kind)] for kind, key in parameters})
+        url = reverse(f"durable:{name}", kwargs={key: things[roles.KINDS.get(kind, kind)] for kind, key in parameters})
         if name in roles.PAGES:
             found.append(Route(name, "GET", url, roles.PAGES[name], is_page=True))
             found.append(Route(name, "POST", url, roles.POSTED.get(name, roles.PAGES[name]), is_page=True))
