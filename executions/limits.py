@@ -32,6 +32,11 @@ MAILBOX_BYTES = 100 * MB  # their data together; also the most that one send may
 SIGNAL_RECIPIENTS = 1000  # executions that one send by search value may reach
 PROGRESS_BYTES = 4096
 
+LIMIT_NAME_CHARS = 64
+LIMIT_KEY_CHARS = 256
+# Of a Limit on steps. option: (lowest, highest)
+LIMIT_BOUNDS = {"rate": (1, 100_000), "per": (0.1, YEAR_SECONDS), "concurrency": (1, 100_000)}
+
 SCHEDULE_INPUT_BYTES = MB
 SCHEDULE_QUEUE = 10_000  # ticks that wait for one schedule, and so the most in one backfill
 SCHEDULE_HISTORY = 100_000  # past ticks that one schedule remembers

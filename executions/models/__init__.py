@@ -1,4 +1,6 @@
-from executions.models import job, purge, request_receipt, schedule, sign_in, tally, webhook  # noqa: F401  (registers their models)
+from importlib import import_module
+from pkgutil import iter_modules
+
 from executions.models.audit import AuditEntry
 from executions.models.callback import Callback, CallbackStatus
 from executions.models.event import Event, LogLine
@@ -34,3 +36,7 @@ __all__ = [
     "Status",
     "WaitingFor",
 ]
+
+# Django knows a model once its module has been imported.
+for _module in iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")
