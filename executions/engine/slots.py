@@ -5,20 +5,16 @@ any commit that may have made room, so it is never called by someone who holds a
 that died in between.
 """
 
-import hashlib
 import logging
 from collections.abc import Callable
-from typing import Any
 
-from executions.engine import clock, functions, holding, key_expressions, slot_deadlocks, sql, store, writer
+from executions.engine import clock, functions, holding, slot_deadlocks, sql, store, writer
 from executions.engine.outages import OUTAGE
 from executions.engine.slot_sql import HOLDS_SLOT, IN_QUEUE, QUEUE_ORDER, QUEUED_CHILD, TABLE
 from executions.engine.state import Change, State
-from executions.errors import Invalid
 from executions.models import Execution, Function, FunctionVersion, Status
 
 logger = logging.getLogger(__name__)
-_SHOWN_CHARS = 200
 _KEYS_IN_A_SWEEP = 500
 
 _COUNT = f"SELECT count(*) FROM {TABLE} WHERE concurrency_digest = %s AND {HOLDS_SLOT}"
@@ -45,36 +41,6 @@ _SWEEP = f"""WITH RECURSIVE queues (digest, number) AS (
         AND NOT EXISTS (SELECT 1 {_HOLDERS} AND NOT has_children)
     ) FROM queues ORDER BY number"""
 _swept_to = ""
-
-
-def join(change: Change, version: FunctionVersion, event: Any, predecessor: Execution | None = None) -> None:
-    """Give a new execution its concurrency key. It takes over its predecessor's slot, unless its input has another."""
-    execution = change.execution
-    inherited = predecessor if predecessor and predecessor.concurrency_digest else None
-    try:
-        execution.concurrency_key, execution.concurrency_digest = _key(version, event)
-    except Invalid:
-        if not inherited:
-            raise
-        execution.concurrency_key = inherited.concurrency_key
-        execution.concurrency_digest = inherited.concurrency_digest
-    takes_over = inherited and inherited.concurrency_digest == execution.concurrency_digest
-    if not takes_over and not execution.start_at:
-        holding.queue(change, change.now)
-
-
-def _key(version: FunctionVersion, event: Any) -> tuple[str, str]:
-    """As it is shown, and its digest. As in a search field, 42, "42" and " 42 " are the same."""
-    try:
-        key = key_expressions.extract(version.concurrency_key, event)
-    except key_expressions.MissingKey:
-        raise Invalid(
-            f"The input has no concurrency key: {version.concurrency_key!r}, or a part of it, is missing, null or "
-            f"empty. The function {version.function_id!r} needs it to apply its max_per_key."
-        ) from None
-    text = key.readable.strip()
-    identity = f"{version.function_id}:{text if len(key.readable) <= _SHOWN_CHARS else key.digest}"
-    return text[:_SHOWN_CHARS], hashlib.sha256(identity.encode(errors="surrogatepass")).hexdigest()[:32]
 
 
 def admit_after_commit(digest: str) -> None:

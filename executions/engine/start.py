@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from django.db import connection
 from django.db.models import Model
 
 from executions import limits
 from executions.engine import (
     clock,
+    concurrency_keys,
     expiry,
     functions,
     holding,
@@ -50,12 +52,14 @@ def start(
     client_context: str | None = None,
     trace_id: str | None = None,
     parent: Execution | None = None,
+    predecessor: Execution | None = None,
     priority: int | None = None,
     start_at: datetime | str | None = None,
     if_created: Callable[[Execution], Sequence[Model]] = lambda execution: (),
 ) -> Started:
     """`function` is a name, name:qualifier or ARN, and `input` JSON text; none means `{}`.
 
+    `predecessor` is the execution that continues as this one, and ends in the same transaction.
     `if_created` gives rows to insert in the same statement as a new execution.
     """
     version = functions.resolve(function)
@@ -76,7 +80,7 @@ def start(
     now = clock.now()
     change = Change(State(_new(version, name, parent, now, _delayed_until(start_at, now))), now)
     execution = change.execution
-    execution.priority = _priority(version, parent) if priority is None else priority
+    execution.priority = _priority(version, parent, predecessor) if priority is None else priority
     change.record(
         "ExecutionStarted",
         payload=input,
@@ -86,6 +90,8 @@ def start(
         client_context=client_context,
         trace_id=trace_id,
     )
+    if version.concurrency_key:
+        concurrency_keys.assign(change, version, event, predecessor)
     if execution.start_at:
         holding.delay(change)
     elif version.function.paused_at:
@@ -100,6 +106,8 @@ def start(
             if existing := _named(execution, event):
                 IdempotencyKey.objects.filter(execution_id=execution.id).delete()
                 return Started(existing, created=False)
+    if execution.queued_for_slot and not connection.in_atomic_block:
+        execution = store.execution(execution.id)  # the commit may have admitted it
     return Started(execution, created=True)
 
 
@@ -119,8 +127,11 @@ def _delayed_until(start_at: datetime | str | None, now: datetime) -> datetime |
     return moment.astimezone(UTC) if moment > now else None
 
 
-def _priority(version: FunctionVersion, parent: Execution | None) -> int:
-    return parent.priority if parent else 0
+def _priority(version: FunctionVersion, parent: Execution | None, predecessor: Execution | None) -> int:
+    """If both the parent and the function have one, the higher: neither should wait because of the other."""
+    if predecessor:
+        return predecessor.priority
+    return max(filter(None, (version.priority, parent.priority if parent else 0)), default=0)
 
 
 def _new(
