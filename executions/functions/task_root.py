@@ -48,6 +48,7 @@ class TaskRoot:
         # @durable_function can set what a template has no key for, such as an idempotency key.
         in_code = next((asdict(known.spec) for known in registry.registered if known.handler is handler), {})
         options: dict[str, Any] = {**in_code, **self.options, "name": self.name}
+        options["schedule"] = (*in_code.get("schedule", ()), *self.options.get("schedule", ()))
         return [Registered(registry.declare(**options), handler, self.origin)]
 
     def _set_up_process(self) -> None:

@@ -7,8 +7,9 @@ from itertools import islice
 from executions import limits
 from executions.engine import clock
 from executions.errors import Conflict, Invalid
+from executions.formats import times
 from executions.models.schedule import TAKEN, Cause, Outcome, Schedule, Tick
-from executions.schedules import rows
+from executions.schedules import rows, timing
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,17 @@ class Backfill:
     until: datetime
     ticks: list[datetime]  # those that it runs
     already_ran: int  # or are queued
+
+
+def read_range(schedule: Schedule, since: str, until: str) -> tuple[datetime, datetime]:
+    """As people type it, on the schedule's own clock. A date alone means that whole day, and no end means now."""
+    now, zone, what = clock.now(), times.zone(schedule.tz), "The end of the range"
+    first = times.parse(since, "The start of the range", now, zone)
+    if until.strip().lower() in ("", "now"):
+        return first, now
+    last = times.parse(until, what, now, zone)
+    next_midnight = times.parse(until, what, now, zone, end_of_day=True)
+    return first, last if next_midnight == last else next_midnight - timing.MOMENT
 
 
 def plan(schedule: Schedule, since: datetime, until: datetime) -> Backfill:
@@ -32,12 +44,14 @@ def plan(schedule: Schedule, since: datetime, until: datetime) -> Backfill:
         known = _said(schedule.forgotten_until)
         raise Invalid(f"It is no longer known which ticks ran up to {known}. Begin the range after that.")
     until = min(until, now)
-    times = list(islice(rows.timing_of(schedule).between(since, until), most + 1))
-    if len(times) > most:
-        raise Invalid(f"The range holds over {most:,} ticks. End it at {_said(times[-2])}, and do the rest afterwards.")
+    in_range = list(islice(rows.timing_of(schedule).between(since, until), most + 1))
+    if len(in_range) > most:
+        raise Invalid(
+            f"The range holds over {most:,} ticks. End it at {_said(in_range[-2])}, and do the rest afterwards."
+        )
     taken = set(schedule.ticks.filter(outcome__in=TAKEN, at__range=(since, until)).values_list("at", flat=True))
-    ticks = [at for at in times if at not in taken]
-    return Backfill(since, until, ticks, len(times) - len(ticks))
+    ticks = [at for at in in_range if at not in taken]
+    return Backfill(since, until, ticks, len(in_range) - len(ticks))
 
 
 def enqueue(schedule: Schedule, backfill: Backfill, requested_by: str) -> None:

@@ -86,9 +86,7 @@ def _apply(function: str, wanted: Sequence[Declared] | None) -> None:
             if wanted is None:
                 schedule.no_worker = True
             else:
-                schedule.removed, schedule.next_at = True, None
-                rows.forget_input(schedule)
-                rows.queued(schedule).delete()
+                rows.remove(schedule)
             rows.save(schedule)
 
 

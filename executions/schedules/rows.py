@@ -37,7 +37,7 @@ def new(function: str, declared: Declared) -> Schedule:
 
 def define(schedule: Schedule, declared: Declared) -> None:
     if schedule.revision and schedule.input != declared["input"]:
-        forget_input(schedule)
+        _forget_input(schedule)
     for field, value in declared.items():
         is_date = value and field in ("starts_at", "ends_at")
         setattr(schedule, field, datetime.fromisoformat(str(value)) if is_date else value)
@@ -47,7 +47,13 @@ def define(schedule: Schedule, declared: Declared) -> None:
     schedule.revision += 1
 
 
-def forget_input(schedule: Schedule) -> None:
+def remove(schedule: Schedule) -> None:
+    schedule.removed, schedule.next_at = True, None
+    queued(schedule).delete()
+    _forget_input(schedule)
+
+
+def _forget_input(schedule: Schedule) -> None:
     schedule.input = None
     schedule.ticks.filter(outcome=Outcome.REFUSED).update(detail="")
 

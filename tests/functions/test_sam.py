@@ -246,13 +246,13 @@ def test_each_event_source_is_named(write, caplog):
     resources = """\
   Main:
     Type: AWS::Serverless::Function
-    Properties: {Events: {Nightly: {Type: Schedule}}, FunctionUrlConfig: {}, DeadLetterQueue: {Type: SQS}}
+    Properties: {Events: {Orders: {Type: SQS}}, FunctionUrlConfig: {}, DeadLetterQueue: {Type: SQS}}
   FromQueue: {Type: AWS::Lambda::EventSourceMapping, Properties: {FunctionName: !Ref TargetAliaslive}}
   Rule: {Type: AWS::Events::Rule, Properties: {Targets: [{Arn: !Sub '${Main.Arn}'}]}}
 """
     sam.sources(write("t.yaml", HEAD + resources), {})
 
-    assert re.search(r"Main: .*Nightly \(Schedule\), FunctionUrlConfig, Rule \(.*start the function", caplog.text)
+    assert re.search(r"Main: .*Orders \(SQS\), FunctionUrlConfig, Rule \(.*start the function", caplog.text)
     assert re.search("Main: destinations .*DeadLetterQueue", caplog.text)
     assert re.search("Target: event sources .*FromQueue", caplog.text)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from executions.functions import registry
 from executions.functions.registry import FunctionError
-from executions.functions.sam import code, environment, triggers
+from executions.functions.sam import code, environment, schedules, triggers
 from executions.functions.sam.cloudformation import is_intrinsic
 from executions.functions.sam.code import Skipped
 from executions.functions.sam.resources import FUNCTIONS, Resources
@@ -75,6 +75,8 @@ class _Loader:
         if options.get("max_concurrency") == 0:
             raise Skipped("ReservedConcurrentExecutions is 0, which switches it off. Raise or remove that key")
         registry.declare(name, **options)
+        if declared := schedules.of_function(resources, logical_id, self.warnings.append):
+            options["schedule"] = declared
         self.warnings += [f"{logical_id}: {message}" for message in triggers.skipped(resources, logical_id)]
         return TaskRoot(
             origin=f"{resources.path}: {logical_id}",

@@ -1,7 +1,8 @@
-"""What would start a template's function on AWS, or take its outcome. None of it happens here, so each is named."""
+"""What would start a template's function on AWS, or take its outcome. All but its Schedule events are skipped."""
 
 from collections.abc import Iterator
 
+from executions.functions.sam import schedules
 from executions.functions.sam.resources import Resources, references
 
 _START_IT = "Have your own code start the function, through either API or durable_admin.start"
@@ -26,7 +27,7 @@ def skipped(resources: Resources, logical_id: str) -> Iterator[str]:
     sources = [
         f"{name} ({event.get('Type')})"
         for name, event in (events.items() if isinstance(events, dict) else ())
-        if isinstance(event, dict)
+        if isinstance(event, dict) and not schedules.is_schedule(event)
     ]
     sources += ["FunctionUrlConfig"] * ("FunctionUrlConfig" in properties)
     sources += _pointing_at(resources, logical_id, _CALLERS)
