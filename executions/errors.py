@@ -6,6 +6,8 @@ ErrorObject = dict[str, Any]  # Lambda's: ErrorType, ErrorMessage, ErrorData, St
 
 # The ErrorType of an execution whose code no longer asks for the operations that it recorded.
 MISMATCH = "NonDeterministicExecutionError"
+# The ErrorType of an execution that was cancelled. Its status is STOPPED.
+CANCELLED = "Execution.Cancelled"
 
 
 def error_object(kind: str, message: str) -> ErrorObject:

@@ -20,6 +20,8 @@ def run(execution: Execution) -> None:
         return
     if execution.awaited:
         children.report(execution)
+    if execution.awaited and execution.ending_as:
+        children.report_undone(execution)
     if execution.parent_id or execution.has_children:
         expiry.refresh(execution.id)
     if execution.keyed:

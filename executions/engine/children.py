@@ -3,7 +3,7 @@
 from contextlib import suppress
 from datetime import timedelta
 
-from executions.engine import history, sql, start, store, timers
+from executions.engine import history, sql, start, store, timers, undo
 from executions.engine.state import Change
 from executions.engine.updates import Update
 from executions.errors import ErrorObject, NotFound, Refused, error_object
@@ -67,7 +67,8 @@ def _deliver(
     change: Change, operation: Operation, status: str, result: str | None = None, error: ErrorObject | None = None
 ) -> None:
     execution = change.execution
-    if execution.token and not execution.outlived and change.now < operation.started_at + GRACE:
+    in_grace = change.now < operation.started_at + GRACE and not operation.option("at_once")  # its branch listens
+    if execution.token and not execution.outlived and in_grace:
         operation = change.edit(operation)
         operation.result, operation.error = result, error
         operation.set_options(outcome=status)
@@ -85,3 +86,13 @@ def report(child: Execution) -> None:
             if operation and operation.open and operation.child_id == child.id and not change.execution.ended:
                 # Read again under the caller's lock: a retry of both may have come in between.
                 collect(change, operation, store.execution(child.id))
+
+
+def report_undone(child: Execution) -> None:
+    """Have the scheduler look at the callers that are being undone, since they wait for this child to end first."""
+    invokers = Operation.objects.filter(child=child).values_list("execution_id", flat=True)
+    callers = Execution.objects.filter(id__in=[child.parent_id, *invokers], ended_at=None).exclude(ending_as="")
+    for caller_id in list(callers.values_list("id", flat=True)):
+        with suppress(NotFound), store.locked(caller_id) as change:
+            if change.execution.undoing and (group := undo.open_group(change)).due_at:
+                timers.set_due(change, change.edit(group), change.now)

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import timedelta
-from typing import Any
 from uuid import UUID
 
 from executions import limits
@@ -94,17 +93,12 @@ def resume(execution_id: UUID, reason: str = "") -> Execution:
         if execution.paused_at is None:
             raise Conflict(f"Cannot resume this execution: it is {execution.status}, not paused.")
         if execution.status == Status.PAUSED:
-            record_resumed(change, reason)
+            pausing.record_resumed(change, reason)
         paused_for = holding.time_lost_to_pause(change)
         execution.status = Status.RUNNING
         pausing.clear_pause(execution)
         timers.move_deadline(change, execution.deadline + paused_for)
     return execution
-
-
-def record_resumed(change: Change, reason: str, **ours: object) -> None:
-    details: dict[str, Any] = {"ResumeRequestTimestamp": change.now.timestamp(), **ours}
-    change.record("ExecutionResumed", Reason={"Payload": reason} if reason else None, **details)
 
 
 def wake(execution_id: UUID, operation_id: str | None = None, *, only_retries: bool = False) -> Execution:

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from django.db.models import F
 
-from executions.engine import after_end, clock, ending, leases, sql, start, store
+from executions.engine import after_end, cancelling, clock, ending, leases, retry, sql, start, store, undo
 from executions.engine.outages import OUTAGE
 from executions.engine.state import Change, State
 from executions.models import Execution
@@ -60,8 +60,24 @@ def _advance(execution_id: UUID) -> bool:
             ending.apply_due(change)
         execution.scheduler_failures, execution.scheduler_error = 0, ""
         store.write_locked(change)
+        if execution.undoing:
+            execution = _attend_to_undoing(change)
     after_end.run(execution)
     return True
+
+
+def _attend_to_undoing(change: Change) -> Execution:
+    """Do what takes the locks of other executions: cancel its children, or retry it now that its undos are over."""
+    group = undo.open_group(change)
+    if group.due_at is None or group.due_at > change.now:
+        return change.execution
+    if group.option("listed"):
+        return retry.after_undos(change.execution.id)
+    if not group.option("children_cancelled"):
+        return cancelling.cancel_children(change.execution)
+    with store.locked(change.execution.id) as change:
+        ending.carry_on_undoing(change)
+    return change.execution
 
 
 def _postpone(execution_id: UUID, error: Exception) -> None:

@@ -1,5 +1,6 @@
-"""How an invocation ends, and how an execution ends. Pure transitions, in the order in which they happen.
+"""How an invocation ends, and how an execution ends: transitions, in the order in which they happen.
 
+An execution that has undos does not end when it fails, times out or is cancelled. It is undone first, and ends then.
 The caller writes the change, and then calls `after_end.on_commit` to tell the execution's callers.
 """
 
@@ -7,7 +8,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from executions import limits
-from executions.engine import current_operation, history, pausing, suspension, timers
+from executions.engine import current_operation, history, pausing, suspension, timers, undo, undo_record
 from executions.engine.state import Change
 from executions.errors import MISMATCH, ErrorObject, TooLarge, error_object
 from executions.formats import payloads
@@ -46,7 +47,9 @@ def end_invocation(change: Change, outcome: Outcome) -> None:
     if execution.ended:
         schedule_ended(change)
         return
-    if outlived:
+    if execution.undoing and (outlived or outcome.status == "SUCCEEDED"):
+        carry_on_undoing(change)
+    elif outlived:
         _hand_over_to_retry(change)
     elif outcome.status == "PENDING":
         if not suspension.suspend(change):
@@ -86,7 +89,7 @@ def _hand_over_to_retry(change: Change) -> None:
     for operation in change.open():
         if operation.at_most_once and operation.status == "STARTED":
             message = f"Step {operation.label!r} was interrupted and may have had its effect. Retry to decide."
-            end_execution(change, Status.FAILED, error=error_object("Execution.NeedsDecision", message))
+            fail(change, Status.FAILED, error_object("Execution.NeedsDecision", message))
             return
     change.wake()
 
@@ -103,7 +106,7 @@ def _count_interruption(change: Change, error: ErrorObject) -> None:
             f"{execution.lost_workers} workers in a row died while running this execution, which at the end had its "
             "worker to itself. It may use more memory than the worker has, or kill the worker's process."
         )
-        end_execution(change, Status.FAILED, error=error | {"ErrorMessage": message})
+        fail(change, Status.FAILED, error | {"ErrorMessage": message})
     else:
         current_operation.note_recovering(change, error)
 
@@ -115,7 +118,7 @@ def _count_crash(change: Change, error: ErrorObject) -> None:
         end_execution(change, Status.FAILED, error=error)
     elif execution.crashes >= limits.CRASHES_WITHOUT_PROGRESS:
         message = f"{execution.crashes} invocations in a row made no progress. The last: {error.get('ErrorMessage')}"
-        end_execution(change, Status.FAILED, error=error | {"ErrorMessage": message})
+        fail(change, Status.FAILED, error | {"ErrorMessage": message})
     else:
         backoff = 0 if execution.crashes == 1 else 2 ** (execution.crashes - 2)
         execution.ready_at = change.now + timedelta(seconds=backoff)
@@ -130,9 +133,11 @@ def _end_as_the_handler_did(change: Change, outcome: Outcome) -> None:
     try:
         payloads.check_size(outcome.result, limits.RESULT_BYTES, "The execution's result")
     except TooLarge as refusal:
-        end_execution(change, Status.FAILED, error=refusal.as_error())
+        outcome = Outcome("FAILED", error=refusal.as_error())
+    if outcome.status == "FAILED":
+        fail(change, Status.FAILED, outcome.error or {})
     else:
-        end_execution(change, outcome.status, result=outcome.result, error=outcome.error)
+        end_execution(change, outcome.status, result=outcome.result)
 
 
 def apply_due(change: Change) -> None:
@@ -140,17 +145,124 @@ def apply_due(change: Change) -> None:
     execution = change.execution
     overdue = not execution.deadline_paused and execution.deadline <= change.now
     timers.fire_until(change, execution.deadline if overdue else change.now)
-    if overdue:
+    if overdue and execution.undoing:
+        _undos_overdue(change)
+    elif overdue:
         message = f"The execution passed its deadline (execution_timeout is {execution.execution_timeout:,} s)."
         if execution.waiting_for == WaitingFor.RECOVERY:
             message += f" Its last invocation was cut short: {execution.error_message}"
-        end_execution(change, Status.TIMED_OUT, error=error_object("Execution.Timeout", message))
+        fail(change, Status.TIMED_OUT, error_object("Execution.Timeout", message))
     else:
         timers.reschedule(change)
 
 
+def fail(change: Change, status: str, error: ErrorObject) -> None:
+    """End the execution as FAILED or TIMED_OUT, after its undos if it has any. Needs every open operation."""
+    execution = change.execution
+    if execution.undoing:
+        _fail_undos(change, error)
+    # After a mismatch the code is at fault, and the execution carries on once that is mended.
+    elif execution.has_undos and error.get("ErrorType") != MISMATCH and _may_have_steps_to_undo(change):
+        _begin_undoing(change, status, error)
+    else:
+        end_execution(change, status, error=error)
+
+
+def _may_have_steps_to_undo(change: Change) -> bool:
+    undo.load_record(change)
+    return change.execution.token is not None or bool(undo_record.steps_to_undo(change.all()))
+
+
+def cancel(change: Change, error: ErrorObject) -> None:
+    """The caller goes on to cancel the children. Needs every open operation in the state."""
+    execution = change.execution
+    if execution.undoing:
+        _lift_pause(change)
+        change.edit(undo.open_group(change)).set_options(then_retry=None)
+    elif execution.token or undo.live_children(execution).exists() or _has_steps_to_undo(change):
+        _begin_undoing(change, Status.STOPPED, error)
+    else:
+        execution.ending_as = Status.STOPPED
+        _end(change, Status.STOPPED, None, error)
+
+
+def _has_steps_to_undo(change: Change) -> bool:
+    return change.execution.has_undos and _may_have_steps_to_undo(change)
+
+
+def _begin_undoing(change: Change, status: str, error: ErrorObject) -> None:
+    _lift_pause(change)
+    undo.begin(change, status, payloads.bounded_error(error) or {})
+    carry_on_undoing(change)
+
+
+def _lift_pause(change: Change) -> None:
+    execution = change.execution
+    if execution.status == Status.PAUSED:
+        pausing.record_resumed(change, "Resumed to be cancelled or undone.")
+    if execution.paused_at:
+        execution.status = Status.RUNNING
+        pausing.clear_pause(execution)
+        undo.renew_deadline(change)
+
+
+def carry_on_undoing(change: Change, *, waits_for_children: bool = True) -> None:
+    """Wait for the running steps, the children and the undos in turn, and then end. Needs every open operation."""
+    execution, group = change.execution, undo.open_group(change)
+    if execution.token is None and not group.option("listed"):
+        undo.load_record(change)
+        undo.set_aside(change)
+        steps = undo_record.steps_to_undo(change.all())
+        children_matter = waits_for_children and (steps or undo.is_cancelled(group))
+        if not (children_matter and undo.must_wait_for_children(change, group)):
+            undo.list_undos(change, group, steps)
+    if execution.token is None and (group := undo.open_group(change)).option("listed"):
+        if undos := change.open(group.id):
+            if all(row.status != "PENDING" for row in undos):
+                change.wake()
+        elif group.option("then_retry"):
+            timers.set_due(change, change.edit(group), change.now)  # a retry takes locks, so the scheduler does it
+        else:
+            end_undone(change)
+            return
+    timers.reschedule(change)
+
+
+def _fail_undos(change: Change, error: ErrorObject) -> None:
+    """The invocation failed, or kept crashing. An undo that had begun is to blame, and otherwise none can run."""
+    undos = change.open(undo.open_group(change).id)
+    for row in sorted([row for row in undos if row.status == "STARTED"] or undos, key=lambda row: row.sequence):
+        undo.fail_undo(change, row, error)
+    change.note_progress()
+    carry_on_undoing(change)
+
+
+def _undos_overdue(change: Change) -> None:
+    group = undo.open_group(change)
+    if not group.option("listed") and change.execution.token is None:
+        carry_on_undoing(change, waits_for_children=False)
+        return
+    error = error_object("Execution.Timeout", "The undos passed their deadline before this one had succeeded.")
+    for row in sorted(change.open(group.id), key=lambda row: row.sequence):
+        if row.status != "STARTED" or change.execution.token is None:  # one that is running may still report
+            undo.fail_undo(change, row, error)
+    end_undone(change)
+
+
+def end_undone(change: Change) -> None:
+    """End in the way that was decided before the undos ran."""
+    end_execution(change, change.execution.ending_as, error=undo.open_group(change).error)
+
+
 def end_execution(change: Change, status: str, *, result: str | None = None, error: ErrorObject | None = None) -> None:
     """Needs every open operation in the state. They stay as they are, for a retry to carry on from."""
+    undos_left = undo.close(change) if change.execution.undoing else []
+    _end(change, status, result, error)
+    if undos_left:
+        undo.note_failure(change, undos_left)
+
+
+def _end(change: Change, status: str, result: str | None, error: ErrorObject | None) -> None:
     execution = change.execution
     error = None if status == Status.SUCCEEDED else payloads.bounded_error(error) or {}
     change.record("Execution" + history.VERBS[status], payload=result, error=error)

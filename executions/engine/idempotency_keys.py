@@ -11,7 +11,7 @@ from executions.engine import clock, sql
 from executions.engine.key_expressions import Key, extract
 from executions.models import Execution, FunctionVersion, IdempotencyKey
 
-__all__ = ["FUNCTION", "erase", "extract", "follow", "follow_locked", "release", "take"]
+__all__ = ["FUNCTION", "erase", "extract", "follow", "follow_locked", "release", "release_taken_by", "take"]
 
 FUNCTION = IdempotencyKey.Kind.FUNCTION
 
@@ -82,6 +82,14 @@ def _copy_state(row: IdempotencyKey, execution: Execution) -> None:
 
 def release(key_id: int) -> bool:
     return IdempotencyKey.objects.filter(id=key_id).delete()[0] > 0
+
+
+def release_taken_by(execution_id: UUID, step_ids: Collection[str]) -> None:
+    """The work of these steps has been reversed, so doing it again is no duplicate."""
+    taken = IdempotencyKey.objects.filter(execution_id=execution_id, step_id__gt="").values_list("id", "step_id")
+    for key_id, step_id in list(taken.filter(step_id__in=step_ids) if len(step_ids) == 1 else taken):
+        if step_id in step_ids:
+            release(key_id)
 
 
 def erase(rows: "QuerySet[IdempotencyKey]") -> None:

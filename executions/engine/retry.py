@@ -1,12 +1,16 @@
 """Retrying an ended execution in place."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
+from django.db.models import Model
+
 from executions import limits
 from executions.engine import (
+    after_end,
     batches,
     children,
     clock,
@@ -18,19 +22,23 @@ from executions.engine import (
     functions,
     history,
     holding,
-    retry_plan,
+    idempotency_keys,
+    pausing,
+    retry_preview,
     sql,
     store,
     timers,
+    undo,
+    undo_record,
 )
 from executions.engine.descendants import Reach
 from executions.engine.retry_plan import Plan
 from executions.engine.retry_preview import Request, preview
 from executions.engine.state import Change, State
-from executions.errors import Conflict, Forbidden, NeedsDecision, error_object
+from executions.errors import Conflict, Forbidden, NeedsDecision, Refused, error_object
 from executions.models import Execution, Operation, Status
 
-__all__ = ["Request", "preview", "retry"]
+__all__ = ["Request", "after_undos", "preview", "retry"]
 
 # The only rows that a retry can rewrite without replacing their result.
 _KEEP_THEIR_RESULT = "NOT t.discarded AND (t.unrecorded IS NOT NULL OR t.status IN ('STARTED', 'PENDING', 'READY'))"
@@ -40,14 +48,42 @@ def retry(execution_id: UUID, request: Request, reason: str = "", reach: Reach =
     with sql.atomic():
         plan = preview(execution_id, request, reach, lock=True)
         _check(plan, request)
-        below = plan.descendants()
-        retried = {part.execution.id for part in (plan, *below)}
-        _carry_out(plan, request, reason, retried)
-        for part in below:
-            _carry_out(part, Request(), reason, retried, reach)
-        if request.stop_children:
-            _stop_old_children(plan, reason, reach)
+        _carry_out_all(plan, request, reason, reach)
         return store.execution(execution_id)
+
+
+def after_undos(execution_id: UUID) -> Execution:
+    """The rest of a retry that had failed undos to run first. If one failed again, the execution ends as before."""
+    with suppress(Refused), sql.atomic():
+        with store.locked(execution_id) as change:
+            request = Request(**undo.open_group(change).option("then_retry"))
+            if undo.close(change):
+                raise Conflict("An undo has failed again.")
+        plan = retry_preview.of(change.execution, request, descendants.EVERYTHING, lock=True)
+        _check(plan, request)
+        _carry_out_all(plan, request, "", descendants.EVERYTHING)
+        return store.execution(execution_id)
+    with store.locked(execution_id) as change:
+        ending.end_undone(change)
+    return change.execution
+
+
+def _carry_out_all(plan: Plan, request: Request, reason: str, reach: Reach) -> None:
+    """An execution that has undos to run first leaves its children as they are until then."""
+    parts = [plan]
+    for part in parts:
+        parts += [] if part.undos else part.children
+    retried = {part.execution.id for part in parts}
+    for part in parts:
+        own = request if part is plan else Request(repeat_interrupted=request.repeat_interrupted)
+        audit = [] if part is plan else list(reach.audit("retry", part.execution))
+        if part.undos:
+            audit += [entry for later in part.descendants() for entry in reach.audit("retry", later.execution)]
+            _run_undos(part, own, reason, audit)
+        else:
+            _carry_out(part, own, reason, retried, audit)
+    if request.stop_children and not plan.undos:
+        _stop_old_children(plan, reason, reach)
 
 
 def _check(plan: Plan, request: Request) -> None:
@@ -60,7 +96,14 @@ def _check(plan: Plan, request: Request) -> None:
         )
     if (undecided := plan.all_undecided()) and not request.repeat_interrupted:
         step, others = undecided[0], len(undecided) - 1
-        if retry_plan.ran_unstored(step):
+        if step.status == "SUCCEEDED" or step.type != "STEP":
+            what = f"The step {step.label!r} succeeded and was not undone" if step.type == "STEP" else "An invoke ran"
+            more = f" Other operations that could be repeated: {others:,}." if others else ""
+            raise NeedsDecision(
+                f"{what}, and it comes after a step that was undone, so this retry would run it again.{more} "
+                "Retry with repeat_interrupted to confirm that."
+            )
+        if undo_record.ran_unstored(step):
             problem = f"The step {step.label!r} ran, but its result could not be stored."
         else:
             problem = f"The at-most-once step {step.label!r} was interrupted and may have had its effect."
@@ -71,9 +114,31 @@ def _check(plan: Plan, request: Request) -> None:
         )
 
 
-def _carry_out(
-    plan: Plan, request: Request, reason: str, retried: Collection[UUID], reach: Reach = descendants.EVERYTHING
-) -> None:
+def _run_undos(plan: Plan, request: Request, reason: str, audit: list[Model]) -> None:
+    with store.locked(plan.execution.id) as change:
+        execution = change.execution
+        outcome, execution.ending_as = store.outcome(change.state.execution).error or {}, execution.status
+        undo.load_record(change)
+        _revive(change, request, reason)
+        undos = [change.edit(row) for row in plan.undos]
+        for row in sorted((row for row in change.all() if row.unrecorded), key=lambda row: row.sequence):
+            if undo_record.is_undo(row):
+                history.catch_up(change, change.edit(row))
+        undo.reopen(change, undos, outcome)
+        for row in undos:
+            if row.id in request.results:
+                _record_by_hand(change, row, request.results[row.id])
+                idempotency_keys.release_taken_by(execution.id, {row.option("step")})
+        if not plan.only_undos:
+            kept = ("from_operation", "repeat_interrupted", "stop_children")
+            undo.open_group(change).set_options(then_retry={name: getattr(request, name) for name in kept})
+        ending.carry_on_undoing(change)
+        change.rows += audit
+    expiry.refresh(execution.id)
+    after_end.on_commit(execution)
+
+
+def _carry_out(plan: Plan, request: Request, reason: str, retried: Collection[UUID], audit: list[Model]) -> None:
     execution = store.execution(plan.execution.id)  # the retry of its parent has moved its purge date
     rows = plan.kept + plan.again + plan.discarded + plan.reopened + plan.continued
     change = Change(State(execution, rows + store.operations(execution, _KEEP_THEIR_RESULT)), clock.now())
@@ -81,20 +146,29 @@ def _carry_out(
     def edit(outline: Operation) -> Operation:
         return change.edit(change.state.operations[outline.id])
 
-    _revive(change, request, reason)
-    for operation in sorted((row for row in rows if row.unrecorded), key=lambda row: row.sequence):
+    if execution.ended:
+        _revive(change, request, reason)
+    else:
+        _run_again(change)
+    if execution.ending_as:
+        _supersede_undos(change)
+    # A step that is repeated unasked keeps its token, so that the service behind it can refuse the duplicate.
+    # The step that sends out a callback's id has a new one to send.
+    senders = {row.id for row in rows if row.is_wait_for_callback}
+    same_token = {row.id for row in plan.repeated if row.parent_id not in senders}
+    for operation in sorted((row for row in change.all() if row.unrecorded), key=lambda row: row.sequence):
         history.catch_up(change, edit(operation))
     for operation in plan.again + plan.discarded:
         if operation.id in request.results:
             _record_by_hand(change, edit(operation), request.results[operation.id])
         else:
-            _discard(change, edit(operation))
+            _discard(change, edit(operation), same_token=operation.id in same_token)
     for operation in plan.reopened + plan.continued:
         _reopen(change, edit(operation))
         if operation.child_id and operation.child_id not in retried:
             children.collect(change, edit(operation), store.execution(operation.child_id))
     ending.apply_due(change)
-    change.rows += reach.audit("retry", execution)
+    change.rows += audit
     store.write_locked(change)
     expiry.refresh(execution.id)
 
@@ -116,20 +190,35 @@ def _revive(change: Change, request: Request, reason: str) -> None:
     execution.status, execution.retries = Status.RUNNING, execution.retries + 1
     execution.ended_at = execution.expires_at = execution.purge_at = None
     execution.handled_at = execution.handled_failures = None
+    # Lambda has no event for a retry. Its clients can read this one, and `retry` tells ours what it was.
+    said = f"Retried: {reason}" if reason else "Retried by an operator."
+    pausing.record_resumed(change, said[: limits.REASON_CHARS], retry=execution.retries)
+    _run_again(change, queues=True)
+
+
+def _run_again(change: Change, *, queues: bool = False) -> None:
+    execution = change.execution
     change.note_progress()
     current_operation.note(change, None, None)
     execution.deadline = change.now + timedelta(seconds=execution.execution_timeout)
-    # Lambda has no event for a retry. Its clients can read this one, and `retry` tells ours what it was.
-    said = f"Retried: {reason}" if reason else "Retried by an operator."
-    control.record_resumed(change, said[: limits.REASON_CHARS], retry=execution.retries)
-    holding.queue_again(change)
+    if queues:
+        holding.queue_again(change)
     change.wake()
 
 
-def _discard(change: Change, operation: Operation) -> None:
+def _supersede_undos(change: Change) -> None:
+    """The undone steps are about to run again, so undoing them again will be no duplicate either."""
+    change.execution.ending_as, change.execution.failed_undos = "", 0
+    rows = store.operations(change.execution, "t.sub_type IN (%s, %s)", undo_record.GROUP, undo_record.UNDO)
+    if group := undo_record.current_group(rows):
+        idempotency_keys.release_taken_by(change.execution.id, {row.id for row in undo_record.current_undos(rows)})
+        change.edit(group).set_options(superseded=True)
+
+
+def _discard(change: Change, operation: Operation, *, same_token: bool) -> None:
     if operation.is_batch:
         batches.forget(change, operation)
-    operation.generation += operation.status == "SUCCEEDED"
+    operation.generation += operation.status == "SUCCEEDED" and not same_token
     operation.discarded, operation.result, operation.due_at = True, None, None
 
 

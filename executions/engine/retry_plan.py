@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from executions.engine import paths
-from executions.errors import MISMATCH, NotFound, TooLarge
+from executions.engine import paths, undo_record
+from executions.errors import MISMATCH, NotFound
 from executions.models import Execution, Operation
 
 
@@ -27,7 +27,7 @@ class RepeatedInvoke:
 
 @dataclass
 class Plan:
-    """Each of the execution's operations is in exactly one of the first five lists, in order of first checkpoint.
+    """Each of the handler's operations is in exactly one of the first five lists, in order of first checkpoint.
 
     Their results are not loaded.
     """
@@ -42,6 +42,11 @@ class Plan:
 
     # Steps that would run again although they may have had their effect.
     undecided: list[Operation] = field(default_factory=list)
+    undone: list[Operation] = field(default_factory=list)  # steps that were undone, and so count as not done
+    # Those of `undecided` that succeeded or had a child, and run again only because they come after an undone step.
+    repeated: list[Operation] = field(default_factory=list)
+    undos: list[Operation] = field(default_factory=list)  # failed or never ran, and run before anything else
+    only_undos: bool = False  # the handler does not run again: after the undos it ends as it did before
     never_run: dict[str, int] = field(default_factory=dict)  # items yet to begin, by reopened map or parallel
     invokes: list[RepeatedInvoke] = field(default_factory=list)
     children: list["Plan"] = field(default_factory=list, repr=False)  # failed children that are retried with it
@@ -60,11 +65,13 @@ class Plan:
     @property
     def repeats_nothing(self) -> bool:
         """Only the handler's own code runs again, so unless that has changed a failure will come back."""
-        return not (self.again or self.discarded or self.continued)
+        return not (self.again or self.discarded or self.continued or self.undos)
 
 
 def plan(execution: Execution, operations: list[Operation], from_operation: str | None = None) -> Plan:
-    tree = _Tree([operation for operation in operations if not operation.discarded])
+    tree = _Tree(undo_record.of_handler(operations))
+    undos = undo_record.current_undos(operations)
+    undone = {undo.option("step") for undo in undos}
     again: set[str] = set()
     discarded: set[str] = set()
     reopened: set[str] = set()
@@ -81,6 +88,10 @@ def plan(execution: Execution, operations: list[Operation], from_operation: str 
         origin = tree.unit(tree.by_id[from_operation])
         reset(origin)
         discarded.update(row.id for row in tree.rows if paths.after(row.path, origin.path))
+    asked_for = again | discarded
+    for step_id in undone:
+        reset(tree.by_id[step_id])
+    discarded.update(row.id for row in undo_record.after(tree.rows, [tree.by_id[step_id] for step_id in undone]))
 
     # After a mismatch the code was at fault and no operation was: the handler has yet to see what is recorded.
     blameless = execution.error_type == MISMATCH
@@ -106,7 +117,7 @@ def plan(execution: Execution, operations: list[Operation], from_operation: str 
         if entered and left_off and operation.id not in gone:
             take_up(operation)
 
-    result = Plan(execution)
+    result = Plan(execution, undos=[undo for undo in undos if undo.status != "SUCCEEDED"])
     buckets = [
         (discarded, result.discarded),
         (again, result.again),
@@ -119,8 +130,26 @@ def plan(execution: Execution, operations: list[Operation], from_operation: str 
         runs_again = bucket is result.again or bucket is result.discarded
         if runs_again and _may_have_had_its_effect(operation) and operation.id != from_operation:
             result.undecided.append(operation)
+        elif operation.id in undone:
+            result.undone.append(operation)
+        elif operation.id in gone and operation.id not in asked_for and _did_work(operation):
+            result.repeated.append(operation)
+    result.undecided += result.repeated
     result.never_run = {batch.id: count for batch in result.reopened if (count := tree.never_run(batch))}
     return result
+
+
+def plan_undos(execution: Execution, operations: list[Operation], only: str | None = None) -> Plan:
+    """For a retry of the undos that failed or never ran, or of one of them, and of nothing else."""
+    undos = [undo for undo in undo_record.current_undos(operations) if undo.status != "SUCCEEDED"]
+    wanted = [undo for undo in undos if only in (None, undo.id, undo.parent_id)]
+    return Plan(execution, kept=undo_record.of_handler(operations), undos=wanted, only_undos=True)
+
+
+def _did_work(operation: Operation) -> bool:
+    if operation.type == "STEP":
+        return operation.status == "SUCCEEDED" and operation.sub_type not in undo_record.ONLY_LOOK
+    return operation.child_id is not None
 
 
 def _starts_afresh(execution: Execution, operation: Operation) -> bool:
@@ -131,19 +160,8 @@ def _starts_afresh(execution: Execution, operation: Operation) -> bool:
     return not still_running
 
 
-def ran_unstored(step: Operation) -> bool:
-    """Whether its body ran to the end, but the result could not be stored."""
-    unstored = _error_type(step).endswith("SerDesError") or _error_type(step) == TooLarge.lambda_name
-    return step.type == "STEP" and step.status != "SUCCEEDED" and unstored
-
-
 def _may_have_had_its_effect(step: Operation) -> bool:
-    interrupted = step.status == "STARTED" or _error_type(step).endswith("StepInterruptedError")
-    return ran_unstored(step) or (step.at_most_once and interrupted and step.status != "SUCCEEDED")
-
-
-def _error_type(operation: Operation) -> str:
-    return str((operation.error or {}).get("ErrorType"))
+    return undo_record.ran_unstored(step) or (step.at_most_once and undo_record.was_interrupted(step))
 
 
 class _Tree:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from uuid import UUID
 
 from executions import limits
-from executions.engine import clock, descendants, functions, idempotency_keys, retry_plan, sql, store
+from executions.engine import clock, descendants, functions, idempotency_keys, retry_plan, sql, store, undo_record
 from executions.engine.descendants import Reach
 from executions.engine.retry_plan import Plan, RepeatedInvoke
 from executions.errors import Conflict, Invalid, NotFound
@@ -28,20 +28,32 @@ class Request:
     # The plan's `execution.revision`, to refuse the retry if the execution has changed since that preview.
     revision: int | None = None
     stop_children: bool = False  # stop the old children, if they still run, of invokes that start new ones
+    only_undos: bool = False  # run the undos that failed, and then end as before. So does `from_operation` on one.
 
 
 def preview(execution_id: UUID, request: Request, reach: Reach = descendants.EVERYTHING, *, lock: bool = False) -> Plan:
     """With `lock`, which needs a transaction, every execution that the plan depends on stays as it is."""
     execution = store.execution(execution_id, lock=lock)
+    if execution.continued_as:
+        raise Conflict(
+            "This execution continued as a new one, so it cannot be run again. Retry the latest execution of its chain."
+        )
     if execution.status not in RETRYABLE and not (execution.ended and request.from_operation):
         raise Conflict(f"Cannot retry this execution: it is {execution.status}.")
     if execution.token and (request.from_operation or request.results):
         raise Conflict("A step of this execution is still running. Wait for it to finish, or kill it.")
+    return of(execution, request, reach, lock=lock)
+
+
+def of(execution: Execution, request: Request, reach: Reach, *, lock: bool) -> Plan:
+    """`preview`, whatever the execution's status."""
     if request.version:
         functions.resolve(f"{execution.function}:{request.version}")
-    plan = _plan(execution, request.from_operation, lock)
-    steps = {operation.id for operation in plan.again if operation.type == "STEP"}
+    plan = _plan(execution, request, lock)
+    steps = {operation.id for operation in plan.undos or plan.again if operation.type == "STEP"}
     for operation_id, result in request.results.items():
+        if operation_id not in steps and plan.undos:
+            raise Invalid("While an undo has failed, only an undo can be recorded by hand. Settle the undos first.")
         if operation_id not in steps:
             raise Invalid("A result can be recorded only for a step that this retry would run again.")
         payloads.check_size(result, limits.OPERATION_BYTES, "The result")
@@ -51,10 +63,19 @@ def preview(execution_id: UUID, request: Request, reach: Reach = descendants.EVE
     return plan
 
 
-def _plan(execution: Execution, from_operation: str | None, lock: bool) -> Plan:
+def _plan(execution: Execution, request: Request, lock: bool) -> Plan:
     if lock and execution.operation_count > _LARGE and sql.is_postgres():
         sql.run(f"SET LOCAL idle_in_transaction_session_timeout = '{_LARGE_FROZEN_AFTER}'")
-    return retry_plan.plan(execution, store.outlines(execution), from_operation)
+    if execution.token and execution.ending_as:
+        raise Conflict("A step of an execution that was being undone is still running. Wait for it, or kill it.")
+    rows, origin = store.outlines(execution), request.from_operation
+    from_an_undo = any(row.id == origin and (undo_record.is_undo(row) or undo_record.is_group(row)) for row in rows)
+    if not (request.only_undos or from_an_undo):
+        return retry_plan.plan(execution, rows, origin)
+    plan = retry_plan.plan_undos(execution, rows, origin)
+    if not plan.undos:
+        raise Conflict("That is not an undo that has failed." if origin else "No undo of this execution has failed.")
+    return plan
 
 
 def _add_failed_children(root: Plan, reach: Reach, lock: bool) -> None:
@@ -76,7 +97,7 @@ def _add_failed_children(root: Plan, reach: Reach, lock: bool) -> None:
             if child.status in RETRYABLE and not reach.covers(child.function):
                 root.left_alone += 1
             elif child.status in RETRYABLE:
-                plan.children.append(below := _plan(child, None, lock))
+                plan.children.append(below := _plan(child, Request(), lock))
                 stack.append((below, iter(list(below.continued))))
                 callers.add(child.id)
 

@@ -2,6 +2,7 @@
 
 from executions.engine import current_operation, paths, timers
 from executions.engine.state import Change
+from executions.models import WaitingFor
 
 
 def suspend(change: Change) -> bool:
@@ -14,7 +15,8 @@ def suspend(change: Change) -> bool:
     if has_unused_updates(change):
         change.wake()
     elif current_operation.note_waiting(change):
-        change.note_progress()
+        if execution.waiting_for != WaitingFor.LIMIT:  # a step that has just crashed may be waiting to do so again
+            change.note_progress()
     else:
         return False
     return True

@@ -63,7 +63,8 @@ def fire(change: Change, operation: Operation) -> None:
 
 def fire_until(change: Change, moment: datetime) -> None:
     """Needs every open operation in the state."""
-    due = [operation for operation in change.open() if operation.due_at and operation.due_at <= moment]
+    # The only context with a due time is an undo group, to which engine/due.py attends.
+    due = [row for row in change.open() if row.due_at and row.due_at <= moment and row.type != "CONTEXT"]
     for operation in sorted(due, key=lambda operation: (operation.due_at, operation.sequence)):
         fire(change, operation)
 

@@ -40,7 +40,7 @@ class Claim:
         self._fingerprints, self._expires_after = fingerprints, expires_after
         self._identity = {"kind": IdempotencyKey.Kind.DECORATOR, "scope": scope, "digest": key.digest}
         self._rows = IdempotencyKey.objects.filter(**self._identity)
-        self._execution_id = origin.execution_id
+        self._execution_id, self._step_id = origin.execution_id, origin.step_id.get()
         self._absent_for: dict[int, float] = {}  # seconds, by holder
         self._looked_at = 0.0
 
@@ -78,6 +78,7 @@ class Claim:
             created_at=clock.now(),
             expires_after=self._expires_after,
             execution_id=self._execution_id,
+            step_id=self._step_id,
             holder=self.holder,
             fingerprints=fingerprints,
         )

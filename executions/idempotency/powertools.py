@@ -74,6 +74,7 @@ def _insert(record: DataRecord, **more: Any) -> None:
         expires_at=_moment(record.expiry_timestamp),
         held_until=_moment((record.in_progress_expiry_timestamp or 0) / 1000),
         execution_id=origin.execution_id,
+        step_id=origin.step_id.get(),
         **{"fingerprints": {"payload": record.payload_hash}} | more,
     )
     IdempotencyKey.objects.bulk_create([row], ignore_conflicts=True)

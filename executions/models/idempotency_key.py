@@ -35,6 +35,7 @@ class IdempotencyKey(models.Model):
     execution = models.ForeignKey(
         Execution, models.DO_NOTHING, null=True, db_constraint=False, db_index=False, related_name="keys"
     )
+    step_id = models.CharField(max_length=64, default="", db_default="")  # if an undo, or a step with one, took it
     # A function's key: the execution's version and last status. Powertools': which call took it.
     outcome = JsonTextField(null=True)
 

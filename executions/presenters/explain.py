@@ -11,6 +11,7 @@ from executions.formats.durations import spoken
 from executions.formats.error_names import short
 from executions.models import Callback, Execution, FunctionVersion, Operation, Process, Status, WaitingFor
 from executions.models.operation import UNFINISHED
+from executions.presenters import held_back
 from executions.presenters.explain_ended import Ended
 from executions.presenters.sentences import Explainer, Explanation, Name, Tone, Words, say, times
 from executions.queries import actors
@@ -37,6 +38,10 @@ class _Live(Explainer):
             return Explanation("scheduler_error", "bad", words, "The scheduler's log has the traceback.")
         if execution.status == Status.PAUSED:
             return self._paused()
+        if execution.held_back:
+            if execution.start_at and not execution.queued_for_slot and self._late(execution.start_at):
+                return self._overdue(say("It was to start {} ago", self.since(execution.start_at)))
+            return held_back.explain(self)
         if self._late(execution.deadline) and not execution.deadline_paused:
             return self._overdue(say("Its deadline passed {} ago", self.since(execution.deadline)))
         if execution.token:

@@ -10,7 +10,7 @@ from uuid import UUID
 
 from executions.auth import audit, lookup
 from executions.auth.principal import Permission, Principal
-from executions.engine import callbacks, control, descendants, functions, sql
+from executions.engine import callbacks, cancelling, control, descendants, functions, sql
 from executions.engine import retry as retrying
 from executions.engine import start as starting
 from executions.engine.retry_plan import Plan
@@ -35,7 +35,7 @@ def _audited(
 
 
 def _reach(who: Principal, execution_id: UUID, reason: str = "") -> descendants.Reach:
-    """A stop or retry spreads only within the principal's functions, and is audited on each child that it reaches."""
+    """An action spreads only within the principal's functions, and is audited on each child that it reaches."""
     reason = payloads.reason(reason)
     return descendants.Reach(
         who.covers, lambda action, child: [audit.entry(who, action, child, reason=reason, through=str(execution_id))]
@@ -77,6 +77,17 @@ def stoppable_descendants(who: Principal, execution_id: Id) -> tuple[list[Execut
     return within_reach, len(live) - len(within_reach)
 
 
+def cancel(who: Principal, execution_id: Id, reason: str = "") -> Execution:
+    """It stays RUNNING while its running steps report, its children end and its undos run."""
+    with _audited(who, OPERATE, "cancel", execution_id, reason) as found:
+        return cancelling.cancel(found, reason.strip() or f"Cancelled by {who.name}.", _reach(who, found, reason))
+
+
+def preview_cancel(who: Principal, execution_id: Id) -> cancelling.Preview:
+    execution = lookup.execution(who, execution_id, OPERATE)
+    return cancelling.preview(execution, _reach(who, execution.id))
+
+
 def pause(who: Principal, execution_id: Id, reason: str = "", *, pause_deadline: bool = False) -> Execution:
     with _audited(who, OPERATE, "pause", execution_id, reason, pause_deadline=pause_deadline) as found:
         return control.pause(found, reason.strip(), pause_deadline=pause_deadline)
@@ -106,6 +117,7 @@ def retry(who: Principal, execution_id: Id, reason: str = "", request: retrying.
         "recorded_by_hand": list(request.results),
         "version": request.version,
         "stop_children": request.stop_children,
+        "only_undos": request.only_undos,
     }
     with _audited(who, ADMINISTER if request.results else OPERATE, "retry", execution_id, reason, **details) as found:
         return retrying.retry(found, request, reason.strip(), _reach(who, found, reason))

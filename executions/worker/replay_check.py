@@ -73,6 +73,8 @@ def _check_function(function: Registered, selection: Selection) -> Findings:
         execution.invoked_at, execution.version = clock.estimate(), function.spec.version
         context = LambdaContext(execution, record.started)
         outcome = driver.replay(function.handler, execution, record.operations, record.input, context)
+        if not outcome.is_mismatch:
+            outcome = driver.check_undos(function.handler, execution, record.operations, record.input, context)
         findings.replayed += 1
         if outcome.error and outcome.is_mismatch:
             difference = json.loads(outcome.error["ErrorData"])

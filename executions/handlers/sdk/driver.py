@@ -6,15 +6,17 @@ from typing import Any
 
 from aws_durable_execution_sdk_python import execution as sdk_execution
 
+from executions.engine import undo_record
 from executions.engine.ending import Outcome
 from executions.engine.invocation import DryInvocation
-from executions.errors import StaleToken, error_object
+from executions.errors import MISMATCH, StaleToken, error_object
 from executions.handlers import Handler
-from executions.handlers.sdk import convert, event, powertools, threads
+from executions.handlers.sdk import convert, event, powertools, threads, undo_steps
 from executions.handlers.sdk.context import TrackedContext
 from executions.handlers.sdk.session import Session
+from executions.handlers.sdk.undo_replay import Collector
 from executions.idempotency import origin
-from executions.models import Execution, Operation
+from executions.models import Execution, Operation, Status
 
 # The decorator looks these names up at each invocation. For any other client than ours they behave as before.
 sdk_execution.ExecutionState = event.create_state  # type: ignore[assignment,misc]
@@ -42,6 +44,8 @@ sdk_execution.logger.propagate = False
 def drive(handler: Handler, session: Session, input: str | None, lambda_context: Any) -> Outcome:
     """One invocation at a time in a process. Raises StaleToken if this one has lost the execution."""
     state = session.invocation.state
+    if state.execution.undoing:
+        return _undo(handler, session, input, lambda_context)
     moved = bool(state.execution.moved_from)
     if moved or session.mismatches.code_has_changed():
         # A live replay would let one branch run its steps before another has met a mismatch.
@@ -64,7 +68,41 @@ def replay(
     """Run the handler as far as its record goes. No step's body runs and nothing is written."""
     session = Session(DryInvocation(execution, operations), handler, lambda action: action(), draining=lambda: True)
     session.raising_is_a_mismatch = raising_is_a_mismatch
+    return _invoke_dry(handler, session, input, lambda_context)
 
+
+def check_undos(
+    handler: Handler, execution: Execution, operations: list[Operation], input: str | None, lambda_context: Any
+) -> Outcome:
+    """A mismatch if this code could not undo a step that may yet have to be undone. Nothing runs or is written."""
+    done = {undo.option("step") for undo in undo_record.current_undos(operations) if undo.status == "SUCCEEDED"}
+    steps = [step for step in undo_record.steps_to_undo(operations) if step.id not in done]
+    if steps and execution.status != Status.SUCCEEDED:
+        collector = Collector(handler, execution, operations, steps)
+        _invoke_dry(handler, collector, input, lambda_context)
+        found = collector.found()
+        if missing := next((step for step in reversed(steps) if step.id not in found), None):
+            mismatches = [error for error in collector.problems if error["ErrorType"] == MISMATCH]
+            no_undo = collector.mismatches.instead(missing.id, "no undo, though the step had one")
+            return Outcome("FAILED", error=mismatches[0] if mismatches else no_undo)
+    return Outcome("PENDING")
+
+
+def _undo(handler: Handler, session: Session, input: str | None, lambda_context: Any) -> Outcome:
+    """Replay the handler to find the undos, then run them."""
+    state = session.invocation.state
+    operations = list(state.operations.values())
+    undos = [undo for undo in undo_record.current_undos(operations) if undo.open]
+    collector = Collector(handler, state.execution, operations, [state.operations[u.option("step")] for u in undos])
+    replayed = _invoke_dry(handler, collector, input, lambda_context)
+    problem = next(filter(None, [*collector.problems, replayed.error]), None)
+    why_not_found = "Replay did not find this step's undo. " + (
+        f"{problem.get('ErrorType')}: {problem.get('ErrorMessage')}" if problem else "The code may no longer have it."
+    )
+    return _invoke(undo_steps.handler(undos, collector.found(), why_not_found), session, None, lambda_context)
+
+
+def _invoke_dry(handler: Handler, session: Session, input: str | None, lambda_context: Any) -> Outcome:
     origin.end_dry_replay = session.suspend_between_operations
     try:
         return _invoke(handler, session, input, lambda_context)

@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 
 from executions.auth import lookup
 from executions.auth.principal import Permission, Principal
-from executions.engine import retry_plan
+from executions.engine import undo_record
 from executions.engine.retry import Request
 from executions.engine.retry_plan import Plan
 from executions.errors import NeedsDecision
@@ -88,8 +88,8 @@ def _present(request: HttpRequest, plan: Plan, asked: Request) -> dict[str, Any]
     return {
         "origin": origin,
         "undecided": undecided,
-        "interrupted": [step for step in undecided if not retry_plan.ran_unstored(step)],
-        "unstored": [step for step in undecided if retry_plan.ran_unstored(step)],
+        "interrupted": [step for step in undecided if not undo_record.ran_unstored(step)],
+        "unstored": [step for step in undecided if undo_record.ran_unstored(step)],
         "done_once": [row for row in repeated if row.at_most_once and (row.status == "SUCCEEDED" or row is origin)],
         "never_run": [(row, plan.never_run[row.id]) for row in plan.reopened if plan.never_run.get(row.id)],
         "futile": retry_advice.would_end_the_same(plan),

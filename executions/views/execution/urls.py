@@ -1,6 +1,6 @@
 from django.urls import path
 
-from executions.views.execution import dialogs, download, retry, tabs
+from executions.views.execution import dialogs, download, priority, retry, tabs
 
 _AT = "executions/<str:execution_id>/"
 urlpatterns = [
@@ -16,6 +16,7 @@ urlpatterns = [
     path(_AT + "resume/", dialogs.resume, name="execution_resume"),
     path(_AT + "wake/", dialogs.wake, name="execution_wake"),
     path(_AT + "extend/", dialogs.extend, name="execution_extend"),
+    path(_AT + "priority/", priority.change, name="execution_priority"),
     path(_AT + "handled/", dialogs.mark_handled, name="execution_handled"),
     path(_AT + "hold/", dialogs.hold, name="execution_hold"),
     path(_AT + "release/", dialogs.release, name="execution_release"),

@@ -1,0 +1,75 @@
+"""`context.step(…, undo=…)` as an ordinary invocation sees it: the step's record says that it has an undo."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from aws_durable_execution_sdk_python.config import StepConfig
+
+from executions.engine.updates import Update
+from executions.idempotency import origin
+from executions.models import Execution
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Declared:
+    function: Callable[..., Any]
+    takes_result: bool
+    config: StepConfig | None
+    context: Any
+
+
+class Undos:
+    """For one invocation."""
+
+    def __init__(self) -> None:
+        self._running: set[str] = set()  # the steps with an undo that the handler is in
+        # Set for the replay that collects the undos. It is given a step's id, its undo and its result.
+        self.on_result: Callable[[str, Declared, Any], None] | None = None
+
+    def step(self, context: Any, run: Callable[[], T], undo: Callable[..., Any], config: StepConfig | None) -> T:
+        """`run` asks for the step itself."""
+        declared = Declared(undo, _takes_result(undo), config, context)
+        step_id = context.next_operation_id()
+        self._running.add(step_id)
+        reset = origin.step_id.set(step_id)
+        try:
+            result = run()
+        finally:
+            origin.step_id.reset(reset)
+            self._running.discard(step_id)
+        if self.on_result:
+            self.on_result(step_id, declared, result)
+        return result
+
+    def annotate(self, start: Update, execution: Execution) -> None:
+        """A step's START usually rides along with a later checkpoint. These two must be recorded before the body runs.
+
+        Otherwise an execution could end, unaware that it has an undo, or a crash could be blamed on the wrong undo.
+        """
+        if start.id in self._running:
+            start.options = (start.options or {}) | {"undo": True}
+            start.awaits_reply |= not execution.has_undos
+        start.awaits_reply |= execution.undoing
+
+
+def _takes_result(undo: Any) -> bool:
+    """A parameter with a default does not count, so that `lambda item=item: ...` keeps its item.
+
+    An undo that could never be called is refused now, before its step has done anything.
+    """
+    if not callable(undo):
+        raise TypeError(f"undo= takes a function, such as lambda seat: release(seat), not a {type(undo).__name__}.")
+    try:
+        parameters = inspect.signature(undo, follow_wrapped=False).parameters.values()
+    except ValueError:  # some built-ins have no signature
+        return True
+    variable = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+    required = [p for p in parameters if p.default is p.empty and p.kind not in variable]
+    if len(required) > 1 or any(p.kind is p.KEYWORD_ONLY for p in required):
+        names = ", ".join(p.name for p in required)
+        raise TypeError(f"An undo is given one argument, the result of its step, but this one needs {names}.")
+    return bool(required) or any(p.kind is p.VAR_POSITIONAL for p in parameters)
