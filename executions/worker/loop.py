@@ -17,6 +17,7 @@ from executions.functions.registry import VersionId
 from executions.functions.sources import Deployed
 from executions.models import Execution, Process
 from executions.models.installation import HEARTBEAT_SECONDS
+from executions.schedules import deployed
 from executions.worker import watch
 from executions.worker.sandboxes import Sandboxes
 from executions.worker.watch import Running
@@ -51,7 +52,12 @@ class Worker:
         self._draining = draining
         self._patient_since = time.monotonic()  # the later of the request to stop and the database's last answer
         self._heartbeat = Heartbeat(
-            Process.Role.WORKER, concurrency=concurrency, functions=[":".join(version_id) for version_id in functions]
+            Process.Role.WORKER,
+            concurrency=concurrency,
+            functions=[":".join(version_id) for version_id in functions],
+            schedules={
+                ":".join(version_id): each.spec.schedule for version_id, each in functions.items() if each.spec.schedule
+            },
         )
         # A queue of its own, through which it checks that messages still reach it.
         self._echo = ("worker", self._heartbeat.id.rpartition(":")[2])
@@ -60,6 +66,7 @@ class Worker:
         """False if it had to leave invocations unfinished, because the database stayed away."""
         self._heartbeat.beat()
         catalog.reconcile()
+        deployed.follow_workers()
         consumer.start([*self._functions, self._echo], self._concurrency, self._on_hint)
         threading.Thread(target=self._tend_sandboxes, name="durable-sandboxes", daemon=True).start()
         logger.info("Worker ready: %d functions, concurrency %d", len(self._functions), self._concurrency)
