@@ -13,6 +13,7 @@ _SECTIONS = [
     ("Executions", "list", "executions", Permission.VIEW),
     ("Approvals", "inbox", "approvals", Permission.SEE_CALLBACKS),
     ("Functions", "function", "functions", Permission.VIEW),
+    ("Schedules", "clock", "schedules", Permission.VIEW),
     ("Bulk jobs", "layers", "jobs", Permission.VIEW),
     ("Idempotency", "key", "idempotency_keys", Permission.VIEW),
     ("Retention", "archive", "retention", Permission.VIEW),

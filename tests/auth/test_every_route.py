@@ -1,5 +1,6 @@
 """Every route of every interface, as every kind of caller."""
 
+import json
 import re
 from dataclasses import dataclass
 
@@ -12,7 +13,7 @@ from django.urls import get_resolver, reverse
 from durable_admin import request_approval
 from executions.auth import api_keys
 from executions.models import AuditEntry, Execution, IdempotencyKey
-from executions.services import actions, bulk
+from executions.services import actions, bulk, schedules
 from tests.auth import route_roles as roles
 from tests.support.api import Api
 from tests.support.browser import make_user, signed_in
@@ -71,6 +72,7 @@ def things(engine):
     failed, asking, rejected = (engine.start(NAME, {"who": DATA, "key": DATA + end}) for end in ("", "ask", "-ask"))
     actions.fail_callback(ADMIN, rejected.callbacks[0], {"ErrorMessage": DATA})
     actions.stop(ADMIN, rejected.id, DATA)
+    tick = json.dumps({"who": DATA, "key": DATA + "tick"})
     return {
         "executions": failed.id,
         "operations": failed.operation("read").id,
@@ -81,6 +83,7 @@ def things(engine):
         "keys": api_keys.create(ADMIN, "spare", "viewer").access_key_id,
         "users": make_user("viewer", "spare").username,
         "idempotency": IdempotencyKey.objects.earliest("id").id,
+        "schedules": schedules.create(ADMIN, NAME, {"cron": "@daily", "input": tick}).id,
         "purges": failed.id,
     }
 
