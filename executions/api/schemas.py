@@ -30,7 +30,12 @@ class ExecutionSummary(Schema):
     status: Status
     started_at: datetime
     ended_at: datetime | None
-    deadline: datetime | None = Field(description="Null while it is paused with the execution.")
+    deadline: datetime | None = Field(
+        description="Null while it is paused with the execution, or the execution queues for its concurrency key."
+    )
+    priority: int
+    start_at: datetime | None
+    concurrency_key: str | None
     parent: UUID | None
     retries: int = Field(description="How often an operator has retried it.")
     waiting_for: WaitingFor | None

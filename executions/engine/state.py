@@ -11,6 +11,7 @@ from django.db.models.base import ModelState
 
 from executions.errors import ErrorObject
 from executions.models import Event, Execution, Operation, WaitingFor
+from executions.models.signal import Signal
 
 M = TypeVar("M", bound=Model)
 
@@ -38,6 +39,7 @@ class State:
         self.execution = execution
         self.operations: dict[str, Operation] = {}
         self.open_children: dict[str, set[str]] = defaultdict(set)
+        self.last_children: dict[str, Operation] = {}
         self.absorb(execution, operations)
         self.quiet_since: datetime | None = None  # if known, a time that no event is later than
 
@@ -45,6 +47,9 @@ class State:
         self.execution = execution
         for operation in operations:
             self.operations[operation.id] = operation
+            last = self.last_children.get(operation.parent_id, operation)
+            if operation.sequence >= last.sequence and not operation.discarded:
+                self.last_children[operation.parent_id] = operation
             if operation.open:
                 self.open_children[operation.parent_id].add(operation.id)
             else:
@@ -62,6 +67,7 @@ class Change:
         self._latest = state.quiet_since or now
         self.operations: dict[str, Operation] = {}
         self.rows: list[Model] = []  # to insert: events, log lines, search fields, audit entries
+        self.signals: dict[int, Signal] = {}  # by number: those sent, taken or put back
         self.callback_fields: dict[str, dict[str, Any]] = {}  # by operation id: a new one's form, or who answered
 
     def stored(self, operation_id: str) -> Operation | None:
@@ -81,6 +87,12 @@ class Change:
         stored = index.get(parent_id, set()) if parent_id is not None else set().union(*index.values())
         edited = [row for row in self.operations.values() if row.open and parent_id in (None, row.parent_id)]
         return edited + [self.state.operations[key] for key in stored if key not in self.operations]
+
+    def last_under(self, parent_id: str) -> Operation | None:
+        """The operation directly under this parent that was first recorded last."""
+        edited = [row for row in self.operations.values() if row.parent_id == parent_id and not row.discarded]
+        stored = self.state.last_children.get(parent_id)
+        return max([*edited, stored] if stored else edited, key=lambda row: row.sequence, default=None)
 
     def edit(self, operation: Operation) -> Operation:
         if operation.id not in self.operations:
@@ -143,7 +155,7 @@ class Change:
     def wake(self) -> None:
         """Ask for an invocation. If one is running, its end decides whether another is needed."""
         execution = self.execution
-        if execution.token is None or execution.outlived:
+        if (execution.token is None or execution.outlived) and not execution.held_back:
             execution.ready_at = execution.ready_at or self.now
             if execution.waiting_for != WaitingFor.RECOVERY:  # whose cause lasts until the next invocation
                 self.stop_waiting()

@@ -12,16 +12,18 @@ from typing import Any
 from django.db import connection, transaction
 from django.db.models import Model
 
-from executions.engine import hints, sql
+from executions.engine import hints, slot_changes, sql
 from executions.engine.state import Change, build
 from executions.models import Callback, CallbackStatus, Execution, LogLine, Operation, Status
 from executions.models.fields import ExactTextField, JsonTextField
+from executions.models.signal import Signal
 
 _EXECUTIONS = Execution._meta.db_table
 # What an existing row takes from a new one. Rows of other tables are only ever inserted.
 _REWRITTEN: dict[type[Model], tuple[str, list[str]]] = {
     Operation: ("execution_id, id", [f.attname for f in Operation._meta.concrete_fields if f.name != "execution"][1:]),
     Callback: ("id", ["status", "times_out_at", "closes_at", "decided_at", "decided_by", "approved", "comment"]),
+    Signal: ("execution_id, number", ["taken_at", "taken_by"]),
 }
 # A taken name, or a line that replay logs again. Any other conflict, such as an event's number, fails the whole write.
 _SKIPPED_ON_CONFLICT = (Execution, LogLine)
@@ -32,13 +34,15 @@ def write(change: Change) -> bool:
     before, after = change.state.execution, change.execution
     head, parameters = _insert(after) if before.revision == 0 else _update(before, after)
     tables: dict[type[Model], list[Model]] = defaultdict(list)
-    for row in (*change.operations.values(), *change.rows, *_callbacks(change)):
+    for row in (*change.operations.values(), *change.rows, *change.signals.values(), *_callbacks(change)):
         tables[type(row)].append(row)
     if not (_write_postgres if sql.is_postgres() else _write_sqlite)(head, parameters, tables):
         return False
     after._state.adding = False
     if _claimable(after) and (before.revision == 0 or not _claimable(before)):
         transaction.on_commit(lambda: hints.send(after.function, after.version))
+    if after.concurrency_digest:
+        slot_changes.after_write(before, after)
     return True
 
 

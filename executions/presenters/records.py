@@ -31,6 +31,9 @@ def summary(row: Execution, sees_data: bool) -> Record:
     """What its own row holds, so a list needs no other table."""
     return _columns(row, "id", "arn", "name", "function", "version", "status", "started_at", "ended_at") | {
         "deadline": None if row.deadline_paused else row.deadline,
+        "priority": row.priority,
+        "start_at": row.start_at,
+        "concurrency_key": (sees_data and row.concurrency_key) or None,
         "parent": row.parent_id,
         "retries": row.retries,
         "waiting_for": row.waiting_for or None,

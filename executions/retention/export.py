@@ -13,6 +13,7 @@ from executions.engine import clock, store
 from executions.errors import Invalid
 from executions.models import Callback, Event, Execution, LogLine, Operation, SearchField
 from executions.models.fields import JsonTextField
+from executions.models.signal import Signal
 
 FORMAT, VERSION = "durable-admin-execution", 1
 M = TypeVar("M", bound=Model)
@@ -32,8 +33,11 @@ _REQUIRED_COLUMNS: dict[type[Model], tuple[str, ...]] = {
     Event: ("number", "type", "at", "operation_id", "parent_id", "name", "sub_type", "payload", "error", "details"),
 }
 # An execution's other columns are the engine's bookkeeping, and `token` is a secret.
-_EXECUTION_COLUMNS = _REQUIRED_COLUMNS[Execution]
-_ROWS_AT_ONCE = 50  # each may hold a megabyte
+_EXECUTION_COLUMNS = (
+    *_REQUIRED_COLUMNS[Execution],
+    *("priority", "start_at", "concurrency_key", "queued_at", "admitted_at"),
+)
+_ROWS_AT_ONCE = 10  # each may hold 6 MB
 _CHUNK_CHARS = 64 * 1024
 
 
@@ -75,6 +79,7 @@ def _pieces(execution: Execution, conceal: Callable[[Model], None]) -> Iterator[
         "history": Event.objects.order_by("number"),
         "logs": LogLine.objects.order_by("id"),
         "callbacks": Callback.objects.order_by("created_at"),
+        "signals": Signal.objects.order_by("number"),
     }
     for name, rows in tables.items():
         yield f',\n"{name}": ['
