@@ -48,6 +48,9 @@ class ExecutionSummary(Schema):
     unfinished_items: int = Field(description="Those that their map or parallel ended without, begun or not.")
     will_time_out: bool = Field(description="Everything that it waits for ends after its deadline.")
     purge_at: datetime | None
+    progress: Json = Field(description="The latest value of `set_progress`; null until it is set.")
+    continued_from: UUID | None = Field(description="The execution whose `continue_as_new` started it.")
+    continued_as: UUID | None = Field(description="The execution that its `continue_as_new` started.")
 
 
 class Execution(ExecutionSummary):
@@ -56,6 +59,7 @@ class Execution(ExecutionSummary):
     error: Error | None
     state: str = Field(description="A stable word for why it is where it is, such as `retrying` or `no_worker`.")
     explanation: str = Field(description="The same, as a sentence.")
+    ahead: int | None = Field(None, description="How many are before it in its concurrency key's queue, up to 10,001.")
     search: dict[str, list[str]] = Field(description="The values of the function's search fields.")
     timeout: int | None
     execution_timeout: int | None

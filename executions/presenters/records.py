@@ -13,7 +13,7 @@ from executions.formats.exact_json import Json
 from executions.models import Event, Execution, Operation
 from executions.presenters import explain, visibility
 from executions.presenters.hidden_invokes import HiddenInvokes
-from executions.queries import items
+from executions.queries import items, key_queues
 
 Record = dict[str, Any]
 ERROR_PARTS = {"type": "ErrorType", "message": "ErrorMessage", "data": "ErrorData", "stack_trace": "StackTrace"}
@@ -46,6 +46,9 @@ def summary(row: Execution, sees_data: bool) -> Record:
         "unfinished_items": row.unfinished_items,
         "will_time_out": row.outlasts_deadline,
         "purge_at": row.purge_at,
+        "progress": Json.of(values.of_text(row.progress)) if sees_data else None,
+        "continued_from": row.continued_from,
+        "continued_as": row.continued_as,
     }
 
 
@@ -57,7 +60,7 @@ def execution(row: Execution, who: Principal, *, gone: bool = False) -> Record:
     if gone:
         return record | {"state": "gone", "explanation": "This event was handled before, and its result is gone."}
     why = explain.explain(row, who)
-    record |= {"state": why.state, "explanation": why.text}
+    record |= {"state": why.state, "explanation": why.text, "ahead": key_queues.ahead_of(row)}
     if sees_data:
         record["input"] = input_of(row)
         for field, value in row.search_fields.order_by("field", "value").values_list("field", "value"):

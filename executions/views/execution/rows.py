@@ -145,6 +145,8 @@ class Painter:
         return " · ".join(filter(None, notes)) or (status_label.kind(operation) if named_by_kind else "")
 
     def lane(self, lane: attempts.Lane) -> Iterator[Bar]:
+        for since, until, title in held_back.spans(self.execution, self.now):
+            yield Bar(since, until, "idle", "wait", title)
         for start, end in lane.pauses:
             yield Bar(start, max(start, end or self.horizon), "backoff", "warn", "Paused")
         for invocation in lane.invocations:
