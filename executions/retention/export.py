@@ -36,6 +36,7 @@ _REQUIRED_COLUMNS: dict[type[Model], tuple[str, ...]] = {
 _EXECUTION_COLUMNS = (
     *_REQUIRED_COLUMNS[Execution],
     *("priority", "start_at", "concurrency_key", "queued_at", "admitted_at"),
+    *("chain_id", "chain_position", "continued_from", "continued_as", "progress"),
 )
 _ROWS_AT_ONCE = 10  # each may hold 6 MB
 _CHUNK_CHARS = 64 * 1024

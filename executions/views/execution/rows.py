@@ -8,6 +8,7 @@ from itertools import zip_longest
 from executions.formats.durations import roughly, spoken
 from executions.formats.error_names import short
 from executions.models import Execution, Operation
+from executions.presenters import held_back
 from executions.queries import attempts, items, timeline
 from executions.queries.timeline import Gap, Node
 from executions.views.execution import status_label
