@@ -13,7 +13,7 @@ from executions.errors import InvalidPayload
 from executions.formats import payloads
 from executions.formats.exact_json import Json, encode
 
-_PAYLOAD_MEMBERS = ("input", "result")  # these reach a view as Json
+_PAYLOAD_MEMBERS = ("input", "result", "data", "start")  # these reach a view as Json
 _MOST_MEMBERS = 100
 
 

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 
-from executions.engine import batches, ending, history, paths, timers
+from executions.engine import batches, ending, history, mailbox, paths, timers
 from executions.engine.state import Change, build
 from executions.engine.updates import Update, check_depth, check_operation_count
 from executions.errors import Invalid
@@ -117,6 +117,9 @@ def _start(change: Change, operation: Operation, update: Update, start_child: St
     if update.type == "WAIT":
         operation.set_options(seconds=update.seconds)
         timers.set_due(change, operation, change.now + timedelta(seconds=update.seconds))
+    elif operation.is_signal_wait:
+        operation.set_options(timeout=update.seconds or None)
+        timers.start_callback(change, operation)
     elif update.type == "CALLBACK":
         operation.callback_id = secrets.token_hex(24)
         operation.set_options(timeout=update.seconds or None, heartbeat=update.heartbeat_seconds or None)
@@ -127,6 +130,8 @@ def _start(change: Change, operation: Operation, update: Update, start_child: St
             form = dict(update.approval)
             change.callback_fields[operation.id] = {"group": form.pop("group"), "approval": form}
     history.record(change, operation, late=change.execution.ended, at=change.backdated(update.began_at))
+    if update.type == "CALLBACK" and operation.is_signal_wait:
+        mailbox.start_wait(change, operation)
 
 
 def _finish(change: Change, operation: Operation, update: Update) -> None:
@@ -146,16 +151,21 @@ def _finish(change: Change, operation: Operation, update: Update) -> None:
     history.record(change, operation, late=update.late or change.execution.ended)
     if operation.is_batch:
         batches.note_end(change, operation)
-    if update.type == "CONTEXT":
-        _abandon_under(change, operation)
+    if update.type == "CONTEXT" and (abandoned := _abandon_under(change, operation)):
+        mailbox.after_abandoning(change, abandoned)
 
 
-def _abandon_under(change: Change, context: Operation) -> None:
-    """Its unfinished descendants keep their status, which replay needs, but nothing waits for them any more."""
+def _abandon_under(change: Change, context: Operation) -> list[str]:
+    """Its unfinished descendants keep their status, which replay needs, but nothing waits for them any more.
+
+    Returns the ids of the contexts among them.
+    """
+    contexts = []
     for operation in change.open(context.id):
         change.edit(operation).abandoned = True
         if operation.type == "CONTEXT":
-            _abandon_under(change, operation)
+            contexts += [operation.id, *_abandon_under(change, operation)]
+    return contexts
 
 
 def note_awaited(change: Change, awaited: dict[str, int]) -> None:

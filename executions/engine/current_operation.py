@@ -15,11 +15,13 @@ _WAITS = {
     ("CHAINED_INVOKE", "STARTED"): WaitingFor.INVOKE,
     ("WAIT", "STARTED"): WaitingFor.TIMER,
 }
-_ORDER = list(_WAITS.values())
+_ORDER = [WaitingFor.RETRY, WaitingFor.CALLBACK, WaitingFor.SIGNAL, WaitingFor.INVOKE, WaitingFor.TIMER]
 
 
 def _waits_for(operation: Operation) -> WaitingFor | None:
     kind = _WAITS.get((operation.type, operation.status))
+    if kind == WaitingFor.CALLBACK and operation.is_signal_wait:
+        return WaitingFor.SIGNAL
     return WaitingFor.TIMER if kind == WaitingFor.RETRY and operation.error is None else kind
 
 

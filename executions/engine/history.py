@@ -52,7 +52,8 @@ def _append(change: Change, operation: Operation, status: str, details: dict) ->
         if started and operation.due_at:
             details["ScheduledEndTimestamp"] = operation.due_at.timestamp()
     elif kind == "CALLBACK" and started:
-        details["CallbackId"] = operation.callback_id
+        # Lambda's event must have one. A signal wait has none, and its operation's id answers no callback.
+        details["CallbackId"] = operation.callback_id or operation.id
         details["Timeout"], details["HeartbeatTimeout"] = operation.option("timeout"), operation.option("heartbeat")
     if status == "SUCCEEDED":
         details["payload"] = operation.result

@@ -1,15 +1,16 @@
 """One invocation's writes, fenced by its token."""
 
+import threading
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from executions import limits
-from executions.engine import after_end, checkpoint, children, clock, ending, sql, store, writer
+from executions.engine import after_end, checkpoint, children, clock, continuation, ending, sql, store, writer
 from executions.engine.ending import Outcome
 from executions.engine.state import Change, State, clone
 from executions.engine.updates import Update
 from executions.errors import NotFound, StaleToken
-from executions.models import Execution, LogLine, Operation
+from executions.models import Execution, LogLine, Operation, Status
 
 
 @dataclass
@@ -29,6 +30,7 @@ class Invocation:
     """
 
     dry = False
+    next_input: str | None = None  # from continue_as_new: if the execution succeeds, its successor starts with this
 
     def __init__(self, claimed: Execution) -> None:
         self.token = claimed.token
@@ -37,6 +39,10 @@ class Invocation:
         self._checkpoints = claimed.checkpoints
         self._in_doubt = False
         self._changed: dict[str, Operation] = {}
+        self.earlier_progress_revision = claimed.progress_revision
+        self._new_progress: str | None = None
+        self._progress_in_flight: str | None = None
+        self._progress_lock = threading.Lock()
 
     @property
     def execution(self) -> Execution:
@@ -48,13 +54,28 @@ class Invocation:
         changed, self._changed = self._changed, {}
         return list(changed.values())
 
+    def set_progress(self, text: str) -> bool:
+        """It is written with the next checkpoint. False if an earlier value was already waiting for that."""
+        with self._progress_lock:
+            earlier, self._new_progress = self._new_progress, text
+        return earlier is None
+
     def finish(self, outcome: Outcome, report: Report) -> None:
-        self._write(report, lambda change: ending.end_invocation(change, outcome))
+        def end(change: Change) -> None:
+            # A successor would escape the pause, so the handler is left to continue when it is resumed.
+            held = self.next_input is not None and change.execution.paused_at and outcome.status == "SUCCEEDED"
+            ending.end_invocation(change, Outcome("INTERRUPTED") if held else outcome)
+
+        self._write(report, end)
         after_end.on_commit(self.execution)
 
     def _write(self, report: Report, then: Callable[[Change], None]) -> None:
+        progress = self._take_progress()
+
         def decide() -> Change:
             change = Change(self.state, clock.now())
+            if progress is not None and not change.execution.outlived:
+                change.execution.progress, change.execution.progress_revision = progress, change.execution.revision
             checkpoint.apply(change, report.updates, children.start_child)
             checkpoint.note_awaited(change, report.awaited)
             _store_logs(change, report.logs)
@@ -63,7 +84,7 @@ class Invocation:
 
         if self.execution.token != self.token:
             raise StaleToken
-        needs_lock = self._in_doubt or _starts_child(report.updates)
+        needs_lock = self._in_doubt or self.next_input is not None or _starts_child(report.updates)
         self._in_doubt = True
         if not needs_lock and writer.write(change := decide()):
             self._absorb(change.execution, change.operations.values())
@@ -71,6 +92,13 @@ class Invocation:
             self._write_locked(decide)
         self._in_doubt = False
         self._checkpoints += 1
+
+    def _take_progress(self) -> str | None:
+        """A write that is repeated after a database error carries the same value, unless there is a newer one."""
+        with self._progress_lock:
+            if self._new_progress is not None or not self._in_doubt:
+                self._progress_in_flight, self._new_progress = self._new_progress, None
+        return self._progress_in_flight
 
     def _write_locked(self, decide: Callable[[], Change]) -> None:
         with sql.atomic():
@@ -85,7 +113,10 @@ class Invocation:
             if execution.checkpoints > self._checkpoints:
                 return
             store.write_locked(change := decide())
-        self._absorb(change.execution, change.operations.values())
+            written = change.execution
+            if self.next_input is not None and written.status == Status.SUCCEEDED:
+                written = continuation.start_successor(change, self.next_input)
+        self._absorb(written, change.operations.values())
 
     def _absorb(self, execution: Execution, operations: Collection[Operation]) -> None:
         self.state.absorb(execution, operations)

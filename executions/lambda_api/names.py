@@ -46,6 +46,7 @@ def execution(call: Call) -> Execution:
     if not (parts := _EXECUTION_ARN.fullmatch(arn.strip())):
         raise Invalid(f"{arn[:200]!r} is not the ARN of a durable execution.")
     found = lookup.execution(call.who, parts["id"])
-    if (found.function, found.name) != (parts["function"], parts["name"]) or not found.durable:
+    named = found.name == parts["name"] or found.continued_as  # its name has then passed to its successor
+    if found.function != parts["function"] or not named or not found.durable:
         raise NotFound(f"There is no durable execution {arn}.")
     return found

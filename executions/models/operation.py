@@ -29,6 +29,7 @@ class OperationStatus(models.TextChoices):
 
 
 UNFINISHED = frozenset({"STARTED", "PENDING", "READY"})
+WAIT_FOR_SIGNAL = "WaitForSignal"  # the sub-type of a callback operation that a signal answers
 
 
 class Operation(models.Model):
@@ -53,7 +54,7 @@ class Operation(models.Model):
     # By type: seconds; timeout, heartbeat, since, awaited_after; function, outcome; delay, by_hand.
     # From a handler in a sandbox: source (shop/orders.py:12), label (what it calls, if it has no name), size (of a map
     # or parallel) and index (of an item or branch, or of the FLAT one that it is directly in). For replay:
-    # digest, call_sites and code, which handlers/identity explains.
+    # digest, call_sites and code, which handlers/identity explains. A signal wait: signals, only_looks and took.
     options = JsonTextField(null=True)
     at_most_once = models.BooleanField(default=False)
     replay_children = models.BooleanField(default=False)
@@ -80,6 +81,8 @@ class Operation(models.Model):
 
     @property
     def label(self) -> str:
+        if self.is_signal_wait and not self.name:
+            return " or ".join(self.option("signals"))
         return self.name or self.option("function") or self.option("label") or f"unnamed {self.sub_type or self.type}"
 
     @property
@@ -97,6 +100,11 @@ class Operation(models.Model):
     @property
     def is_wait_for_callback(self) -> bool:
         return self.type == "CONTEXT" and self.sub_type == "WaitForCallback"
+
+    @property
+    def is_signal_wait(self) -> bool:
+        """By its options, since a handler written for Lambda may give a callback any sub-type."""
+        return self.type == "CALLBACK" and self.option("signals") is not None
 
     @property
     def result_value(self) -> Any:

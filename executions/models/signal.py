@@ -1,7 +1,7 @@
 from django.db import models
 from django.db.models import Q
 
-from executions.models.execution import part_of_execution
+from executions.models.execution import Execution, part_of_execution
 from executions.models.fields import ExactTextField
 
 IN_MAILBOX = Q(taken_at=None)
@@ -36,3 +36,6 @@ class Signal(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    def state_in(self, execution: Execution) -> str:
+        return "taken" if self.taken_at else "never_taken" if execution.ended else "waiting"

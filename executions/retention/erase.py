@@ -16,7 +16,7 @@ from executions.formats import search_values
 from executions.models import ENDED, AuditEntry, Execution, IdempotencyKey, Operation
 from executions.models.idempotency_key import ResultCopy
 from executions.models.purge import SearchTrace
-from executions.retention import erase_reasons, outline_names
+from executions.retention import erase_reasons, erase_schedules, outline_names
 from executions.retention.erase_matches import Listed, Matches, Subject, batches, keys_with_data
 
 MOST_EXECUTIONS = 10_000
@@ -54,11 +54,13 @@ class Receipt:
     kept_copies: list[Listed] = field(default_factory=list)  # they invoked an erased one, or got its stored result
     kept_keys: list[int] = field(default_factory=list)  # they may hold the person's data, but were taken elsewhere
     kept_key_details: list[ListedKey] = field(default_factory=list)
+    erased_schedules: list[erase_schedules.ListedSchedule] = field(default_factory=list)  # their input has the value
+    kept_schedules: list[erase_schedules.ListedSchedule] = field(default_factory=list)  # the same, but declared in code
     more: bool = False  # it reached MOST_EXECUTIONS
 
     @property
     def erases_something(self) -> bool:
-        return bool(self.erased or self.removed_earlier)
+        return bool(self.erased or self.removed_earlier or self.erased_schedules)
 
     @property
     def shared(self) -> int:
@@ -85,11 +87,16 @@ class Erasure:
             self._note(batch)
         for ids in batches(earlier):
             self._note_left_by(ids)
-        self.receipt.preview = _fingerprint(self.receipt.search, matches, earlier)
+        receipt, subject = self.receipt, self._subject
+        receipt.erased_schedules, receipt.kept_schedules = erase_schedules.find(subject.field, subject.value)
+        receipt.preview = _fingerprint(receipt.search, matches, earlier + [row.id for row in receipt.erased_schedules])
         return self._summed_up(matches)
 
     def carry_out(self, record: Record) -> Receipt:
         """`record` is called in the transaction that removes each batch."""
+        # Schedules go first, so that none starts another execution meanwhile.
+        receipt, subject = self.receipt, self._subject
+        receipt.erased_schedules, receipt.kept_schedules = erase_schedules.erase(subject.field, subject.value)
         # Again and again, for children that started, or retries that came, meanwhile.
         while (matches := self._subject.matches(MOST_EXECUTIONS - len(self.receipt.erased))).free:
             # Parents stop first, so that none reacts to its child's end. Children go first, so that none is orphaned.
@@ -177,7 +184,8 @@ class Erasure:
         receipt.erased.sort(key=lambda row: row.id)
         receipt.rows["idempotency_keys"] = len(self._taken_keys)
         receipt.rows.pop("result_copies", None)
-        receipt.unguarded = sum(row.id not in self._guarded for row in _topmost(receipt.erased))
+        guarded = {row.chain for row in receipt.erased if row.id in self._guarded}
+        receipt.unguarded = len({row.chain for row in _topmost(receipt.erased)} - guarded)
         receipt.kept_by_hold, receipt.kept_for_others, receipt.more = matches.held, matches.others, matches.more
         receipt.kept_copies = [row for row in subject.listed(self._copies - subject.is_theirs.keys()) if row.name]
         receipt.near_matches = subject.near_matches(NEAR_MATCHES_PER_VALUE)
@@ -197,8 +205,8 @@ def _topmost(rows: list[Listed]) -> list[Listed]:
 
 
 def _fingerprint(search: str, matches: Matches, earlier: list[UUID]) -> str:
-    """Children are left out, or a running execution's next invoke would spoil every preview."""
-    groups = [[row.id.hex for row in _topmost(rows)] for rows in (matches.free, matches.held)]
+    """Children and successors are left out, or an invoke or a continue_as_new would spoil every preview."""
+    groups = [sorted({row.chain.hex for row in _topmost(rows)}) for rows in (matches.free, matches.held)]
     return hashlib.sha256(ascii((search, groups, earlier)).encode()).hexdigest()[:32]
 
 

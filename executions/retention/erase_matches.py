@@ -9,7 +9,7 @@ from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
-from executions.engine import clock, expiry, idempotency_keys, key_expressions, search_fields
+from executions.engine import chains, clock, expiry, idempotency_keys, key_expressions, search_fields
 from executions.errors import Invalid
 from executions.formats import payloads, search_values
 from executions.models import Event, Execution, IdempotencyKey, SearchField
@@ -31,6 +31,7 @@ class Listed:
     status: str
     parent: UUID | None
     values: list[str]  # all that it has in the search field, inherited ones included
+    chain: UUID  # the first execution of its chain, which is most often itself
 
 
 @dataclass
@@ -112,7 +113,8 @@ class Subject:
                     values[execution_id].append(value)
             for row in Execution.objects.filter(id__in=batch).order_by("id"):
                 name = "" if row.purge_at and row.purge_at <= now else row.name
-                found.append(Listed(row.id, row.function, name, row.status, row.parent_id, sorted(values[row.id])))
+                own = sorted(values[row.id])
+                found.append(Listed(row.id, row.function, name, row.status, row.parent_id, own, chains.id_of(row)))
         return found
 
     def removed_earlier(self) -> list[UUID]:

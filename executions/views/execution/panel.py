@@ -28,7 +28,7 @@ def context(who: Principal, execution: Execution, lineage: list[Operation]) -> d
         "took": (operation.ended_at or clock.now()) - operation.started_at if live or operation.finished else None,
         "live": live,
         "wakeable": live and (operation.type == "WAIT" or operation.status == "PENDING"),
-        "rerunnable": execution.ended and not operation.discarded,
+        "rerunnable": execution.ended and not execution.continued_as and not operation.discarded,
         "callback": callback,
         "answerable": callback and callback.status == "WAITING" and who.may_answer(callback),
         "item": items.around(operation, {row.id: row for row in ancestors}.get),
@@ -51,8 +51,8 @@ def _answer(execution: Execution, operation: Operation) -> str:
 
 
 def _usual(execution: Execution, operation: Operation) -> dict[str, Any] | None:
-    """A wait takes as long as it was told to, so there is nothing to compare."""
-    usual = None if operation.type == "WAIT" else function_map.usual(execution, operation)
+    """A wait takes as long as it was told to, or until a signal comes, so there is nothing to compare."""
+    usual = None if operation.type == "WAIT" or operation.is_signal_wait else function_map.usual(execution, operation)
     if usual is None:
         return None
     took = (operation.ended_at or clock.now()) - operation.started_at

@@ -33,6 +33,7 @@ _KINDS = {
     "Parallel": "parallel",
     "ParallelBranch": "branch",
     "WaitForCallback": "callback",
+    "WaitForSignal": "signal",
     "WaitForCondition": "condition",
 }
 
@@ -45,6 +46,8 @@ def of(execution: Execution, operation: Operation, answer: str = "") -> StatusLa
     """`answer` is the status of a wait_for_callback's callback, which finishes before the handler hears of it."""
     if operation.discarded:
         return StatusLabel("Discarded by a retry", "plain", "stopped")
+    if operation.finished and operation.is_signal_wait and not operation.option("took"):
+        return StatusLabel("No signal came", "plain", "clock")
     if operation.finished:
         return FINISHED[operation.status]
     if operation.abandoned:

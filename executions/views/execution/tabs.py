@@ -23,7 +23,7 @@ _RAW_CHARS = 8000
 _LEVELS = ("DEBUG", "INFO", "WARNING", "ERROR")
 
 
-def _tab(request: HttpRequest, who: Principal, execution: Execution, tab: str, **context: Any) -> HttpResponse:
+def show(request: HttpRequest, who: Principal, execution: Execution, tab: str, **context: Any) -> HttpResponse:
     shown = header.context(who, execution) | {"tab": tab} | context
     return render(request, f"executions/execution/{tab}.html", shown)
 
@@ -45,7 +45,7 @@ def timeline(request: HttpRequest, who: Principal, execution_id: str) -> HttpRes
         "unknown_selection": bool(address.selected and not selected),
         "without_selection": address.selecting(""),
     }
-    return _tab(request, who, execution, "timeline", **context, **_data(execution, hidden) if who.sees_data else {})
+    return show(request, who, execution, "timeline", **context, **_data(execution, hidden) if who.sees_data else {})
 
 
 def _data(execution: Execution, hidden: HiddenInvokes) -> dict[str, Any]:
@@ -61,7 +61,7 @@ def _data(execution: Execution, hidden: HiddenInvokes) -> dict[str, Any]:
     return found
 
 
-def _page(request: HttpRequest, rows: QuerySet[Any], column: str) -> paging.Page[Any]:
+def paged(request: HttpRequest, rows: QuerySet[Any], column: str) -> paging.Page[Any]:
     newest = request.GET.get("order") == "newest"
     return paging.page(rows, f"-{column}" if newest else column, request.GET.get("cursor"))
 
@@ -73,7 +73,7 @@ def _narrowed(request: HttpRequest, rows: QuerySet[Any]) -> QuerySet[Any]:
 @page()
 def history(request: HttpRequest, who: Principal, execution_id: str) -> HttpResponse:
     execution = lookup.execution(who, execution_id)
-    events = _page(request, payload.beginnings(_narrowed(request, execution.events.all()), 0), "number")
+    events = paged(request, payload.beginnings(_narrowed(request, execution.events.all()), 0), "number")
     hidden = HiddenInvokes(who, execution)
     for event in events.items if who.sees_data else ():
         parts = {"Id": event.operation_id, "ParentId": event.parent_id, "SubType": event.sub_type}
@@ -82,7 +82,7 @@ def history(request: HttpRequest, who: Principal, execution_id: str) -> HttpResp
         event.raw = raw[:_RAW_CHARS] if any(parts.values()) else ""
         if event.beginning is not None:
             event.tree = payload.unloaded(reverse("durable:event_payload", args=[execution.id, event.number]))
-    return _tab(request, who, execution, "history", listed=events)
+    return show(request, who, execution, "history", listed=events)
 
 
 @page()
@@ -94,26 +94,26 @@ def logs(request: HttpRequest, who: Principal, execution_id: str) -> HttpRespons
         lines = lines.filter(level__in=_LEVELS[_LEVELS.index(level) :])
     if text := request.GET.get("q", "").strip():
         lines = lines.filter(message__icontains=text[:200])
-    listed = _page(request, lines, "id")
+    listed = paged(request, lines, "id")
     speakers = execution.operations.filter(id__in={line.operation_id for line in listed.items}).defer("result", "error")
     visibility.conceal_invokes(who, speakers)
     labels = {operation.id: operation.label for operation in speakers}
     for line in listed.items:
         line.label = labels.get(line.operation_id)
-    return _tab(request, who, execution, "logs", listed=listed, levels=_LEVELS[1:], level=level)
+    return show(request, who, execution, "logs", listed=listed, levels=_LEVELS[1:], level=level)
 
 
 @page()
 def children(request: HttpRequest, who: Principal, execution_id: str) -> HttpResponse:
     execution = lookup.execution(who, execution_id)
-    listed = _page(request, lookup.executions(who).filter(parent=execution), "id")
-    return _tab(request, who, execution, "children", listed=listed)
+    listed = paged(request, lookup.executions(who).filter(parent=execution), "id")
+    return show(request, who, execution, "children", listed=listed)
 
 
 @page()
 def audit(request: HttpRequest, who: Principal, execution_id: str) -> HttpResponse:
     execution = lookup.execution(who, execution_id)
-    listed = _page(request, audit_trail.entries(who, execution_id=execution.id), "id")
+    listed = paged(request, audit_trail.entries(who, execution_id=execution.id), "id")
     for entry, details in zip(listed.items, audit_details.of_entries(who, listed.items), strict=True):
         entry.why, entry.shown_details = audit_trail.reason(who, entry), details
-    return _tab(request, who, execution, "audit", listed=listed)
+    return show(request, who, execution, "audit", listed=listed)
