@@ -98,7 +98,10 @@ class Filters(Schema):
     version: str | None = None
     status: list[str] | None = Field(None, description=f"Any of {', '.join(Status.values)}.")
     q: str | None = Field(None, description="A name, id, ARN, error text, or a search field as `customer.id=42`.")
-    waiting_for: str | None = Field(None, description=f"{', '.join(WaitingFor.values)}, worker, anything or nothing.")
+    waiting_for: str | None = Field(
+        None, description=f"{', '.join(WaitingFor.values)}, worker, held (start, slot or limit), anything or nothing."
+    )
+    concurrency_key: str | None = Field(None, description="Needs permission to see data.")
     since: str | None = Field(None, description="Started at or after: a date, a time or an age such as `24h`.")
     until: str | None = Field(None, description="Started before.")
     ended_since: str | None = Field(None, description="Ended at or after: a date, a time or an age such as `24h`.")

@@ -13,7 +13,8 @@ from executions.errors import InvalidPayload
 from executions.formats import payloads
 from executions.formats.exact_json import Json, encode
 
-_PAYLOAD_MEMBERS = ("input", "result", "data", "start")  # these reach a view as Json
+_PAYLOAD_MEMBERS = ("input", "result")  # these reach a view as Json
+_SIGNAL_PAYLOAD_MEMBERS = ("data", "start")  # elsewhere `data` is a part of an error
 _MOST_MEMBERS = 100
 
 
@@ -49,17 +50,18 @@ class ExactParser(Parser):
                 raise InvalidPayload(f"The body has {name.text[:80]!r} twice.")
             payloads.check_size(memoryview(raw), limits.INPUT_BYTES, _what(name.text))
             texts[name.text] = str(raw, "utf-8")
-        payloads.check_value_count(",".join(text for name, text in texts.items() if name not in _PAYLOAD_MEMBERS))
-        return {name: _value(name, text) for name, text in texts.items()}
+        exact = _SIGNAL_PAYLOAD_MEMBERS if request.path.endswith("/signals") else _PAYLOAD_MEMBERS
+        payloads.check_value_count(",".join(text for name, text in texts.items() if name not in exact))
+        return {name: _value(name, text, exact) for name, text in texts.items()}
 
 
 def _what(name: str) -> str:
     return f"The body's {name[:80]!r}"
 
 
-def _value(name: str, text: str) -> Any:
+def _value(name: str, text: str, exact: tuple[str, ...]) -> Any:
     parsed = payloads.parse(text, _what(name))
-    return Json(text) if name in _PAYLOAD_MEMBERS else parsed
+    return Json(text) if name in exact else parsed
 
 
 class ExactRenderer(BaseRenderer):

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Sequence
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 from executions.engine import batches, ending, history, mailbox, paths, timers
 from executions.engine.state import Change, build
@@ -111,12 +111,17 @@ def _start(change: Change, operation: Operation, update: Update, start_child: St
     operation.status = "STARTED"
     if update.options:
         operation.set_options(**update.options)
+        if update.options.get("queued"):  # the step waits for its limit, and starts when it has its turn
+            operation.status = "READY"
+            return
     if update.type == "CHAINED_INVOKE":
         start_child(change, operation, update)
         return
     if update.type == "WAIT":
         operation.set_options(seconds=update.seconds)
-        timers.set_due(change, operation, change.now + timedelta(seconds=update.seconds))
+        until = operation.option("until")
+        moment = change.now + timedelta(seconds=update.seconds) if until is None else datetime.fromtimestamp(until, UTC)
+        timers.set_due(change, operation, moment)
     elif operation.is_signal_wait:
         operation.set_options(timeout=update.seconds or None)
         timers.start_callback(change, operation)
@@ -130,8 +135,11 @@ def _start(change: Change, operation: Operation, update: Update, start_child: St
             form = dict(update.approval)
             change.callback_fields[operation.id] = {"group": form.pop("group"), "approval": form}
     history.record(change, operation, late=change.execution.ended, at=change.backdated(update.began_at))
-    if update.type == "CALLBACK" and operation.is_signal_wait:
+    if operation.is_signal_wait:
         mailbox.start_wait(change, operation)
+    elif update.type == "WAIT" and operation.due_at and operation.due_at <= change.now:  # wait_until a time now past
+        timers.fire(change, operation)
+        operation.woke = False  # the reply to this checkpoint tells the handler
 
 
 def _finish(change: Change, operation: Operation, update: Update) -> None:

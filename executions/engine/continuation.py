@@ -38,6 +38,6 @@ def _start(predecessor: Execution, input: str, name: str | None) -> Execution:
     function = ":".join(filter(None, [predecessor.function, details.get("qualifier")]))
     carried = {option: details.get(option) for option in ("tenant_id", "client_context", "trace_id")}
     try:
-        return start.start(function, input, name=name, continues=predecessor, **carried).execution
+        return start.start(function, input, name=name, predecessor=predecessor, **carried).execution
     except Refused as refusal:
         raise Invalid(f"continue_as_new could not start the next execution. {refusal}") from None

@@ -8,17 +8,20 @@ from executions.engine.state import Change
 from executions.errors import MISMATCH, ErrorObject
 from executions.models import Operation, Status, WaitingFor
 
-# In order of what an operator most needs to know.
 _WAITS = {
     ("STEP", "PENDING"): WaitingFor.RETRY,
+    ("STEP", "READY"): WaitingFor.LIMIT,
     ("CALLBACK", "STARTED"): WaitingFor.CALLBACK,
     ("CHAINED_INVOKE", "STARTED"): WaitingFor.INVOKE,
     ("WAIT", "STARTED"): WaitingFor.TIMER,
 }
-_ORDER = [WaitingFor.RETRY, WaitingFor.CALLBACK, WaitingFor.SIGNAL, WaitingFor.INVOKE, WaitingFor.TIMER]
+# In order of what an operator most needs to know.
+_ORDER = ["retry", "limit", "callback", "signal", "invoke", "timer"]
 
 
 def _waits_for(operation: Operation) -> WaitingFor | None:
+    if operation.status == "READY" and not operation.is_queued:
+        return None
     kind = _WAITS.get((operation.type, operation.status))
     if kind == WaitingFor.CALLBACK and operation.is_signal_wait:
         return WaitingFor.SIGNAL

@@ -45,6 +45,7 @@ class Update:
     at_most_once: bool = True
     awaits_reply: bool = False  # a step's START whose body has not begun
     late: bool = False  # the result of a step whose branch was abandoned while it ran
+    large: bool = False  # from a @durable_function, whose payloads may be as large as an execution's own
     options: dict[str, Any] | None = None  # for the row: where in the code it is, and its place in a map
     approval: dict[str, Any] | None = None
 
@@ -69,7 +70,7 @@ def check(update: Update) -> None:
             f"the limit is {limits.OPERATION_NAME_CHARS}."
         )
     if update.payload is not None:
-        limit = limits.RESULT_BYTES if update.type == "EXECUTION" else limits.OPERATION_BYTES
+        limit = limits.RESULT_BYTES if update.type == "EXECUTION" or update.large else limits.OPERATION_BYTES
         what = "input" if update.type == "CHAINED_INVOKE" else "result"
         payloads.check_size(update.payload, limit, f"The {what} of {update.label}")
     if update.action == "RETRY" or (update.type, update.action) == ("WAIT", "START"):

@@ -55,6 +55,7 @@ class Operation(models.Model):
     # From a handler in a sandbox: source (shop/orders.py:12), label (what it calls, if it has no name), size (of a map
     # or parallel) and index (of an item or branch, or of the FLAT one that it is directly in). For replay:
     # digest, call_sites and code, which handlers/identity explains. A signal wait: signals, only_looks and took.
+    # A step with a limit: limit, limit_key (from a payload), queued (since when) and waited (seconds in all).
     options = JsonTextField(null=True)
     at_most_once = models.BooleanField(default=False)
     replay_children = models.BooleanField(default=False)
@@ -100,6 +101,11 @@ class Operation(models.Model):
     @property
     def is_wait_for_callback(self) -> bool:
         return self.type == "CONTEXT" and self.sub_type == "WaitForCallback"
+
+    @property
+    def is_queued(self) -> bool:
+        """A step that waits for its turn under a limit."""
+        return self.status == "READY" and self.option("queued") is not None
 
     @property
     def is_signal_wait(self) -> bool:

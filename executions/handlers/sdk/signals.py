@@ -2,7 +2,6 @@
 
 import json
 import math
-from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, NoReturn
 
@@ -19,16 +18,8 @@ from executions.handlers import step_scope
 from executions.handlers.identity.origins import Origin
 from executions.handlers.sdk.context import TrackedContext
 from executions.handlers.sdk.session import current_context_id
+from executions.handlers.signal import Signal
 from executions.models.operation import WAIT_FOR_SIGNAL
-
-
-@dataclass(frozen=True)
-class Signal:
-    """What `wait_for_signal` returns. `data` is plain JSON, and `id` is the one that the sender gave, if any."""
-
-    name: str
-    data: Any = None
-    id: str | None = None
 
 
 class SignalMethods(TrackedContext):

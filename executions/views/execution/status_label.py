@@ -58,6 +58,8 @@ def of(execution: Execution, operation: Operation, answer: str = "") -> StatusLa
         return RUNNING if execution.token else INTERRUPTED
     if execution.ended:
         return StatusLabel("Left unfinished", "plain", "circle")
+    if operation.is_queued:
+        return StatusLabel("Waiting for its limit", "wait", "hourglass")
     if operation.type == "STEP":
         return StatusLabel("Retrying", "warn", "retry") if operation.error is not None else WAITING
     if operation.type == "CONTEXT" and not operation.is_wait_for_callback:
