@@ -111,6 +111,8 @@ def _waiting(change: Change, callback: Callback) -> Operation:
         raise CallbackClosed("This callback has timed out.")
     if execution.ended or (execution.deadline <= change.now and not execution.deadline_paused):
         raise CallbackClosed("This callback is closed: its execution has ended.")
+    if execution.undoing:
+        raise CallbackClosed("This callback is closed: its execution is being cancelled or undone.")
     if operation.abandoned:
         raise CallbackClosed("This callback is closed: the execution went on without it.")
     return operation

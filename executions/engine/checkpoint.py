@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 
-from executions.engine import batches, ending, history, mailbox, paths, timers
+from executions.engine import batches, ending, history, mailbox, paths, timers, undo
 from executions.engine.state import Change, build
 from executions.engine.updates import Update, check_depth, check_operation_count
 from executions.errors import Invalid
@@ -30,6 +30,8 @@ def apply(change: Change, updates: Sequence[Update], start_child: StartChild) ->
             _start(change, operation, update, start_child)
         else:
             _finish(change, operation, update)
+        if update.type == "STEP":
+            undo.note_step(change, operation)
         if update.action != "START" or update.type not in ("STEP", "CONTEXT"):
             change.note_progress()
 

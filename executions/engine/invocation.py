@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from executions import limits
-from executions.engine import after_end, checkpoint, children, clock, continuation, ending, sql, store, writer
+from executions.engine import after_end, checkpoint, children, clock, continuation, ending, sql, store, undo, writer
 from executions.engine.ending import Outcome
 from executions.engine.state import Change, State, clone
 from executions.engine.updates import Update
@@ -34,7 +34,8 @@ class Invocation:
 
     def __init__(self, claimed: Execution) -> None:
         self.token = claimed.token
-        self.state = State(claimed, store.operations(claimed, store.REPLAYED))
+        rows = undo.replayed(claimed) if claimed.undoing else store.operations(claimed, store.REPLAYED)
+        self.state = State(claimed, rows)
         self.state.quiet_since = claimed.invoked_at
         self._checkpoints = claimed.checkpoints
         self._in_doubt = False

@@ -14,6 +14,7 @@ class StatusLabel(NamedTuple):
 RUNNING = StatusLabel("Running", "info", "running")
 WAITING = StatusLabel("Waiting", "wait", "hourglass")
 INTERRUPTED = StatusLabel("Interrupted", "warn", "alert")
+LEFT_UNFINISHED = StatusLabel("Left unfinished", "plain", "circle")
 CRASHED = StatusLabel("Crashed", "bad", "alert")
 FINISHED = {
     "SUCCEEDED": StatusLabel("Succeeded", "good", "succeeded"),
@@ -35,6 +36,8 @@ _KINDS = {
     "WaitForCallback": "callback",
     "WaitForSignal": "signal",
     "WaitForCondition": "condition",
+    "Undo": "undo",
+    "UndoGroup": "undos",
 }
 
 
@@ -50,6 +53,8 @@ def of(execution: Execution, operation: Operation, answer: str = "") -> StatusLa
         return StatusLabel("No signal came", "plain", "clock")
     if operation.finished:
         return FINISHED[operation.status]
+    if operation.abandoned and execution.undoing:
+        return INTERRUPTED if (operation.type, operation.status) == ("STEP", "STARTED") else LEFT_UNFINISHED
     if operation.abandoned:
         return StatusLabel("Abandoned", "plain", "stopped")
     if answer in ANSWERS:
@@ -57,7 +62,7 @@ def of(execution: Execution, operation: Operation, answer: str = "") -> StatusLa
     if operation.type == "STEP" and operation.status == "STARTED":
         return RUNNING if execution.token else INTERRUPTED
     if execution.ended:
-        return StatusLabel("Left unfinished", "plain", "circle")
+        return LEFT_UNFINISHED
     if operation.is_queued:
         return StatusLabel("Waiting for its limit", "wait", "hourglass")
     if operation.type == "STEP":

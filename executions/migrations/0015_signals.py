@@ -7,7 +7,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("executions", "0013_function_options"),
+        ("executions", "0014_idempotency_key_step"),
     ]
 
     operations = [
