@@ -31,14 +31,14 @@ PAGES = {
         VIEWERS,
         """overview executions executions_count executions_export functions function jobs job
         execution execution_history execution_logs execution_children execution_audit event_payload operation_result
-        retention export idempotency_keys schedules schedule""",
+        retention export idempotency_keys schedules schedule execution_signals signal_data""",
     ),
     **_each(
         OPERATORS,
         """start executions_select function_pause function_resume job_confirm job_continue job_cancel
         execution_stop execution_pause execution_resume execution_wake execution_extend execution_handled
         execution_retry execution_priority execution_cancel schedule_create schedule_times schedule_edit schedule_pause
-        schedule_resume schedule_run schedule_backfill schedule_clear_queue schedule_delete""",
+        schedule_resume schedule_run schedule_backfill schedule_clear_queue schedule_delete execution_signal""",
     ),
     **_each(
         ADMINS,
@@ -59,14 +59,14 @@ ADMIN_API = {
         list_functions get_function get_function_map
         list_jobs get_job list_job_items get_overview get_statistics
         list_retention list_purge_history export_execution list_idempotency_keys get_idempotency_key
-        list_schedules get_schedule list_ticks""",
+        list_schedules get_schedule list_ticks list_signals""",
     ),
     **_each(
         OPERATORS,
         """start_execution stop_execution pause_execution resume_execution retry_execution wake_execution
         extend_deadline mark_handled pause_function resume_function draft_job start_job continue_job cancel_job
         set_priority cancel_execution create_schedule update_schedule delete_schedule pause_schedule resume_schedule
-        run_schedule backfill_schedule clear_schedule_queue""",
+        run_schedule backfill_schedule clear_schedule_queue signal_execution signal_function""",
     ),
     **_each(
         ADMINS,
