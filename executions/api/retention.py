@@ -12,6 +12,7 @@ from pydantic import StrictBool, StrictInt
 from executions.api import base
 from executions.queries.retention import ChangePreview, Expired, PurgeProgress, Stored
 from executions.retention import erase
+from executions.retention.erase_schedules import ListedSchedule
 from executions.services import retention
 
 router = Router(tags=["Retention"])
@@ -78,6 +79,8 @@ class EraseReceipt(Schema):
     kept_copies: list[ListedExecution] = Field(description="They invoked an erased one, or got its stored result.")
     kept_keys: list[int] = Field(description="Idempotency keys taken elsewhere, which may hold the same data.")
     kept_key_details: list[erase.ListedKey] = Field(description="The scope and text of each of `kept_keys`.")
+    erased_schedules: list[ListedSchedule] = Field(description="Deleted: their input has the value.")
+    kept_schedules: list[ListedSchedule] = Field(description="Their input has it too, but code declares them.")
     more: bool = Field(description=f"More than {erase.MOST_EXECUTIONS:,} matched: send the request again.")
 
 

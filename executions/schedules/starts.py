@@ -10,7 +10,7 @@ from django.db import transaction
 from executions import conf
 from executions.engine import clock, sql
 from executions.engine import start as starting
-from executions.errors import Refused
+from executions.errors import Conflict, Invalid, NotFound
 from executions.models import AuditEntry, Execution
 from executions.models.schedule import Cause, Outcome, Schedule, Source, Tick
 
@@ -31,7 +31,7 @@ def start(schedule: Schedule, tick: Tick) -> None:
         with sql.atomic():
             name = _name(schedule, tick.at)
             started = starting.start(schedule.function, _input(schedule, tick.at), name=name, if_created=audited)
-    except Refused as refusal:
+    except (Conflict, Invalid, NotFound) as refusal:
         tick.outcome, tick.detail = Outcome.REFUSED, str(refusal)
     else:
         if started.created:

@@ -178,6 +178,7 @@ def erase(who: Principal, search: str, reason: str = "", *, dry_run: bool, previ
     counts = {
         name: len(getattr(receipt, name)) for name in ("erased", "kept_by_hold", "kept_for_others", "kept_copies")
     }
+    counts |= {"erased_schedules": len(receipt.erased_schedules)} if receipt.erased_schedules else {}
     audit.record(who, "erase_request", None, reason=reason, field=field, **counts)
     return receipt
 
