@@ -12,6 +12,7 @@ from django.db.models import Model
 
 from executions import limits
 from executions.engine import (
+    chains,
     clock,
     concurrency_keys,
     expiry,
@@ -75,7 +76,11 @@ def start(
     payloads.check_size(input, limits.INPUT_BYTES, "The input")
     input = input.removeprefix("\ufeff") if input and input.strip() else "{}"
     event = payloads.parse(input)
-    key = idempotency_keys.extract(version.idempotency_key, event) if version.idempotency_key else None
+    key = (
+        idempotency_keys.extract(version.idempotency_key, event)
+        if version.idempotency_key and not predecessor
+        else None
+    )
 
     now = clock.now()
     change = Change(State(_new(version, name, parent, now, _delayed_until(start_at, now))), now)
@@ -97,6 +102,8 @@ def start(
     elif version.function.paused_at:
         _hold_for_function(change)
     change.rows += search_fields.rows_for(version, event, execution)
+    if predecessor:
+        chains.inherit(change, predecessor)
     change.rows += if_created(execution)
 
     with sql.atomic() if key else nullcontext():
@@ -186,8 +193,10 @@ def _named(new: Execution, event: Any) -> Execution | None:
         existing = same_name.select_for_update().first()
         if existing is None:
             return None
-        first_input = payloads.parse(store.first_event(existing).payload or "")
-    if payloads.dump(first_input, canonical=True) != payloads.dump(event, canonical=True):
+        inputs = chains.inputs(existing)
+    if payloads.dump(event, canonical=True) not in (
+        payloads.dump(payloads.parse(text), canonical=True) for text in inputs
+    ):
         raise NameTaken(f"Function {new.function!r} already has an execution named {new.name!r}, with other input.")
     return existing
 
