@@ -7,14 +7,16 @@ import os
 import sys
 import traceback
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Protocol
 
+from executions.formats.bounds import Bounds
 from executions.functions import libpq_defaults, own_settings, registry
 from executions.functions.registry import FunctionError, Registered, Spec, VersionId
+from executions.handlers import limit
 
 
 class Source(Protocol):
@@ -94,6 +96,8 @@ class Deployed:
     spec: Spec
     source: Source
     origin: str
+    # Those that the source declared as it was imported, in the process that makes this record.
+    limits: frozenset[tuple[str, Bounds]] = field(default_factory=lambda: frozenset(limit.declared))
 
 
 def combine(found: Iterable[Deployed]) -> dict[VersionId, Deployed]:

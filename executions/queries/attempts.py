@@ -126,9 +126,14 @@ def _follow(attempts: list[Attempt], event: Event, errors: bool) -> None:
 def _catch_up(attempts: list[Attempt], step: Operation) -> None:
     """The row alone tells of a single attempt, and of a result that came after a stop, which the history lacks."""
     if not attempts:
-        attempts.append(Attempt(step.started_at))
+        if step.is_queued:
+            return
+        # The row of a step that waited for its limit dates from the beginning of that wait.
+        attempts.append(Attempt(step.started_at + timedelta(seconds=step.option("waited") or 0)))
     last = attempts[-1]
-    if last.outcome == "STARTED" and step.status != "STARTED":
+    if last.outcome == "STARTED" and step.is_queued:
+        last.outcome, last.ended_at = "INTERRUPTED", datetime.fromtimestamp(step.option("queued"), UTC)
+    elif last.outcome == "STARTED" and step.status != "STARTED":
         last.outcome = "FAILED" if step.error is not None else "SUCCEEDED"
         last.ended_at, last.number, last.error = step.ended_at or last.started_at, step.attempt, step.error
     elif last.outcome == "STARTED":

@@ -1,0 +1,105 @@
+"""What an invocation does with its steps' turns. After a database error, any of these calls may be repeated."""
+
+from typing import NamedTuple
+from uuid import UUID
+
+from executions.engine import sql
+from executions.engine.step_limits import queues
+from executions.engine.step_limits.queues import QUEUES, TURNS
+from executions.models import Execution
+
+_EXECUTIONS = Execution._meta.db_table
+_ASK = f"""INSERT INTO {TURNS} (queue, state, execution_id, operation_id, token, retries, priority, arrived_at)
+    SELECT %s, 'WAITING', id, %s, token, retries, priority, %s FROM {_EXECUTIONS} WHERE id = %s AND token = %s
+    RETURNING id, state, priority"""
+# The `||` keeps the database from going through the whole queue for it.
+_ASK_AGAIN = f"""UPDATE {TURNS} SET token = %s, retries = %s
+    WHERE execution_id = %s AND operation_id = %s AND (state <> 'RUNNING' OR token = %s) AND queue || '' = %s
+    RETURNING id, state, priority"""
+_TAKE_BACK = f"""UPDATE {TURNS} SET state = 'WAITING' WHERE state = 'CALLED' AND id = (
+    SELECT id FROM {TURNS} WHERE queue = %s AND state = 'CALLED'
+    AND (priority < %s OR priority = %s AND arrived_at > %s)
+    ORDER BY priority, arrived_at DESC LIMIT 1)"""
+_ACCEPT = f"""UPDATE {TURNS} SET state = 'RUNNING', token = %s
+    WHERE id = %s AND (state = 'CALLED' OR state = 'RUNNING' AND token = %s)
+    AND EXISTS (SELECT 1 FROM {_EXECUTIONS} e WHERE e.id = %s AND e.token = %s) RETURNING not_before"""
+
+
+class Place(NamedTuple):
+    """A step in a queue."""
+
+    operation_id: str
+    queue: str
+
+
+class Granted(NamedTuple):
+    turn_id: int
+    not_before: float
+
+
+def ask(execution: Execution, place: Place, name: str, waiting_since: float | None) -> Granted | None:
+    """Take a turn now, or else join the queue. `waiting_since` is for a step that has had a place in it before."""
+    step, token = place.operation_id, execution.token
+    with queues.locked(place.queue, name) as queue:
+        # Until the queue is due there is no room, unless this step is one that was called.
+        may_have_room = not queue.has_waiters or queue.due_at <= queue.now or waiting_since is not None
+        found = sql.run(_ASK_AGAIN, [token, execution.retries, execution.id, step, token, queue.id])
+        if not found:
+            if not (found := sql.run(_ASK, [queue.id, step, waiting_since or queue.now, execution.id, token])):
+                return None  # this invocation has lost its execution, as its next checkpoint will tell it
+            if waiting_since:
+                # It was too late for its turn. Were it to wait for another, busy workers could make it late for ever.
+                sql.run(_TAKE_BACK, [queue.id, found[0][2], found[0][2], waiting_since])
+        turn_id, state, _ = found[0]
+        if may_have_room:
+            queue.call_waiters()
+        return accept(execution, turn_id) if queue.called.pop(turn_id, None) or state != "WAITING" else None
+
+
+def accept(execution: Execution, turn_id: int) -> Granted | None:
+    """Take up a turn that has been called. None if it has been taken back."""
+    token = execution.token
+    rows = sql.run(_ACCEPT, [token, turn_id, token, execution.id, token])
+    return Granted(turn_id, rows[0][0]) if rows else None
+
+
+def of_execution(execution: Execution) -> dict[Place, int | None]:
+    """Its steps that have a place, each with its turn's id if that has been called.
+
+    A turn from before a retry is left out, since it may be dropped at this very moment as that of an ended execution.
+    """
+    statement = f"""SELECT operation_id, queue, CASE WHEN state = 'CALLED' THEN id END FROM {TURNS}
+        WHERE execution_id = %s AND retries = %s AND state <> 'RUNNING'"""
+    return {Place(*row[:2]): row[2] for row in sql.run(statement, [execution.id, execution.retries])}
+
+
+def called(execution_id: UUID) -> dict[Place, int]:
+    statement = f"SELECT operation_id, queue, id FROM {TURNS} WHERE execution_id = %s AND state = 'CALLED'"
+    return {Place(*row[:2]): row[2] for row in sql.run(statement, [execution_id])}
+
+
+def note_begun(turn_id: int, counted_at: float) -> None:
+    sql.run(f"UPDATE {TURNS} SET counted_at = %s WHERE id = %s AND state = 'RUNNING'", [counted_at, turn_id])
+
+
+def finish(turn_id: int, counted_at: float) -> None:
+    statement = f"UPDATE {TURNS} SET state = 'DONE', execution_id = NULL, counted_at = %s WHERE id = %s"
+    sql.run(statement, [counted_at, turn_id])
+
+
+def hand_on(turn_id: int, counted_at: float | None, queue_id: str, name: str) -> None:
+    """Finish a turn and call the next. One that never began, and so has no `counted_at`, uses none of the rate."""
+    with queues.locked(queue_id, name) as queue:
+        if counted_at is None:
+            sql.run(f"DELETE FROM {TURNS} WHERE id = %s", [turn_id])
+        else:
+            finish(turn_id, counted_at)
+        if queue.has_waiters:
+            queue.call_waiters()
+
+
+def follow_priority(execution: Execution) -> None:
+    """In the transaction that changes an execution's priority."""
+    its_queues = f"SELECT queue FROM {TURNS} WHERE execution_id = %s"
+    if sql.run(f"UPDATE {QUEUES} SET name = name WHERE id IN ({its_queues}) RETURNING 1", [execution.id]):  # locks them
+        sql.run(f"UPDATE {TURNS} SET priority = %s WHERE execution_id = %s", [execution.priority, execution.id])
