@@ -16,6 +16,7 @@ class LambdaContext:
         details = started.details or {}
         elapsed = (clock.estimate() - (execution.invoked_at or clock.estimate())).total_seconds()
         self._deadline = time.monotonic() + execution.timeout - elapsed
+        self.started = started  # not Lambda's: it holds the recorded defaults of a typed input
         self.aws_request_id = execution.request_id
         self.function_name = execution.function
         self.function_version = execution.version

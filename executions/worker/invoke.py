@@ -14,7 +14,7 @@ from executions.errors import Invalid, NotFound, StaleToken
 from executions.functions.remote import Remote
 from executions.handlers import Handler, step_connections
 from executions.handlers.lambda_context import LambdaContext
-from executions.handlers.sdk import convert, driver
+from executions.handlers.sdk import convert, driver, limited_steps
 from executions.handlers.sdk.session import Session
 from executions.idempotency import origin
 from executions.models import Execution
@@ -42,6 +42,8 @@ def run(claimed: Execution, handler: Handler, database: EngineConnections, drain
         except Invalid as refusal:
             failed = Outcome("FAILED", error=refusal.as_error())
             database.retry_on_outage(lambda: invocation.finish(failed, Report(logs=report.logs)))
+        if claimed.durable:
+            limited_steps.after_invocation(session)
 
 
 def _call_plain(handler: Handler, input: str | None, context: Any) -> Outcome:

@@ -175,13 +175,13 @@ def test_an_oversized_result_has_one_effect_and_names_the_limit(engine):
     @engine.function
     def big(event, context):
         try:
-            context.step(lambda: calls.append(1) or "x" * (limits.OPERATION_BYTES + 1), name="big")
+            context.step(lambda: calls.append(1) or "x" * (limits.RESULT_BYTES + 1), name="big")
         except Exception:
             context.step(lambda: calls.append(2))
 
     run = engine.complete("big")
     assert (run.status, calls) == ("FAILED", [1])
-    assert "the limit is 1,048,576 bytes" in run.error["ErrorMessage"]
+    assert "the limit is 6,291,456 bytes" in run.error["ErrorMessage"]
 
 
 def test_an_oversized_result_does_not_cost_a_sibling_its_own(engine):

@@ -151,7 +151,7 @@ async def fetch():
         (lambda context: context.step(lambda: charge(1)), "charge was never run"),
         (lambda context: context.run_in_child_context(fulfil), "fulfil was never run"),
         (lambda context: context.parallel([durable_parallel_branch()(print)]), "@durable_parallel_branch"),
-        (lambda context: context.step(fetch), "fetch was never run. It is an `async def`"),
+        (lambda context: context.run_in_child_context(lambda child: fetch()), "fetch was never run. It is an `async def`"),
     ],
 )
 def test_a_function_that_was_only_prepared_is_named(engine, mistake, said):
@@ -161,7 +161,7 @@ def test_a_function_that_was_only_prepared_is_named(engine, mistake, said):
 
 
 @pytest.mark.parametrize(
-    ("result", "kind"), [(object, "SerDesError"), (lambda: "x" * limits.OPERATION_BYTES, "RequestTooLargeException")]
+    ("result", "kind"), [(object, "SerDesError"), (lambda: "x" * limits.RESULT_BYTES, "RequestTooLargeException")]
 )
 def test_a_result_that_cannot_be_stored_says_that_the_step_ran(engine, result, kind):
     engine.function(lambda event, context: context.step(lambda: result(), name="charge"), name="flow")

@@ -8,7 +8,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
-from types import FunctionType
+from types import FunctionType, ModuleType
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 _OURS = ("executions", "durable_admin", "__main__", "__mp_main__")
@@ -18,19 +18,21 @@ def of(handler: FunctionType | None) -> str:
     """Empty if the handler has no source file. Taken before its first invocation, which may import more."""
     if handler is None or not (own := _contents(handler.__code__.co_filename)):
         return ""
-    files = {own, *map(_contents, _users_files(str(handler.__module__).partition(".")[0]))}
+    modules = users_modules(str(handler.__module__).partition(".")[0])
+    files = {own, *(_contents(inspect.getattr_static(module, "__file__")) for module in modules)}
     whole = f"{handler.__qualname__}:{handler.__code__.co_firstlineno}:{sorted(files)}"
     return hashlib.blake2b(whole.encode(), digest_size=5).hexdigest()
 
 
-def _users_files(own_package: str) -> Iterator[str]:
+def users_modules(own_package: str) -> Iterator[ModuleType]:
+    """Those that are loaded, less the standard library and installed packages other than the handler's own."""
     for name, module in sys.modules.copy().items():
         package = name.partition(".")[0]
         if package in _OURS or package in sys.stdlib_module_names:
             continue
         path = inspect.getattr_static(module, "__file__", None)  # getattr() would make a lazy module load itself
         if isinstance(path, str) and path.endswith(".py") and (package == own_package or not _is_installed(path)):
-            yield path
+            yield module
 
 
 def _is_installed(path: str) -> bool:

@@ -16,7 +16,7 @@ from executions.engine import paths, updates
 from executions.errors import Invalid
 from executions.handlers import approvals, step_scope
 from executions.handlers.identity.origins import Origin
-from executions.handlers.sdk import mistakes
+from executions.handlers.sdk import mistakes, waiting_branches
 from executions.handlers.sdk.logs import StoredLogger
 from executions.handlers.sdk.session import current_context_id
 from executions.handlers.sdk.state import DirectState
@@ -135,6 +135,7 @@ class TrackedContext(DurableContext):
             except SuspendExecution as suspension:
                 # A child context may await its parent's callback.
                 session.contexts.get(current_context_id.get(), self).suspension = suspension
+                waiting_branches.note_suspension(session, callback.operation_id, suspension)
                 raise
 
         callback.result = awaited_result  # type: ignore[method-assign]
@@ -173,6 +174,7 @@ class TrackedContext(DurableContext):
                 yield
         except SuspendExecution as suspension:
             self.suspension = suspension
+            waiting_branches.note_suspension(session, asked.operation_id, suspension)
             raise
         except NonDeterministicExecutionError as error:
             # Noted as it is raised, because a handler's `except Exception` would swallow it and carry on.

@@ -13,7 +13,7 @@ from typing import Any
 from executions import limits
 from executions.engine import clock
 from executions.engine.state import build
-from executions.handlers import step_connections, step_scope
+from executions.handlers import event_loop, step_connections, step_scope
 from executions.handlers.sdk.state import DirectState
 from executions.models import LogLine
 
@@ -48,7 +48,8 @@ class StoredLogger:
             "replay_key": None if step else self._replay_key(place, text),
         }
         session.logs.append(build(LogLine, values))
-        if time.monotonic() - self._written_at > _QUIET_SECONDS and not step_connections.in_transaction():
+        after_quiet = time.monotonic() - self._written_at > _QUIET_SECONDS
+        if after_quiet and not event_loop.is_running_here() and not step_connections.in_transaction():
             self._state.flush(force=True)
             self._written_at = time.monotonic()
         else:

@@ -11,10 +11,15 @@ from aws_durable_execution_sdk_python.lambda_service import OperationUpdate
 
 from executions.errors import ErrorObject, error_object
 from executions.handlers.identity import origins
+from executions.models import Operation
 
 _SERDES_ERROR = f"{SerDesError.__module__}.{SerDesError.__qualname__}"
 _UNCALLED = tuple(
     decorator(print).__code__ for decorator in (sdk_context.durable_step, sdk_context.durable_with_child_context)
+)
+_ONLY_STEPS_AWAIT = (
+    "It is an `async def` function, which only a @durable_function's step can await. Pass it to context.step there, "
+    "or run it with asyncio.run(…) inside a step."
 )
 _NOT_STORED = "The step ran, but its result could not be stored. "
 
@@ -36,6 +41,14 @@ def wrong_context(source: str) -> ErrorObject:
     )
 
 
+def unreadable_result(operation: Operation, reason: str) -> ErrorObject:
+    return error_object(
+        "Execution.UnreadableResult",
+        f"The stored result of {operation.label!r} does not fit the code: {reason.rstrip('.')}. "
+        "Correct the code and retry; the operation will not run again.",
+    )
+
+
 def not_called(function: Any) -> ErrorObject | None:
     """If an operation is given a decorated function where a call of it belongs. Known before anything is recorded."""
     return never_ran(function) if getattr(function, "__code__", None) in _UNCALLED else None
@@ -45,7 +58,7 @@ def never_ran(result: Any) -> ErrorObject | None:
     """If a step, an item or a context has returned work that is still to be done, in place of a result."""
     if inspect.iscoroutine(result):
         result.close()
-        name, advice = result.__name__, "It is an `async def` function: run it with asyncio.run(…) inside a step."
+        name, advice = result.__name__, _ONLY_STEPS_AWAIT
     elif type(result) is FunctionType and result.__code__.co_filename == sdk_context.__file__:
         name = getattr(origins.unwrap(result), "__name__", "A function")
         advice = (

@@ -19,7 +19,8 @@ from executions.handlers import Handler, approvals, step_connections, step_scope
 from executions.handlers.identity import origins
 from executions.handlers.sdk import convert, mistakes
 from executions.handlers.sdk.mismatch import Mismatches
-from executions.models import LogLine
+from executions.handlers.sdk.undos import Undos
+from executions.models import Execution, LogLine, Operation
 
 # The child context, item or branch whose code this thread is running.
 current_context_id: ContextVar[str | None] = ContextVar("durable_context", default=None)
@@ -33,6 +34,7 @@ class Session:
 
     # Live, an exception fails the execution in its own name. To the replay check it is a finding.
     raising_is_a_mismatch = False
+    is_durable_function = False  # a handler written for Lambda keeps Lambda's limits and scheduling
 
     def __init__(
         self,
@@ -44,7 +46,8 @@ class Session:
         self.invocation = invocation
         self.origins = origins.of_handler(handler)
         self.mismatches = Mismatches(invocation.state, self.origins.fingerprint)
-        self._call, self._draining = call, draining
+        self.undos = Undos()
+        self.call, self._draining = call, draining  # `call` runs an action on the engine's database connection
         claimed_at = invocation.execution.invoked_at or clock.estimate()
         self._heard_at = time.monotonic() - (clock.estimate() - claimed_at).total_seconds()
 
@@ -53,6 +56,8 @@ class Session:
         self.contexts: dict[str | None, Any] = {}  # those in progress, by operation id; "" is the handler's own
         self.logs: deque[LogLine] = deque()
         self.unsent: list[sdk.OperationUpdate | None] = []
+        self.listeners: set[Callable[[list[Operation]], None]] = set()  # told what each checkpoint's reply brings
+        self._looked_at = float("-inf")
         self._awaited: dict[str, int] = {}
         self._tracebacks: dict[str, list[str]] = {}
         self._promised: set[str] = set()  # steps whose START has been confirmed, which must now run
@@ -125,6 +130,7 @@ class Session:
     def _annotate(self, update: Update, is_sync: bool) -> None:
         update.path = self.paths.get(update.id, "")
         update.began_at = None if is_sync else clock.estimate()
+        update.large = self.is_durable_function
         update.options = self.options.pop(update.id, None)
         if update.action != "START":
             trace = self._tracebacks.pop(update.id, None)
@@ -133,6 +139,7 @@ class Session:
         elif update.type == "STEP":
             update.at_most_once = is_sync
             update.awaits_reply = is_sync or not self._has_head_start()
+            self.undos.annotate(update, self.invocation.execution)
         elif update.type == "CALLBACK":
             update.approval = approvals.requested.get()
 
@@ -157,7 +164,7 @@ class Session:
     def checkpoint(self, *, updates: list[sdk.OperationUpdate], **_: Any) -> sdk.CheckpointOutput:
         report = self.report(updates)
         try:
-            changed = self._call(lambda: self.invocation.checkpoint(report))
+            changed = self.call(lambda: self.invocation.checkpoint(report))
         except StaleToken:
             self.fenced = True
             raise
@@ -165,8 +172,17 @@ class Session:
             self.fail(refusal.as_error())
             raise
         self._heard_at = time.monotonic()
+        for listener in self.listeners.copy():
+            listener(changed)
         operations = [convert.operation(row) for row in changed if not row.discarded]
         return sdk.CheckpointOutput("held by the session", sdk.CheckpointUpdatedExecutionState(operations))
+
+    def has_updates(self, *, every: float) -> bool:
+        """Whether anyone else has written to the execution. However many ask, it reads no more often than `every`."""
+        if self.halting or time.monotonic() - max(self._heard_at, self._looked_at) < every:
+            return False
+        self._looked_at, known = time.monotonic(), self.invocation.execution
+        return bool(self.call(Execution.objects.filter(id=known.id, revision__gt=known.revision).exists))
 
     def report(self, sent: Iterable[Any]) -> Report:
         """These updates, with the log lines and awaits that have gathered."""

@@ -1,6 +1,5 @@
-"""A DurableContext that also takes `step(lambda: ...)`, `wait(3600)` and `wait_for_callback(lambda id: ...)`."""
+"""The arguments that a @durable_function may give where the SDK wants more: `lambda: ...`, `async def`, 3600."""
 
-import functools
 import inspect
 import math
 from collections.abc import Callable
@@ -8,54 +7,35 @@ from datetime import timedelta
 from types import FunctionType
 from typing import Any
 
-from aws_durable_execution_sdk_python import DurableContext, durable_execution
 from aws_durable_execution_sdk_python.config import Duration, WaitForCallbackConfig
 
-
-def durable_handler(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    @functools.wraps(function)
-    def handler(event: Any, context: DurableContext) -> Any:
-        context.__class__ = _with_short_forms(type(context))
-        return function(event, context)
-
-    return durable_execution(handler)
+from executions.handlers import event_loop
 
 
-@functools.cache
-def _with_short_forms(base: type[DurableContext]) -> type[DurableContext]:
-    return type("DurableContext", (_ShortForms, base), {})
+def durable_handler(function: Any) -> Any:
+    from executions.handlers.sdk import typed_context
+
+    return typed_context.durable_handler(function)
 
 
-class _ShortForms(DurableContext):
-    def create_child_context(self, operation_id: str, *, is_virtual: bool = False) -> DurableContext:
-        child = super().create_child_context(operation_id, is_virtual=is_virtual)
-        child.__class__ = type(self)
-        return child
-
-    def step(self, func: Any, name: str | None = None, config: Any = None) -> Any:
-        return super().step(_taking_context(func, after=0), self._resolve_step_name(name, func), config)
-
-    def wait(self, duration: Any, name: str | None = None) -> None:
-        super().wait(_duration(duration), name)
-
-    def wait_for_callback(self, submitter: Any, name: str | None = None, config: Any = None) -> Any:
-        name = self._resolve_step_name(name, submitter)
-        return super().wait_for_callback(_taking_context(submitter, after=1), name, config)
-
-
-def _duration(value: Any) -> Duration:
+def duration(value: Any) -> Duration:
     seconds = value.total_seconds() if isinstance(value, timedelta) else value
     # Rounded up: a wait may end late, never early.
     return Duration(math.ceil(seconds)) if isinstance(seconds, int | float) else value
 
 
 def callback_timeout(timeout: int | timedelta | None) -> WaitForCallbackConfig:
-    return WaitForCallbackConfig(timeout=_duration(timeout or 0))
+    return WaitForCallbackConfig(timeout=duration(timeout or 0))
 
 
-def _taking_context(function: Callable[..., Any], after: int) -> Callable[..., Any]:
-    """The SDK passes a context after the first `after` arguments. Drop it if the function has no place for it."""
-    return function if _wants(function, after + 1) else lambda *arguments: function(*arguments[:after])
+def as_step_body(function: Callable[..., Any], context_after: int = 0) -> Callable[..., Any]:
+    """The SDK passes a context after this many arguments. It is dropped if the function has no place for it."""
+
+    def body(*arguments: Any) -> Any:
+        taken = arguments if _wants(function, context_after + 1) else arguments[:context_after]
+        return event_loop.resolve(function(*taken))
+
+    return body
 
 
 def _wants(function: Callable[..., Any], count: int) -> bool:

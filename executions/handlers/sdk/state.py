@@ -11,6 +11,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
@@ -21,6 +22,7 @@ from aws_durable_execution_sdk_python.state import ExecutionState, QueuedOperati
 
 from executions.handlers import step_connections
 from executions.handlers.sdk.session import Session
+from executions.handlers.sdk.waiting_branches import POLL_SECONDS, WaitingBranches
 
 # How long a START or a log line waits for a checkpoint to ride along with.
 _LINGER_SECONDS = 0.02
@@ -113,6 +115,15 @@ class DirectState(ExecutionState):
         if self.session.halting:
             self.session.suspend()
         return super().schedule_refresh(earliest_check_time)
+
+    def register_branch_pool(self, pool: ThreadPoolExecutor) -> None:
+        super().register_branch_pool(pool)
+        if self.session.is_durable_function:
+            WaitingBranches(self.session, pool, self._fetch_updates)
+
+    def _fetch_updates(self) -> None:
+        if self.session.has_updates(every=POLL_SECONDS / 2):
+            self.flush(force=True)
 
     def flush_soon(self) -> None:
         self._outbox.stirred.set()
