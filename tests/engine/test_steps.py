@@ -189,7 +189,7 @@ def test_an_oversized_result_does_not_cost_a_sibling_its_own(engine):
 
     def big(branch):
         try:
-            branch.step(lambda: began.wait(30) and "x" * 2**21)
+            branch.step(lambda: began.wait(30) and "x" * 2**23)
         finally:
             refused.set()
 

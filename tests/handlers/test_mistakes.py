@@ -151,7 +151,10 @@ async def fetch():
         (lambda context: context.step(lambda: charge(1)), "charge was never run"),
         (lambda context: context.run_in_child_context(fulfil), "fulfil was never run"),
         (lambda context: context.parallel([durable_parallel_branch()(print)]), "@durable_parallel_branch"),
-        (lambda context: context.run_in_child_context(lambda child: fetch()), "fetch was never run. It is an `async def`"),
+        (
+            lambda context: context.run_in_child_context(lambda child: fetch()),
+            "fetch was never run. It is an `async def`",
+        ),
     ],
 )
 def test_a_function_that_was_only_prepared_is_named(engine, mistake, said):
