@@ -42,7 +42,10 @@ def queue(change: Change, since: datetime) -> None:
 
 def queue_again(change: Change) -> None:
     """For an ended execution that is about to run again. If its last invocation goes on, it still has its slot."""
-    if change.execution.concurrency_digest and change.execution.token is None:
+    execution = change.execution
+    if execution.start_at and execution.start_at > change.now:
+        execution.start_at = None  # it was stopped before its time, and the retry runs it now
+    if execution.concurrency_digest and execution.token is None:
         queue(change, change.now)
 
 

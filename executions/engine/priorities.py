@@ -5,6 +5,7 @@ from uuid import UUID
 
 from executions.engine import descendants, sql, store
 from executions.engine.descendants import Reach
+from executions.engine.step_limits import turns
 from executions.errors import Conflict, NotFound
 from executions.formats import priorities
 from executions.models import Execution
@@ -22,10 +23,12 @@ def change(execution_id: UUID, priority: int, reach: Reach = descendants.EVERYTH
             if execution.ended:
                 raise Conflict(f"Cannot change the priority of this execution: it has ended as {execution.status}.")
             execution.priority = priority
+            turns.follow_priority(execution)
         for child in descendants.walk(execution, reach) if execution.has_children else ():
             follows = child.priority != priority and (child.priority == former or former < priority > child.priority)
             if follows and not child.ended and reach.covers(child.function):
                 with suppress(NotFound), store.locked(child.id, store.NONE) as inherited:
                     inherited.execution.priority = priority
+                    turns.follow_priority(inherited.execution)
                     inherited.rows += reach.audit("set_priority", child)
     return execution, former

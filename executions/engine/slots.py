@@ -16,6 +16,7 @@ from executions.models import Execution, Function, FunctionVersion, Status
 
 logger = logging.getLogger(__name__)
 _KEYS_IN_A_SWEEP = 500
+_MOVES_IN_A_CALL = 100  # so that no caller is kept for long; the sweep does the rest
 
 _COUNT = f"SELECT count(*) FROM {TABLE} WHERE concurrency_digest = %s AND {HOLDS_SLOT}"
 _FIRST = f"concurrency_digest = %s AND {IN_QUEUE} ORDER BY {QUEUE_ORDER} LIMIT 1"
@@ -53,9 +54,9 @@ def admit_after_commit(digest: str) -> None:
 
 def admit(digest: str) -> bool:
     """Fill this concurrency key's free slots from its queue. False if there was nothing to do."""
-    moved = False
+    moves = 0
     # Look before taking the lock: a start at the back of a long queue changes nothing.
-    while _next_move(digest) or slot_deadlocks.victims(digest):
+    while moves < _MOVES_IN_A_CALL and (_next_move(digest) or slot_deadlocks.victims(digest)):
         # One execution in each transaction, so that this never waits for a row's lock while it has another's.
         with sql.atomic():
             if sql.is_postgres():
@@ -64,8 +65,8 @@ def admit(digest: str) -> bool:
                 _make(*move)
         if not move:
             slot_deadlocks.fail(slot_deadlocks.victims(digest))
-        moved = True
-    return moved
+        moves += 1
+    return moves > 0
 
 
 def _next_move(digest: str) -> tuple[Execution, Callable[[Change], None]] | None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -19,12 +19,14 @@ from executions.engine import (
     functions,
     holding,
     idempotency_keys,
+    inputs,
     pausing,
     search_fields,
     sql,
     store,
     writer,
 )
+from executions.engine.outages import OUTAGE
 from executions.engine.state import Change, State, build
 from executions.errors import Invalid, NameTaken, NotFound
 from executions.formats import payloads, priorities
@@ -76,6 +78,7 @@ def start(
     payloads.check_size(input, limits.INPUT_BYTES, "The input")
     input = input.removeprefix("\ufeff") if input and input.strip() else "{}"
     event = payloads.parse(input)
+    inputs.check(version, event)
     key = (
         idempotency_keys.extract(version.idempotency_key, event)
         if version.idempotency_key and not predecessor
@@ -114,7 +117,8 @@ def start(
                 IdempotencyKey.objects.filter(execution_id=execution.id).delete()
                 return Started(existing, created=False)
     if execution.queued_for_slot and not connection.in_atomic_block:
-        execution = store.execution(execution.id)  # the commit may have admitted it
+        with suppress(*OUTAGE, NotFound):  # the start has committed, and must not look as if it had failed
+            execution = store.execution(execution.id)  # which may have been admitted since
     return Started(execution, created=True)
 
 
@@ -193,9 +197,9 @@ def _named(new: Execution, event: Any) -> Execution | None:
         existing = same_name.select_for_update().first()
         if existing is None:
             return None
-        inputs = chains.inputs(existing)
+        earlier = chains.inputs(existing)
     if payloads.dump(event, canonical=True) not in (
-        payloads.dump(payloads.parse(text), canonical=True) for text in inputs
+        payloads.dump(payloads.parse(text), canonical=True) for text in earlier
     ):
         raise NameTaken(f"Function {new.function!r} already has an execution named {new.name!r}, with other input.")
     return existing

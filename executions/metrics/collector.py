@@ -9,7 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 
 from executions.auth.principal import Principal
 from executions.engine import clock
-from executions.metrics import held_back
+from executions.metrics import held_back, limits
 from executions.models import ENDED, Callback, CallbackStatus, Execution, Function, Process, Status
 from executions.models.tally import Tally
 from executions.models.webhook import Webhook
@@ -31,6 +31,7 @@ class Readings:
         yield from self._work()
         yield from self._backlogs()
         yield from held_back.collect(self._executions, self._functions, self._now)
+        yield from limits.collect(self._who, self._now)
         yield from self._processes()
 
     def _outcomes(self) -> Iterator[Metric]:

@@ -52,7 +52,7 @@ def _place(ahead: int) -> str:
 def spans(execution: Execution, now: datetime) -> Iterator[tuple[datetime, datetime, str]]:
     """For the timeline: the delay of its start, and its latest time in the queue."""
     horizon = execution.ended_at or now
-    if execution.start_at and not (execution.retries and execution.start_at > horizon):
+    if execution.start_at:
         end = min(execution.start_at, horizon)
         due = f"; it begins in {spoken(execution.start_at - now)}" * (execution.waiting_for == WaitingFor.START)
         yield execution.started_at, end, f"Start delayed, {spoken(end - execution.started_at)}{due}"

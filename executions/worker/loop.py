@@ -11,6 +11,7 @@ from executions.engine.connections import EngineConnections
 from executions.engine.heartbeats import Heartbeat
 from executions.engine.leases import Wanted
 from executions.engine.outages import OUTAGE, is_busy, log_and_continue
+from executions.engine.step_limits import declarations
 from executions.errors import ErrorObject
 from executions.functions import catalog
 from executions.functions.registry import VersionId
@@ -38,6 +39,7 @@ class Worker:
     ) -> None:
         """Once `draining` is set it claims nothing more, lets running steps report, and returns from `run`."""
         catalog.publish(function.spec for function in functions.values())
+        declarations.publish(limit for function in functions.values() for limit in function.limits)
         self._functions, self._sandboxes, self._concurrency = functions, sandboxes, concurrency
         self._slots = threading.Semaphore(concurrency)
         self._database = EngineConnections(_CLAIMING_CONNECTIONS)
