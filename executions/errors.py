@@ -66,3 +66,7 @@ class CallbackClosed(Conflict):
 
 class NeedsDecision(Conflict):
     """A retry would repeat a step that may already have had its effect."""
+
+
+class RepeatsWork(NeedsDecision):
+    """A retry after an undo would repeat a step or an invoke that was not undone."""

@@ -9,7 +9,7 @@ from executions import models
 from executions.api import base, schemas
 from executions.auth import lookup
 from executions.auth.principal import Permission
-from executions.engine import retry
+from executions.engine import cancelling, retry
 from executions.engine.retry_plan import Plan
 from executions.errors import Invalid
 from executions.formats import values
@@ -23,6 +23,10 @@ _OPERATION = "An operation's id or, if no other has it, its name."
 class Stop(base.Reasoned):
     kill: bool = Field(False, description="Kill a step that is running, instead of letting it finish.")
     children: bool = Field(False, description="Also stop the executions that it invoked.")
+
+
+class Cancel(base.Reasoned):
+    dry_run: bool = Field(False, description="Reply with what would be undone, and change nothing.")
 
 
 class Pause(base.Reasoned):
@@ -41,7 +45,8 @@ class Extend(base.Reasoned):
 class Retry(base.Reasoned):
     dry_run: bool = Field(False, description="Reply with the plan, and change nothing.")
     from_operation: str | None = Field(None, description=f"Re-run from here, discarding all after it. {_OPERATION}")
-    repeat_interrupted: bool = Field(False, description="At-most-once steps that were interrupted may run again.")
+    repeat_interrupted: bool = Field(False, description="The plan's `undecided` operations may run again.")
+    only_undos: bool = Field(False, description="Run only the undos that failed. So does `from_operation` on one.")
     stop_children: bool = Field(False, description="Stop children that still run and that this re-run replaces.")
     results: dict[str, Any] = Field({}, description="For an admin: results to record by hand, by step id or name.")
     version: str | None = Field(None, description="Carry on under this version or alias, if it passes a replay check.")
@@ -67,6 +72,9 @@ class ExecutionPlan(Schema):
     reopened: list[schemas.OperationOutline] = Field(description="Contexts that are entered again.")
     continued: list[schemas.OperationOutline] = Field(description="Carry on where they were.")
     undecided: list[schemas.OperationOutline] = Field(description="Need `repeat_interrupted`, or one of `results`.")
+    undos: list[schemas.OperationOutline] = Field(description="Undos that failed or never ran. They run first.")
+    undone: list[schemas.OperationOutline] = Field(description="Steps that were undone, and so count as not done.")
+    repeated: list[schemas.OperationOutline] = Field(description="Of `undecided`: done, not undone, and run again.")
     repeats_nothing: bool
     never_run: dict[str, int] = Field(description="By the id of a reopened map or parallel: items that have not begun.")
 
@@ -75,6 +83,25 @@ class RetryPlan(ExecutionPlan):
     invokes: list[RepeatedInvoke] = Field(description="Invokes that had a child and are made again.")
     children: list[ExecutionPlan] = Field(description="Failed descendants that are retried with it, parents first.")
     left_alone: int = Field(description="Failed children outside this API key's functions. Any prevents the retry.")
+
+
+class ExecutionCancelPlan(Schema):
+    execution: str
+    parent: UUID | None
+    undone: list[schemas.OperationOutline] = Field(description="Steps whose undos run, in that order.")
+    running: list[schemas.OperationOutline] = Field(description="Steps that finish first, and are then undone too.")
+    unknown: list[schemas.OperationOutline] = Field(description="Steps that may have had their effect. Not undone.")
+
+
+class CancelPlan(ExecutionCancelPlan):
+    children: list[ExecutionCancelPlan] = Field(description="Descendants that are cancelled first, parents first.")
+    left_running: int = Field(description="Descendants that another caller needs, or outside this API key's functions.")
+
+
+def _cancel_plan(plan: cancelling.Preview) -> records.Record:
+    steps = {"undone": plan.undone, "running": plan.running, "unknown": plan.unknown}
+    outlines = {name: [records.operation_outline(row) for row in rows] for name, rows in steps.items()}
+    return outlines | {"execution": str(plan.execution.id), "parent": plan.execution.parent_id}
 
 
 def _plan(plan: Plan) -> records.Record:
@@ -92,7 +119,7 @@ def _plan(plan: Plan) -> records.Record:
 
 
 def _execution_plan(plan: Plan) -> records.Record:
-    lists = ("kept", "again", "discarded", "reopened", "continued", "undecided")
+    lists = ("kept", "again", "discarded", "reopened", "continued", "undecided", "undos", "undone", "repeated")
     return {name: [records.operation_outline(row) for row in getattr(plan, name)] for name in lists} | {
         "execution": str(plan.execution.id),
         "revision": plan.execution.revision,
@@ -126,6 +153,15 @@ def stop_execution(request: base.Request, id: str, body: Stop = base.optional(St
     return _shown(request, actions.stop(request.auth, id, body.why, kill=body.kill, children=body.children))
 
 
+@router.post("/executions/{id}/cancel", auth=base.OPERATE, response=schemas.Execution | CancelPlan)
+def cancel_execution(request: base.Request, id: str, body: Cancel = base.optional(Cancel)) -> Any:
+    """Cancel its children and run its undos. It then ends as STOPPED, with the error type `Execution.Cancelled`."""
+    if not body.dry_run:
+        return _shown(request, actions.cancel(request.auth, id, body.why))
+    plan = actions.preview_cancel(request.auth, id)
+    return _cancel_plan(plan) | {"children": list(map(_cancel_plan, plan.children)), "left_running": plan.left_running}
+
+
 @_action("pause")
 def pause_execution(request: base.Request, id: str, body: Pause = base.optional(Pause)) -> Any:
     return _shown(request, actions.pause(request.auth, id, body.why, pause_deadline=body.pause_deadline))
@@ -145,6 +181,7 @@ def retry_execution(request: base.Request, id: str, body: Retry = base.optional(
         from_operation=None if body.from_operation is None else _operation_id(execution, body.from_operation),
         repeat_interrupted=body.repeat_interrupted,
         stop_children=body.stop_children,
+        only_undos=body.only_undos,
         results={_operation_id(execution, step): values.as_step_result(value) for step, value in body.results.items()},
         version=(body.version or "").strip() or None,
         revision=body.revision,

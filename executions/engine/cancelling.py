@@ -48,7 +48,7 @@ def _cancel_children(root: Execution, reach: Reach) -> Execution:
     for child, is_cancelled in _children(root, reach, lock=True):
         if is_cancelled:
             with store.locked(child.id) as change:
-                _begin(change, "Cancelled, because the execution that invoked it was cancelled or is being undone.")
+                _begin(change, undo_record.CANCELLED_WITH_CALLER)
                 change.rows += reach.audit("cancel", change.execution)
             reached.append(change.execution)
     for position, execution in reversed(list(enumerate(reached))):

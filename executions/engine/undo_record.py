@@ -12,6 +12,7 @@ from executions.models import Operation
 
 GROUP_PATH = "/0"
 GROUP, UNDO = "UndoGroup", "Undo"  # their sub-types
+CANCELLED_WITH_CALLER = "Cancelled, because the execution that invoked it was cancelled or is being undone."
 ONLY_LOOK = ("Now", "WaitForCondition")  # the sub-types of steps that read the time or poll, and so have no effect
 
 

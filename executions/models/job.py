@@ -79,6 +79,11 @@ class Job(models.Model):
         return f"{self.status} {self.processed}" if self.needs_go_ahead else self.status
 
     @property
+    def is_retry(self) -> bool:
+        """Its items are followed until they end again."""
+        return self.action in ("retry", "retry_undos")
+
+    @property
     def ended(self) -> bool:
         return self.ended_at is not None
 

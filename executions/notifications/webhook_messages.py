@@ -31,10 +31,12 @@ def failure(execution: Execution, count: int) -> str:
         "error_type": execution.error_type,
         "error_message": execution.error_message,
         "count": count,
+        **({"failed_undos": execution.failed_undos} if execution.failed_undos else {}),
     }
     who = f"{execution} and {count - 1:,} more like it" if count > 1 else str(execution)
     where = f" at {execution.current_name}" if execution.current_name else ""
-    text = f"{who} {'timed out' if timed_out else 'failed'}{where}: {execution.error_type}"
+    how = "could not be undone" if execution.failed_undos else "timed out" if timed_out else "failed"
+    text = f"{who} {how}{where}: {execution.error_type}"
     kind = "execution.timed_out" if timed_out else "execution.failed"
     return _message(kind, execution.ended_at or execution.started_at, text, execution, failure=details)
 

@@ -11,7 +11,7 @@ from executions.formats.durations import spoken
 from executions.formats.error_names import short
 from executions.models import Callback, Execution, FunctionVersion, Operation, Process, Status, WaitingFor
 from executions.models.operation import UNFINISHED
-from executions.presenters import held_back
+from executions.presenters import explain_undo, held_back
 from executions.presenters.explain_ended import Ended
 from executions.presenters.sentences import Explainer, Explanation, Name, Tone, Words, say, times
 from executions.queries import actors
@@ -22,7 +22,11 @@ _NOT_IMPORTED = "Runtime.ImportModuleError"
 
 
 def explain(execution: Execution, who: Principal) -> Explanation:
-    return (Ended if execution.ended else _Live)(execution, who, clock.now()).explain()
+    explainer = (Ended if execution.ended else _Live)(execution, who, clock.now())
+    found = explainer.explain()
+    if not execution.ending_as:
+        return found
+    return (explain_undo.after_undoing if execution.ended else explain_undo.while_undoing)(explainer, found)
 
 
 class _Live(Explainer):

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 from executions import limits
 from executions.engine.ending import WORKER_LOST
-from executions.errors import MISMATCH
+from executions.errors import CANCELLED, MISMATCH
 from executions.formats.durations import spoken
 from executions.formats.error_names import short
 from executions.models import Operation, Status
+from executions.presenters import explain_undo
 from executions.presenters.sentences import Explainer, Explanation, Name, Words, say, times
 from executions.queries import actors
 
@@ -19,11 +20,17 @@ class Ended(Explainer):
     def explain(self) -> Explanation:
         execution = self.execution
         took = spoken((execution.ended_at or self.now) - execution.started_at)
+        if execution.continued_as:
+            return Explanation("continued", "good", say("It continued as a new execution after {}.", took))
         if execution.status == Status.SUCCEEDED:
             return self._succeeded(took)
+        if execution.failed_undos:
+            return explain_undo.ending(self)
         operation = self.operation(execution.current_id)
         where = say(" at {}", self.name_of(operation)) if operation else ()
-        if execution.status == Status.STOPPED:
+        if execution.status == Status.STOPPED and execution.error_type == CANCELLED:
+            found = explain_undo.cancelled(self, where)
+        elif execution.status == Status.STOPPED:
             found = self._stopped(where)
         elif execution.status == Status.TIMED_OUT:
             found = Explanation("timed_out", "bad", say("Timed out{}: it passed its deadline after {}.", where, took))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from executions import limits
 from executions.engine import clock, retry_plan
 from executions.engine.retry_plan import Plan
-from executions.errors import MISMATCH
+from executions.errors import CANCELLED, MISMATCH
 from executions.models import Execution, Status
 
 _PLANNED_OPERATIONS = 5000  # a plan reads every operation, which is too much for each view of a larger execution
@@ -18,13 +18,17 @@ class Advice:
 
 
 def for_ended(execution: Execution) -> Advice:
+    cancelled = execution.error_type == CANCELLED
     if execution.operation_count > _PLANNED_OPERATIONS:
-        return Advice("Retry lists what would run again before it does anything.", True)
+        return Advice("Retry lists what would run again before it does anything.", not cancelled)
     plan = retry_plan.plan(execution, list(execution.operations.defer("result").order_by("sequence")))
     children = {operation.child_id for operation in plan.continued if operation.child_id}
     if children and Execution.objects.retained(clock.now()).filter(id__in=children).count() < len(children):
         text = "It can't be retried, because an execution that it invoked was deleted. Re-run from that invoke instead."
         return Advice(text, False)
+    if plan.undone:
+        asks = " It asks before it repeats any other work." if plan.repeated else ""
+        return Advice(f"Retry runs again from the earliest step that was undone.{asks}", not cancelled)
     if would_end_the_same(plan):
         text = (
             "Retry would run no operation again, so it helps only after the handler's own code is fixed. "
@@ -32,7 +36,7 @@ def for_ended(execution: Execution) -> Advice:
         )
         return Advice(text, False)
     deadline = " It gets a new deadline." if execution.status == Status.TIMED_OUT else ""
-    return Advice(f"Retry carries on from there; finished steps keep their results.{deadline}", True)
+    return Advice(f"Retry carries on from there; finished steps keep their results.{deadline}", not cancelled)
 
 
 def would_end_the_same(plan: Plan) -> bool:

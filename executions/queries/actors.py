@@ -1,4 +1,4 @@
-"""Who stopped, paused or retried an execution, from its audit trail."""
+"""Who stopped, cancelled, paused or retried an execution, from its audit trail."""
 
 from executions.models import AuditEntry, Execution
 
@@ -6,8 +6,10 @@ _MOST_ENTRIES = 20
 
 
 def behind(execution: Execution, action: str) -> AuditEntry | None:
-    """The stop or pause that is in force. A later kill is audited as a stop too, so it is the first of the latest."""
-    entries = AuditEntry.objects.filter(execution_id=execution.id, action__in=["stop", "pause", "resume", "retry"])
+    """The stop, cancel or pause that is in force. A later kill is audited as a stop too, so it is the first of the latest."""
+    # A cancelled execution can be paused while it is undone, and its undos can be retried.
+    among = ["cancel", "retry"] if action == "cancel" else ["stop", "pause", "resume", "retry"]
+    entries = AuditEntry.objects.filter(execution_id=execution.id, action__in=among)
     found = None
     for entry in entries.order_by("-id")[:_MOST_ENTRIES]:
         if entry.action != action:

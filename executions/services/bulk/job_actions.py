@@ -9,8 +9,8 @@ from django.db.models import Exists, OuterRef, Q
 
 from executions.auth.principal import Permission, Principal
 from executions.engine.retry import Request
-from executions.errors import Invalid
-from executions.models import ENDED, RETRYABLE, Operation, Status
+from executions.errors import CANCELLED, Conflict, Invalid
+from executions.models import ENDED, RETRYABLE, Execution, Operation, Status
 from executions.models.job import Job
 from executions.services import actions
 
@@ -28,7 +28,14 @@ class Action:
 
 
 def _retry(who: Principal, execution_id: UUID, reason: str, *, version: str | None = None) -> None:
+    # These are listed among the failures, where a retry of all that failed must not bring them back to life.
+    if Execution.objects.filter(id=execution_id, error_type=CANCELLED, failed_undos__gt=0).exists():
+        raise Conflict("It was cancelled, and only an undo failed. Retry its undos, or retry it from its own page.")
     actions.retry(who, execution_id, reason, Request(version=version))
+
+
+def _retry_undos(who: Principal, execution_id: UUID, reason: str) -> None:
+    actions.retry(who, execution_id, reason, Request(only_undos=True))
 
 
 def _in_a_later_wait(job: Job) -> Q:
@@ -51,6 +58,8 @@ ACTIONS = {
         moved_on=lambda job: Q(handled_at__gt=job.created_at),
         moved_on_text="been marked as handled",
     ),
+    "cancel": Action(actions.cancel, _LIVE & Q(ending_as=""), rate=10),
+    "retry_undos": Action(_retry_undos, Q(status__in=sorted(RETRYABLE), failed_undos__gt=0), rate=5),
     "pause": Action(actions.pause, Q(status=Status.RUNNING), ("pause_deadline",)),
     "resume": Action(
         actions.resume,

@@ -14,7 +14,7 @@ _BATCH = 200
 
 def follow(job: Job) -> None:
     for item, execution in _with_executions(list(job.items.filter(outcome=Outcome.RUNNING))):
-        if ending := _ending(item, execution):
+        if ending := _ending(job, item, execution):
             items.settle(job, item, *ending)
         elif execution and _at_rest(execution):
             items.settle(job, item, Outcome.WAITING)
@@ -22,7 +22,7 @@ def follow(job: Job) -> None:
         this_retry = Execution.objects.filter(id=OuterRef("execution_id"), retries=OuterRef("retries") + 1)
         over = job.items.filter(~Exists(this_retry.filter(ended_at=None)), outcome=Outcome.WAITING)
         for item, execution in _with_executions(list(over[:_BATCH])):
-            if ending := _ending(item, execution):
+            if ending := _ending(job, item, execution):
                 items.settle(job, item, *ending)
 
 
@@ -31,11 +31,13 @@ def _with_executions(batch: list[JobItem]) -> list[tuple[JobItem, Execution | No
     return [(item, found.get(item.execution_id)) for item in batch]
 
 
-def _ending(item: JobItem, execution: Execution | None) -> tuple[str, str] | None:
+def _ending(job: Job, item: JobItem, execution: Execution | None) -> tuple[str, str] | None:
     if execution is None:
         return Outcome.SKIPPED, "It was retried, then deleted before its outcome was seen."
     if execution.retries > item.retries + 1:
         return Outcome.FAILED, "It ended, and has been retried again since."
+    if job.action == "retry_undos" and execution.ended:
+        return (Outcome.FAILED, "An undo failed again.") if execution.failed_undos else (Outcome.SUCCEEDED, "")
     if execution.status == Status.SUCCEEDED:
         return Outcome.SUCCEEDED, ""
     if execution.ended and execution.error_type == MISMATCH:

@@ -51,7 +51,8 @@ def confirm(
 ) -> HttpResponse:
     """Show the preview or, on a POST, do the action if the preview still holds and else show it afresh.
 
-    `as_chosen` is the preview narrowed to the boxes that the user ticked, and `present` adds to the template's context.
+    `as_chosen` is the preview narrowed to the boxes that the user ticked, and `present` adds to the template's context,
+    in which it may name another `template`.
     """
     execution, refusal = lookup.execution(who, execution_id), None
     if request.method == "POST":
@@ -69,7 +70,8 @@ def confirm(
     if fresh.obstacle:
         return form(request, "execution/actions/obstacle", refusal, **context, obstacle=fresh.obstacle, problem="")
     context |= {"seen": " ".join(sorted(fresh.digests)), "changed": isinstance(refusal, previews.Changed)}
-    return form(request, f"execution/actions/{name}", refusal, **context | fresh.shown | present(fresh))
+    context |= fresh.shown | present(fresh)
+    return form(request, f"execution/actions/{context.pop('template', name)}", refusal, **context)
 
 
 @page(Permission.OPERATE)
@@ -85,7 +87,7 @@ def stop(request: HttpRequest, who: Principal, execution_id: str) -> HttpRespons
         as_chosen=partial(previews.stop, who, kill=kill, children=children),
         action=lambda: actions.stop(who, execution_id, reason(request), kill=kill, children=children),
         present=lambda preview: {
-            "running": _alike(preview.shown["running"]),
+            "running": alike(preview.shown["running"]),
             "descendants": _grouped(preview.shown["descendants"], lambda child: child.function),
         },
     )
@@ -110,7 +112,7 @@ def wake(request: HttpRequest, who: Principal, execution_id: str) -> HttpRespons
 
     def present(preview: Preview) -> dict[str, Any]:
         latest_first = sorted(preview.shown["sleeping"], key=lambda operation: operation.due_at, reverse=True)
-        return {"sleeping": _alike(latest_first), "mixed": len({row.type for row in latest_first}) > 1}
+        return {"sleeping": alike(latest_first), "mixed": len({row.type for row in latest_first}) > 1}
 
     return confirm(
         request,
@@ -182,7 +184,7 @@ def delete(request: HttpRequest, who: Principal, execution_id: str) -> HttpRespo
     )
 
 
-def _alike(operations: list[Operation]) -> list[list[Operation]]:
+def alike(operations: list[Operation]) -> list[list[Operation]]:
     """Grouped so that the 2,000 waits of a map take one line, and cannot hide a wait of another kind."""
     return _grouped(operations, lambda row: (row.type, places.generalized(row.label), row.option("seconds")))
 

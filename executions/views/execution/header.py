@@ -39,7 +39,7 @@ def context(who: Principal, execution: Execution) -> dict[str, Any]:
         "execution": execution,
         "explanation": explanation,
         "advice": retry.text if retry else explanation.advice,
-        "retry_recommended": retry is None or retry.recommended,
+        "retry_recommended": not execution.failed_undos and (retry is None or retry.recommended),
         "last_retry": actors.last_retry(execution) if execution.retries else None,
         "tone": tone,
         "tone_icon": icon,

@@ -11,7 +11,7 @@ from executions.auth.principal import Permission, Principal
 from executions.engine import undo_record
 from executions.engine.retry import Request
 from executions.engine.retry_plan import Plan
-from executions.errors import NeedsDecision
+from executions.errors import NeedsDecision, RepeatsWork
 from executions.formats import payloads, values
 from executions.models import RETRYABLE, FunctionVersion, Operation
 from executions.presenters import retry_advice
@@ -31,6 +31,8 @@ def retry(request: HttpRequest, who: Principal, execution_id: str) -> HttpRespon
     def action() -> None:
         try:
             actions.retry(who, execution_id, dialogs.reason(request), _with_choices(request, asked))
+        except RepeatsWork:
+            raise NeedsDecision("Confirm first that work which was not undone may run again.") from None
         except NeedsDecision:
             raise NeedsDecision(
                 "Decide about the interrupted step first: it may already have had its effect."
@@ -55,7 +57,7 @@ def _asked(request: HttpRequest, who: Principal, execution_id: str) -> Request:
         retryable = lookup.execution(who, execution_id).status in RETRYABLE
         is_cause = retryable and any(row.id == step_id for row in actions.preview_retry(who, execution_id).again)
         return Request(from_operation=None if is_cause else step_id)
-    return Request(from_operation=request.GET.get("from") or None)
+    return Request(from_operation=request.GET.get("from") or None, only_undos=request.GET.get("only") == "undos")
 
 
 def _with_choices(request: HttpRequest, asked: Request) -> Request:
@@ -75,21 +77,27 @@ def _with_choices(request: HttpRequest, asked: Request) -> Request:
 
 
 def _present(request: HttpRequest, plan: Plan, asked: Request) -> dict[str, Any]:
+    if plan.only_undos:
+        return {"template": "retry_undos", "ticked": [row.id for row in plan.undos if _RESULT + row.id in request.POST]}
     execution, undecided, children = plan.execution, plan.all_undecided(), list(plan.descendants())
     for part in (plan, *children):
         _note_items(part)
     first = {request.GET.get("record"), *(step.id for step in undecided)}
     steps = sorted((row for row in plan.again if row.type == "STEP"), key=lambda step: step.id not in first)
     boxes = [(step, request.POST.get(_RESULT + step.id, "")) for step in steps[:_MOST_RESULT_BOXES]]
-    repeated = plan.again + plan.discarded
-    origin = next((row for row in repeated if row.id == asked.from_operation), None)
+    undone = {row.id for row in plan.undone + plan.repeated}  # these have notices of their own
+    repeated = [row for row in plan.again + plan.discarded if row.id not in undone]
+    unasked = [row for part in (plan, *children) for row in part.repeated]
+    in_doubt = [step for step in undecided if step.type == "STEP" and step.status != "SUCCEEDED"]
+    origin = next((row for row in plan.again + plan.discarded if row.id == asked.from_operation), None)
     others = FunctionVersion.objects.filter(function=execution.function, deployed=True, durable=execution.durable)
     replaced = [invoke for invoke in plan.invokes if not invoke.same_child]
     return {
         "origin": origin,
         "undecided": undecided,
-        "interrupted": [step for step in undecided if not undo_record.ran_unstored(step)],
-        "unstored": [step for step in undecided if undo_record.ran_unstored(step)],
+        "unasked": unasked,
+        "interrupted": [step for step in in_doubt if not undo_record.ran_unstored(step)],
+        "unstored": [step for step in in_doubt if undo_record.ran_unstored(step)],
         "done_once": [row for row in repeated if row.at_most_once and (row.status == "SUCCEEDED" or row is origin)],
         "never_run": [(row, plan.never_run[row.id]) for row in plan.reopened if plan.never_run.get(row.id)],
         "futile": retry_advice.would_end_the_same(plan),
@@ -98,7 +106,7 @@ def _present(request: HttpRequest, plan: Plan, asked: Request) -> dict[str, Any]
         "still_running": [invoke.child for invoke in replaced if invoke.stoppable],
         "unstoppable": sum(invoke.running and not invoke.stoppable for invoke in replaced),
         "children": children,
-        "boxes": boxes,
+        "boxes": [] if plan.undos else boxes,
         "boxes_open": any(text or step.id in first for step, text in boxes),
         "versions": sorted(others.exclude(version=execution.version), key=lambda version: -version.rank),
     }
