@@ -3,7 +3,7 @@
 from contextlib import suppress
 from datetime import timedelta
 
-from executions.engine import history, sql, start, store, timers, undo
+from executions.engine import chains, history, sql, start, store, timers, undo
 from executions.engine.state import Change
 from executions.engine.updates import Update
 from executions.errors import ErrorObject, NotFound, Refused, error_object
@@ -58,6 +58,9 @@ def _depends_on(execution: Execution, other: Execution) -> bool:
 
 def collect(change: Change, operation: Operation, child: Execution) -> None:
     """Give the operation its child's outcome, if it has one."""
+    if child.continued_as:
+        child = chains.latest(child, lock=True)  # locked, so that its end cannot miss this caller
+        change.edit(operation).child_id = child.id
     if child.ended:
         event = store.outcome(child)
         _deliver(change, operation, child.status, event.payload, event.error)

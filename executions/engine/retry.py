@@ -23,6 +23,7 @@ from executions.engine import (
     history,
     holding,
     idempotency_keys,
+    mailbox,
     pausing,
     retry_preview,
     sql,
@@ -167,6 +168,7 @@ def _carry_out(plan: Plan, request: Request, reason: str, retried: Collection[UU
         _reopen(change, edit(operation))
         if operation.child_id and operation.child_id not in retried:
             children.collect(change, edit(operation), store.execution(operation.child_id))
+    mailbox.after_retry(change)
     ending.apply_due(change)
     change.rows += audit
     store.write_locked(change)

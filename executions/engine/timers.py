@@ -49,7 +49,7 @@ def fire(change: Change, operation: Operation) -> None:
         operation = change.edit(operation)
         operation.status, operation.due_at, operation.woke = "READY", None, True
         change.wake()
-    elif operation.type == "WAIT":
+    elif operation.type == "WAIT" or operation.is_signal_wait:
         complete(change, operation, "SUCCEEDED")
     elif operation.type == "CHAINED_INVOKE":
         complete(change, operation, operation.option("outcome"), operation.result, operation.error)

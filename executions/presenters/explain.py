@@ -3,6 +3,8 @@
 from dataclasses import replace
 from datetime import datetime
 
+from django.db.models import Q
+
 from executions import limits
 from executions.auth.principal import Principal
 from executions.engine import clock
@@ -11,7 +13,7 @@ from executions.formats.durations import spoken
 from executions.formats.error_names import short
 from executions.models import Callback, Execution, FunctionVersion, Operation, Process, Status, WaitingFor
 from executions.models.operation import UNFINISHED
-from executions.presenters import explain_undo, held_back
+from executions.presenters import explain_limit, explain_undo, held_back
 from executions.presenters.explain_ended import Ended
 from executions.presenters.sentences import Explainer, Explanation, Name, Tone, Words, say, times
 from executions.queries import actors
@@ -147,6 +149,10 @@ class _Live(Explainer):
         name = self.name_of(operation)
         if self._late(operation.due_at):
             found = self._overdue(say("{} was due {} ago", name, self.since(operation.due_at)))
+        elif execution.waiting_for == WaitingFor.LIMIT:
+            found = explain_limit.waiting(self, operation, name)
+        elif execution.waiting_for == WaitingFor.SIGNAL:
+            found = self._awaiting_signal(operation)
         elif execution.waiting_for == WaitingFor.CALLBACK:
             found = self._awaiting_answer(operation, name)
         elif execution.waiting_for == WaitingFor.INVOKE:
@@ -180,7 +186,8 @@ class _Live(Explainer):
 
     def _can_move_before_deadline(self) -> bool:
         waiting = self.execution.operations.filter(status__in=UNFINISHED, discarded=False, abandoned=False)
-        return waiting.exclude(type="CONTEXT").exclude(due_at__gt=self.execution.deadline, callback_id="").exists()
+        late = Q(due_at__gt=self.execution.deadline) & ~Q(type="CALLBACK")
+        return waiting.exclude(type="CONTEXT").exclude(late).exists()
 
     def _awaiting_answer(self, operation: Operation, name: Words) -> Explanation:
         deadline = self.execution.deadline
@@ -195,6 +202,18 @@ class _Live(Explainer):
             self.until(min(operation.due_at or deadline, deadline)),
         )
         return Explanation("waiting_for_callback", "waiting", words)
+
+    def _awaiting_signal(self, operation: Operation) -> Explanation:
+        deadline, signals = self.execution.deadline, operation.option("signals")
+        closes = "the wait ends" if operation.due_at and operation.due_at <= deadline else "the execution's deadline is"
+        words = say(
+            "Waiting {} for the signal {}; {} in {}.",
+            self.since(operation.started_at),
+            say(" or ".join(["{}"] * len(signals)), *map(Name, signals)),
+            closes,
+            self.until(min(operation.due_at or deadline, deadline)),
+        )
+        return Explanation("waiting_for_signal", "waiting", words)
 
     def _awaiting_child(self, operation: Operation, name: Words) -> Explanation:
         function = operation.option("function")

@@ -6,7 +6,7 @@ _MOST_ENTRIES = 20
 
 
 def behind(execution: Execution, action: str) -> AuditEntry | None:
-    """The stop, cancel or pause that is in force. A later kill is audited as a stop too, so it is the first of the latest."""
+    """The stop, cancel or pause in force. A later kill is audited as a stop too, so it is the first of the latest."""
     # A cancelled execution can be paused while it is undone, and its undos can be retried.
     among = ["cancel", "retry"] if action == "cancel" else ["stop", "pause", "resume", "retry"]
     entries = AuditEntry.objects.filter(execution_id=execution.id, action__in=among)

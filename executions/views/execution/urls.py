@@ -1,6 +1,6 @@
 from django.urls import path
 
-from executions.views.execution import cancel, dialogs, download, priority, retry, tabs
+from executions.views.execution import cancel, dialogs, download, priority, retry, signals, tabs
 
 _AT = "executions/<str:execution_id>/"
 urlpatterns = [
@@ -11,6 +11,7 @@ urlpatterns = [
     path(_AT + "audit/", tabs.audit, name="execution_audit"),
     path(_AT + "events/<int:number>/payload/", download.of_event, name="event_payload"),
     path(_AT + "operations/<str:operation_id>/result/", download.of_operation, name="operation_result"),
+    *signals.urlpatterns,
     path(_AT + "stop/", dialogs.stop, name="execution_stop"),
     path(_AT + "cancel/", cancel.cancel, name="execution_cancel"),
     path(_AT + "pause/", dialogs.pause, name="execution_pause"),
