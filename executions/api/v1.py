@@ -11,7 +11,7 @@ from executions.api import base, problems, wire
 
 ROUTERS = (
     *("executions", "control", "records", "callbacks", "functions", "jobs"),
-    *("statistics", "retention", "idempotency", "accounts", "priorities", "signals", "schedules"),
+    *("statistics", "retention", "idempotency", "accounts", "priorities", "signals", "schedules", "limits"),
 )
 
 

@@ -13,6 +13,7 @@ _KINDS = {
     "ParallelBranch": "branch",
     "RunInChildContext": "context",
     "WaitForCallback": "callback",
+    "WaitForSignal": "signal",
     "WaitForCondition": "condition",
 }
 

@@ -11,7 +11,7 @@ from executions.functions import catalog
 from executions.idempotency import claims
 from executions.notifications import webhooks
 from executions.retention import purge
-from executions.scheduler import bulk_jobs, statistics
+from executions.scheduler import bulk_jobs, statistics, step_limits
 from executions.schedules import deployed, history, ticks
 
 TASKS: dict[Callable[[], object], float] = {
@@ -24,5 +24,6 @@ TASKS: dict[Callable[[], object], float] = {
     ticks.work: 0.5,
     deployed.follow_workers: 5,
     history.tidy: 3600,
+    step_limits.work: step_limits.LOOK_SECONDS,
     claims.sweep: 3600,
 }

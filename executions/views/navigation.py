@@ -14,6 +14,7 @@ _SECTIONS = [
     ("Approvals", "inbox", "approvals", Permission.SEE_CALLBACKS),
     ("Functions", "function", "functions", Permission.VIEW),
     ("Schedules", "clock", "schedules", Permission.VIEW),
+    ("Limits", "filter", "limits", Permission.VIEW),
     ("Bulk jobs", "layers", "jobs", Permission.VIEW),
     ("Idempotency", "key", "idempotency_keys", Permission.VIEW),
     ("Retention", "archive", "retention", Permission.VIEW),

@@ -36,5 +36,6 @@ urlpatterns = [
     path("", include("executions.views.retention")),
     path("", include("executions.views.idempotency")),
     path("", include("executions.views.schedules")),
+    path("", include("executions.views.limits")),
     path("", include("executions.views.not_found")),
 ]

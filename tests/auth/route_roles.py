@@ -31,7 +31,7 @@ PAGES = {
         VIEWERS,
         """overview executions executions_count executions_export functions function jobs job
         execution execution_history execution_logs execution_children execution_audit event_payload operation_result
-        retention export idempotency_keys schedules schedule execution_signals signal_data""",
+        retention export idempotency_keys schedules schedule execution_signals signal_data limits""",
     ),
     **_each(
         OPERATORS,
@@ -44,7 +44,7 @@ PAGES = {
         ADMINS,
         """function_configure users user_add user_edit user_remove keys key_create key_revoke audit
         execution_hold execution_release execution_delete purge erase change_retention apply_retention
-        release_key erase_key""",
+        release_key erase_key limit_change""",
     ),
 }
 # Where posting to a page takes more than seeing it.
@@ -59,7 +59,7 @@ ADMIN_API = {
         list_functions get_function get_function_map
         list_jobs get_job list_job_items get_overview get_statistics
         list_retention list_purge_history export_execution list_idempotency_keys get_idempotency_key
-        list_schedules get_schedule list_ticks list_signals""",
+        list_schedules get_schedule list_ticks list_signals list_limits get_limit""",
     ),
     **_each(
         OPERATORS,
@@ -72,7 +72,7 @@ ADMIN_API = {
         ADMINS,
         """delete_execution hold_execution release_hold configure_function list_audit
         purge get_purge apply_retention erase_executions release_idempotency_key erase_idempotency_key
-        list_keys create_key revoke_key list_users create_user get_user update_user remove_user""",
+        list_keys create_key revoke_key list_users create_user get_user update_user remove_user change_limit""",
     ),
 }
 

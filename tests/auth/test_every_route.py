@@ -77,6 +77,7 @@ def things(engine):
         "executions": failed.id,
         "operations": failed.operation("read").id,
         "events": 1,
+        "limits": "model",
         "signals": 1,
         "callbacks": asking.callbacks[0],
         "functions": NAME,
