@@ -8,7 +8,7 @@ from uuid import UUID
 
 from django.db import connection
 
-from executions.engine import sql, store
+from executions.engine import chains, sql, store
 from executions.engine.outages import OUTAGE, drop_connection, reconnecting
 from executions.models import Execution
 
@@ -58,6 +58,22 @@ def until_ended(
             _waiters.discard(waiter)
     with reconnecting():
         return store.execution(execution_id)
+
+
+def until_outcome(
+    execution_id: UUID, timeout: float | None = None, abandoned: Callable[[], bool] = lambda: False
+) -> Execution:
+    """Like `until_ended`, but it follows `continue_as_new`, and returns the latest execution of the chain."""
+    began = time.monotonic()
+    execution = until_ended(execution_id, timeout, abandoned)
+    while execution.continued_as:
+        with reconnecting():
+            earlier, execution = execution, chains.latest(execution)
+        left = None if timeout is None else timeout - (time.monotonic() - began)
+        if execution is earlier or execution.ended or abandoned() or (left is not None and left <= 0):
+            break
+        execution = until_ended(execution.id, left, abandoned)
+    return execution
 
 
 def _poll() -> None:

@@ -39,6 +39,13 @@ def until_ended(request: HttpRequest, execution: Execution, seconds: float) -> E
     return waiting.until_ended(execution.id, seconds, lambda: server_stopping.is_set() or _has_hung_up(request))
 
 
+def until_outcome(request: HttpRequest, execution: Execution, seconds: float) -> Execution:
+    """The same for a caller that wants the result, which comes from the last execution of a chain."""
+    if execution.ended and not execution.continued_as:
+        return execution
+    return waiting.until_outcome(execution.id, seconds, lambda: server_stopping.is_set() or _has_hung_up(request))
+
+
 def _has_hung_up(request: HttpRequest) -> bool:
     """SDKs give up after a minute and call again, so their dead calls must not keep a slot."""
     if disconnected := request.META.get("waitress.client_disconnected"):

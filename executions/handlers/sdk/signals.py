@@ -101,8 +101,9 @@ class SignalMethods(TrackedContext):
         except Invalid as refusal:
             session.refuse(refusal.as_error())
         session.check_nothing_is_left("")
-        if not session.halting:
-            session.invocation.next_input, session.outcome = text, Outcome("SUCCEEDED")
+        invocation = session.invocation
+        if not (session.outcome or invocation.execution.undoing) and (invocation.dry or not session.halting):
+            invocation.next_input, session.outcome = text, Outcome("SUCCEEDED")
         session.suspend_between_operations()
 
 
