@@ -36,7 +36,7 @@ class Command(ProductCommand):
         execution = started.execution
         if options["wait"] and not started.gone:
             try:
-                execution = waiting.until_outcome(execution.id)
+                execution = waiting.until_ended(execution.id)
             except KeyboardInterrupt:
                 raise CommandError(f"Stopped waiting. Execution {execution.id} goes on.", returncode=130) from None
         shown = exact_json.encode(records.execution(execution, COMMAND_LINE, gone=started.gone)).decode()

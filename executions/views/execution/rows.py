@@ -11,7 +11,7 @@ from executions.models import Execution, Operation
 from executions.presenters import held_back
 from executions.queries import attempts, items, timeline
 from executions.queries.timeline import Gap, Node
-from executions.views.execution import status_label
+from executions.views.execution import limit_waits, status_label
 from executions.views.execution.address import Address
 
 _DEEPEST_INDENT = 8
@@ -59,6 +59,7 @@ class Painter:
         self.horizon = now if execution.token else execution.ended_at or now
         self.operations = {node.operation.id: node.operation for node in nodes}
         self.attempts = attempts.of_steps(execution, [row for row in self.operations.values() if row.type == "STEP"])
+        self.limit_places: dict[str, str] = {}  # where each step that waits for a limit stands
 
     def more(self, gap: Gap) -> More:
         address, paged = self.address, timeline.key(gap.parent_id) in self.address.folding.pages
@@ -76,6 +77,8 @@ class Painter:
         took = end - operation.started_at
         if operation.type == "STEP":
             bars = list(self._attempts(operation, end))
+            for since, until, title in limit_waits.spans(operation, self.attempts[operation.id], end):
+                bars.append(Bar(since, until, "idle", "wait", title))
         else:
             waits = operation.type != "CONTEXT" or operation.is_wait_for_callback
             tone = "wait" if waits and status.tone == "good" else status.tone
@@ -138,6 +141,10 @@ class Painter:
                 notes.append("after the deadline" if operation.due_at > self.execution.deadline else "")
         if status.tone == "plain" or status is status_label.INTERRUPTED or (node.answer and not operation.finished):
             notes.append(status.label.lower())
+        if operation.finished or (operation.open and not self.execution.ended):
+            notes.append(limit_waits.note(operation, self.limit_places.get(operation.id)))
+        if operation.is_signal_wait and operation.open:
+            notes.insert(0, "waiting for a signal")
         if operation.option("by_hand"):
             notes.append("recorded by hand")
         if operation.type == "CHAINED_INVOKE" and operation.name and operation.option("function"):

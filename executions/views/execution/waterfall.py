@@ -6,7 +6,7 @@ from datetime import datetime
 from executions.auth.principal import Principal
 from executions.formats.durations import spoken
 from executions.models import Execution, Operation
-from executions.presenters import visibility
+from executions.presenters import explain_limit, visibility
 from executions.queries import attempts, timeline
 from executions.queries.timeline import Gap, Node
 from executions.views.execution.address import Address
@@ -60,6 +60,7 @@ def draw(who: Principal, execution: Execution, address: Address, selected: list[
     nodes = [row for row in found if isinstance(row, Node)]
     visibility.conceal_invokes(who, (node.operation for node in nodes))
     painter = Painter(execution, address, nodes, now, who.sees_data)
+    painter.limit_places = explain_limit.places(execution, painter.operations.values(), who.functions)
     drawn = Waterfall([painter.row(row) if isinstance(row, Node) else painter.more(row) for row in found])
     bars = [bar for row in drawn.rows if isinstance(row, Row) for bar in row.bars]
 
