@@ -49,6 +49,14 @@ class _Interval:
         return every(int(self.length.total_seconds())).capitalize()
 
 
+class _Minutes(CronSim):
+    def advance_hour(self) -> bool:
+        """cronsim steps by whole hours, so where the clocks change by half of one it would enter an hour halfway."""
+        if (moved := super().advance_hour()) and self.dt.minute:
+            self.dt = self.dt.replace(minute=0).astimezone(UTC).astimezone(self.dt.tzinfo)
+        return moved
+
+
 @dataclass(frozen=True)
 class _Calendar:
     fields: str  # Debian's five
@@ -64,7 +72,7 @@ class _Calendar:
             yield from (tick for second in seconds if (tick := minute + timedelta(seconds=second)) > moment)
 
     def _minutes(self, moment: datetime) -> Iterator[datetime]:
-        minutes = CronSim(self.fields, moment.astimezone(self.zone))
+        minutes = _Minutes(self.fields, moment.astimezone(self.zone))
         while minute := next(minutes, None):
             if (day := self.days.first_from(minute.date())) is None:
                 return
@@ -72,7 +80,7 @@ class _Calendar:
                 yield minute.astimezone(UTC)
             else:
                 midnight = datetime.combine(day, time(), self.zone).astimezone(UTC)
-                minutes = CronSim(self.fields, (midnight - timedelta(seconds=1)).astimezone(self.zone))
+                minutes = _Minutes(self.fields, (midnight - timedelta(seconds=1)).astimezone(self.zone))
 
     @property
     def words(self) -> str:

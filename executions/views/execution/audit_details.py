@@ -35,6 +35,8 @@ def of_entries(who: Principal, entries: list[AuditEntry]) -> list[list[Detail]]:
             return Detail("through", [(f"{caller.function} / {caller.name}", _page(caller.id))])
         if name == "through":
             return Detail("through an execution that invoked it")
+        if name == "schedule":
+            return Detail("by", [("its schedule", reverse("durable:schedule", args=[value]))])
         if name == "seconds":
             return Detail(f"by {spoken(value)}")
         return Detail(name.replace("_", " ") + ("" if value is True else f" {value}"))
