@@ -85,10 +85,10 @@ def many_asleep(system, count=100_000, idle_seconds=10):
 
 
 @contextmanager
-def running():
+def running(functions="benchmarks.functions"):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    line = [sys.executable, "manage.py", "up", f"--port={port}", "--functions=benchmarks.functions"]
+    line = [sys.executable, "manage.py", "up", f"--port={port}", f"--functions={functions}"]
     with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as up:
         try:
             assert "is running at" in up.stdout.readline()
