@@ -59,7 +59,7 @@ ADMIN_API = {
         list_functions get_function get_function_map
         list_jobs get_job list_job_items get_overview get_statistics
         list_retention list_purge_history export_execution list_idempotency_keys get_idempotency_key
-        list_schedules get_schedule list_ticks list_signals list_limits get_limit""",
+        list_schedules get_schedule list_ticks list_signals get_execution_by_name list_limits get_limit""",
     ),
     **_each(
         OPERATORS,
