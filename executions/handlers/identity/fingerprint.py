@@ -31,11 +31,11 @@ def users_modules(own_package: str) -> Iterator[ModuleType]:
         if package in _OURS or package in sys.stdlib_module_names:
             continue
         path = inspect.getattr_static(module, "__file__", None)  # getattr() would make a lazy module load itself
-        if isinstance(path, str) and path.endswith(".py") and (package == own_package or not _is_installed(path)):
+        if isinstance(path, str) and path.endswith(".py") and (package == own_package or not is_installed(path)):
             yield module
 
 
-def _is_installed(path: str) -> bool:
+def is_installed(path: str) -> bool:
     return path.startswith(_STANDARD_LIBRARY) or "site-packages" in path or "dist-packages" in path
 
 

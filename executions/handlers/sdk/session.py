@@ -162,7 +162,7 @@ class Session:
             self.refuse(error_object("Execution.OpenTransaction", message))
 
     def checkpoint(self, *, updates: list[sdk.OperationUpdate], **_: Any) -> sdk.CheckpointOutput:
-        report = self.report(updates)
+        report, asked_at = self.report(updates), time.monotonic()
         try:
             changed = self.call(lambda: self.invocation.checkpoint(report))
         except StaleToken:
@@ -171,7 +171,7 @@ class Session:
         except Invalid as refusal:
             self.fail(refusal.as_error())
             raise
-        self._heard_at = time.monotonic()
+        self._heard_at = asked_at
         for listener in self.listeners.copy():
             listener(changed)
         operations = [convert.operation(row) for row in changed if not row.discarded]
