@@ -6,10 +6,13 @@ import threading
 
 import pytest
 from aws_durable_execution_sdk_python import DurableContext, durable_execution, durable_step, execution, state
+from aws_durable_execution_sdk_python.concurrency.executor import ConcurrentExecutor
+from aws_durable_execution_sdk_python.concurrency.models import BranchEvent
 from aws_durable_execution_sdk_python.context import durable_wait_for_callback, durable_with_child_context
 from aws_durable_execution_sdk_python.identifier import OperationIdNamespace
 from aws_durable_execution_sdk_python.lambda_service import LambdaClient, Operation
 from aws_durable_execution_sdk_python.plugin import DurableInstrumentationPlugin, PluginExecutor
+from aws_durable_execution_sdk_python.serdes import TypeCodec
 from aws_lambda_powertools.utilities.idempotency.base import IdempotencyHandler
 
 from executions.engine import wire
@@ -26,6 +29,7 @@ SIGNATURES = {
         "_seconds_until_next_refresh": "self now",
         "_drain_unsent_operations": "self",
         "schedule_refresh": "self earliest_check_time",
+        "register_branch_pool": "self pool",
         "stop_checkpointing": "self",
         "close": "self",
         "wrap_user_function": "self user_function operation_identifier is_replay_children attempt",
@@ -46,6 +50,9 @@ SIGNATURES = {
         "map": "self inputs func name config",
         "parallel": "self functions name config",
     },
+    ConcurrentExecutor: {"_branch_worker": "self execution_state executor_context events executable"},
+    BranchEvent: {"suspended_until": "index resume_at"},
+    TypeCodec: {"encode": "self obj", "decode": "self tag value"},
     OperationIdNamespace: {"__init__": "self prefix", "create_id_for_step": "self step"},
     LambdaClient: {"__init__": "self client", "initialize_client": ""},
     IdempotencyHandler: {"handle": "self is_replay", "_handle_for_status": "self data_record"},  # Powertools'
