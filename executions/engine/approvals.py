@@ -4,15 +4,13 @@ from datetime import datetime
 from typing import Any
 
 from executions.engine import schema_checkers
-from executions.errors import Invalid
 from executions.formats import payloads
+from executions.formats.schema_messages import SchemaMismatch
 
 
-class InvalidAnswer(Invalid):
+class InvalidAnswer(SchemaMismatch):
     def __init__(self, problems: dict[str, str]) -> None:
-        self.problems = problems  # by top-level field; "" for the whole answer
-        listed = " ".join(f"{field[:200]}: {problem}" if field else problem for field, problem in problems.items())
-        super().__init__(f"The answer does not match the approval's schema. {listed}")
+        super().__init__("The answer does not match the approval's schema.", problems)
 
 
 def checked_values(approval: dict[str, Any], result: str | None) -> Any:

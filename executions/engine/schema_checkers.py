@@ -2,6 +2,7 @@
 
 import atexit
 import json
+import os
 import subprocess
 import threading
 from contextlib import suppress
@@ -62,6 +63,18 @@ def _take() -> subprocess.Popen[bytes]:
         stdout=subprocess.PIPE,
         start_new_session=True,  # Ctrl-C is for the server, which closes the input as it ends
     )
+
+
+def _forget() -> None:
+    """A forked process must not use its parent's checkers: each would read the other's answers."""
+    global _turns
+    _turns = threading.BoundedSemaphore(_AT_ONCE)
+    while _idle:
+        with _idle.pop():  # closes this process's copies of the pipes
+            pass
+
+
+os.register_at_fork(after_in_child=_forget)
 
 
 @atexit.register

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 from executions import limits
 from executions.errors import ErrorObject, Invalid, InvalidPayload, TooLarge
+from executions.formats import typed_json
 
 ABSENT: Any = object()
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -77,8 +78,8 @@ def is_too_deep(text: str) -> bool:
     return max(accumulate(changes), default=0) > limits.JSON_DEPTH
 
 
-def dump(value: Any, *, canonical: bool = False) -> str:
-    """JSON text for what `parse` returned. With `canonical`, equal values give equal text."""
+def dump(value: Any, *, canonical: bool = False, default: Callable[[Any], Any] | None = None) -> str:
+    """JSON text for what `parse` returned. With `canonical`, equal values give equal text. `default` is json's."""
     number: Callable[[Decimal], str] = _plain_number if canonical else str
 
     # A payload can hold three million values, so the common types come first and avoid a `json.dumps` each.
@@ -101,7 +102,7 @@ def dump(value: Any, *, canonical: bool = False) -> str:
             value = Decimal(repr(value))
         if isinstance(value, Decimal) and value.is_finite():
             return number(value)
-        return json.dumps(value, ensure_ascii=False, allow_nan=False)
+        return json.dumps(value, ensure_ascii=False, allow_nan=False, default=default)
 
     return write(value)
 
@@ -114,11 +115,18 @@ def _plain_number(number: Decimal) -> str:
 
 
 def serialize(value: Any, what: str = "The input") -> str | None:
-    """JSON text for a Python caller's value; None for ABSENT."""
+    """JSON text for a Python caller's value, which may hold dataclasses and Pydantic models; None for ABSENT."""
     try:
-        return None if value is ABSENT else dump(value)
+        return None if value is ABSENT else dump(value, default=typed_json.as_input)
     except (TypeError, ValueError, RecursionError) as error:
         raise InvalidPayload(f"{what} cannot be written as JSON: {error}.") from None
+
+
+def serialize_signal(data: Any) -> str | None:
+    """A signal's data has no annotation that could make a Decimal of a number again."""
+    text = serialize(data, "The signal's data")
+    typed_json.check_decimals(typed_json.decimal_places(data), what="The signal's data")
+    return text
 
 
 def reason(text: str | None, what: str = "The reason") -> str:

@@ -9,20 +9,24 @@ import json
 import signal
 import sys
 from collections.abc import Hashable, Iterator
+from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
+from functools import partial
 from itertools import islice
 from typing import Any, NoReturn
 
 import jsonschema
 from jsonschema import ValidationError, validators
+from pydantic_core import SchemaValidator, core_schema
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from executions.formats import schema_messages
+from executions.formats import schema_messages, typed_json
 
 PROCESSOR_SECONDS = 2
 _MOST_ERRORS = 100
+_BOUNDS = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "multipleOf")
 
 
 class _TooSlow(BaseException):
@@ -34,6 +38,42 @@ class _TooSlow(BaseException):
 def _multiple_of(validator: Any, step: int | Decimal, value: Any, _: Any) -> Iterator[ValidationError]:
     if validator.is_type(value, "number") and Fraction(value) % Fraction(step):
         yield ValidationError("not a multiple")
+
+
+def _decimal(validator: Any, _: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
+    """A Decimal that is sent as text has the same bounds as one that is sent as a number."""
+    if not isinstance(value, str):
+        return
+    number = Decimal("NaN")
+    with suppress(ArithmeticError):
+        number = Decimal(value)
+    if number.is_finite():
+        yield from validator.descend(number, {keyword: schema[keyword] for keyword in _BOUNDS if keyword in schema})
+    else:
+        yield ValidationError("not a number")
+
+
+def _pydantic_formats() -> jsonschema.FormatChecker:
+    """A start must accept every spelling that the handler's class does."""
+    checker = jsonschema.FormatChecker(["email", "ipv4", "ipv6"])
+    formats: dict[str, Any] = {
+        "date-time": core_schema.datetime_schema(),
+        "date": core_schema.date_schema(),
+        "time": core_schema.time_schema(),
+        "duration": core_schema.timedelta_schema(),
+        "uri": core_schema.url_schema(),
+        **dict.fromkeys(("uuid", *(f"uuid{version}" for version in range(1, 9))), core_schema.uuid_schema()),
+    }
+    for name, schema in formats.items():
+        checker.checks(name)(partial(_is_read_by, SchemaValidator(schema)))
+    return checker
+
+
+def _is_read_by(reader: SchemaValidator, value: Any) -> bool:
+    return not isinstance(value, str) or reader.isinstance_python(value)
+
+
+_PYDANTIC_FORMATS = _pydantic_formats()
 
 
 def _unique_items(validator: Any, wanted: bool, value: Any, _: Any) -> Iterator[ValidationError]:
@@ -70,14 +110,16 @@ def _register_exact(dialect: Any) -> None:
     ours = {"properties": properties, "uniqueItems": _unique_items}
     ours |= dict.fromkeys(("multipleOf", "divisibleBy"), _multiple_of)
     keywords = {keyword: check for keyword, check in ours.items() if keyword in dialect.VALIDATORS}
+    keywords[typed_json.DECIMAL] = _decimal
     validators.extend(dialect, keywords, dialect.__name__, dialect.TYPE_CHECKER.redefine("integer", is_integer))
 
 
 def _problems(schema: Any, value: Any) -> dict[str, str]:
     newest = validators.validator_for(jsonschema.Draft202012Validator.META_SCHEMA)
     dialect = validators.validator_for(schema, default=newest)
+    formats = _PYDANTIC_FORMATS if isinstance(schema, dict) and typed_json.PYDANTIC in schema else dialect.FORMAT_CHECKER
     # With an empty registry a `$ref` can point inside the schema only: nothing is fetched.
-    validator = dialect(schema, registry=Registry(), format_checker=dialect.FORMAT_CHECKER)
+    validator = dialect(schema, registry=Registry(), format_checker=formats)
     return schema_messages.by_field(islice(validator.iter_errors(value), _MOST_ERRORS))
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from executions.formats import payloads
+from executions.errors import Invalid
+from executions.formats import payloads, typed_json
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
@@ -50,7 +51,16 @@ _FORMATS = {
     "date-time": "a date and time, such as 2030-12-31T09:00:00Z",
     "uri": "a web address, such as https://example.com/",
     "uuid": "a UUID",
+    "time": "a time of day, such as 09:00",
+    "duration": "a duration, such as PT90M or P3D",
 }
+
+
+class SchemaMismatch(Invalid):
+    def __init__(self, summary: str, problems: dict[str, str]) -> None:
+        self.problems = problems  # by top-level field; "" for the whole value
+        listed = " ".join(f"{field[:200]}: {problem}" if field else problem for field, problem in problems.items())
+        super().__init__(f"{summary} {listed}")
 
 
 def by_field(errors: Iterable["ValidationError"]) -> dict[str, str]:
@@ -90,6 +100,8 @@ def _described(error: "ValidationError") -> Iterator[tuple[list[Any], str]]:
 
 def _message(error: "ValidationError", keyword: str, rule: Any, value: Any) -> str:
     schema: Any = error.schema
+    if keyword in ("type", typed_json.DECIMAL) and typed_json.DECIMAL in schema:
+        return "Must be a number, such as 19.90."
     if keyword == "type":
         kinds = rule if isinstance(rule, list) else [rule]
         wanted = " or ".join(_TYPES.get(str(kind), str(kind)) for kind in kinds)

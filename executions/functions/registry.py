@@ -14,8 +14,8 @@ import jmespath
 from jmespath.exceptions import JMESPathError
 
 from executions import limits
-from executions.formats import priorities
-from executions.handlers import Handler
+from executions.formats import priorities, typed_json
+from executions.handlers import Handler, typed_event
 from executions.handlers.sdk import short_forms
 from executions.schedules import declaration
 from executions.schedules.timing import BadSchedule
@@ -90,7 +90,14 @@ class Registered:
 
     @cached_property
     def spec(self) -> Spec:
-        return replace(self.declared, takes_signals=hasattr(self.handler, "durable_function"))
+        """Not to be read before the handler's module has been imported to its end."""
+        event_type = getattr(self.handler, "event_type", None)  # only a @durable_function has one
+        try:
+            schema = event_type and event_type.schema
+        except (TypeError, NameError, RuntimeError) as error:
+            message = f"the class that its event is annotated with cannot be built from JSON: {error}"
+            raise FunctionError(f"Function {self.declared.name!r}: {message}") from None
+        return replace(self.declared, takes_signals=event_type is not None, input_schema=schema)
 
 
 registered: list[Registered] = []
@@ -143,7 +150,7 @@ def declare(
         search=(search,) if isinstance(search, str) else tuple(search),
         aliases=(aliases,) if isinstance(aliases, str) else tuple(aliases),
         description=description,
-        example=example,
+        example=_example(name, example),
         handler=handler,
         takes_signals=takes_signals,
         input_schema=input_schema,
@@ -155,6 +162,13 @@ def declare(
 
 def _seconds(value: Any) -> Any:
     return int(value.total_seconds()) if isinstance(value, timedelta) else value
+
+
+def _example(name: str, example: Any) -> Any:
+    try:
+        return json.loads(json.dumps(example, allow_nan=False, default=typed_json.as_input))
+    except (TypeError, ValueError):
+        raise FunctionError(f"Function {name!r}: example must be a JSON value, a dataclass or a model.") from None
 
 
 def _problems(spec: Spec) -> Iterator[str | None]:
@@ -181,10 +195,6 @@ def _problems(spec: Spec) -> Iterator[str | None]:
             yield f"{expression!r} is not a JMESPath expression"
     if any(len(expression) > 200 for expression in spec.search):
         yield "a search field can be at most 200 characters"
-    try:
-        json.dumps(spec.example, allow_nan=False)
-    except (TypeError, ValueError):
-        yield "example must be a JSON value"
 
 
 def register(handler: Handler, name: str | None = None, **options: Any) -> Handler:
@@ -217,6 +227,4 @@ def durable_function(function: Handler | None = None, /, **options: Any) -> Any:
         return lambda decorated: durable_function(decorated, **options)
     if not callable(function):
         raise FunctionError(f"durable_function takes keyword options only: write name={function!r}.")
-    handler = short_forms.durable_handler(function)
-    vars(handler)["durable_function"] = function
-    return register(handler, **options)
+    return register(short_forms.durable_handler(typed_event.converting(function)), **options)

@@ -7,7 +7,7 @@ from typing import Any
 from django.http import HttpResponse
 
 from executions import limits
-from executions.engine import store
+from executions.engine import inputs, store
 from executions.engine.start import Started
 from executions.errors import ErrorObject, InvalidPayload, error_object
 from executions.formats import payloads
@@ -28,8 +28,7 @@ def invoke(call: Call) -> HttpResponse:
     payloads.check_size(call["Payload"], limits.INPUT_BYTES, "The input")
     input, client_context = payloads.decode(call["Payload"]), _client_context(call)
     if kind == "DryRun":
-        names.version(call)
-        payloads.parse(input.strip() or "{}")
+        inputs.check(names.version(call), payloads.parse(input.strip() or "{}"))
         return HttpResponse(status=204)
     if kind == "Event":
         return _about(_start(call, input, None), HttpResponse(status=202))

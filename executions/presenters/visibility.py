@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from executions.auth.principal import Principal
-from executions.engine import functions
+from executions.engine import functions, inputs
 from executions.errors import Invalid
 from executions.models import Event, Operation
 
@@ -29,7 +29,7 @@ def conceal_invokes(who: Principal, operations: Iterable[Operation]) -> None:
 
 def event_details(who: Principal, event: Event) -> dict[str, Any]:
     details = event.details or {}
-    hidden = [] if who.sees_data else ["Reason"]
+    hidden = [] if who.sees_data else ["Reason", inputs.DEFAULTS]
     if "FunctionName" in details and not covers(who, details["FunctionName"]):
         hidden += _ABOUT_THE_CHILD
     return {name: value for name, value in details.items() if name not in hidden}
