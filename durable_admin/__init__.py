@@ -1,30 +1,81 @@
 """What users import. Names load on first use, so importing this package starts neither Django nor the SDK."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
-# name: (module, whether it needs Django to be set up)
-_EXPORTS = {
-    "durable_function": ("executions.functions.registry", False),
-    "register": ("executions.functions.registry", False),
-    "step_token": ("executions.handlers.step_scope", False),
-    "request_approval": ("executions.handlers.approvals", False),
-    "register_remote": ("executions.functions.remote", False),
-    "idempotent": ("executions.idempotency.decorator", True),
-    **dict.fromkeys(
-        ("MissingKey", "PayloadMismatch", "KeyInProgress", "ResultNotStored"), ("executions.idempotency.errors", True)
-    ),
-    "Client": ("durable_admin.client", False),
-    "start": ("durable_admin.local", True),
+if TYPE_CHECKING:
+    from executions.handlers.sdk.typed_context import Context
+
+    from durable_admin.client import Client, ExecutionFailed
+    from durable_admin.local import Execution, fail, get, signal, start, succeed
+    from executions.errors import CallbackClosed, Conflict, Invalid, NameTaken, NotFound, Refused
+    from executions.functions.registry import durable_function, register
+    from executions.functions.remote import register_remote
+    from executions.handlers.approvals import Decision, request_approval
+    from executions.handlers.limit import Limit
+    from executions.handlers.signal import Signal
+    from executions.handlers.step_scope import step_token
+    from executions.idempotency.decorator import idempotent
+    from executions.idempotency.errors import KeyInProgress, MissingKey, PayloadMismatch, ResultNotStored
+    from executions.schedules.declaration import Cron, Every
+
+__all__ = [
+    "CallbackClosed",
+    "Client",
+    "Conflict",
+    "Context",
+    "Cron",
+    "Decision",
+    "Every",
+    "Execution",
+    "ExecutionFailed",
+    "Invalid",
+    "KeyInProgress",
+    "Limit",
+    "MissingKey",
+    "NameTaken",
+    "NotFound",
+    "PayloadMismatch",
+    "Refused",
+    "ResultNotStored",
+    "Signal",
+    "durable_function",
+    "fail",
+    "get",
+    "idempotent",
+    "register",
+    "register_remote",
+    "request_approval",
+    "signal",
+    "start",
+    "step_token",
+    "succeed",
+]
+
+_WITHOUT_DJANGO = {
+    "durable_admin.client": ("Client", "ExecutionFailed"),
+    "executions.errors": ("CallbackClosed", "Conflict", "Invalid", "NameTaken", "NotFound", "Refused"),
+    "executions.functions.registry": ("durable_function", "register"),
+    "executions.functions.remote": ("register_remote",),
+    "executions.handlers.approvals": ("Decision", "request_approval"),
+    "executions.handlers.limit": ("Limit",),
+    "executions.handlers.sdk.typed_context": ("Context",),
+    "executions.handlers.signal": ("Signal",),
+    "executions.handlers.step_scope": ("step_token",),
+    "executions.schedules.declaration": ("Cron", "Every"),
+}
+_WITH_DJANGO = {
+    "durable_admin.local": ("Execution", "fail", "get", "signal", "start", "succeed"),
+    "executions.idempotency.decorator": ("idempotent",),
+    "executions.idempotency.errors": ("KeyInProgress", "MissingKey", "PayloadMismatch", "ResultNotStored"),
 }
 
-__all__ = list(_EXPORTS)
+if not TYPE_CHECKING:  # a type checker that saw this would accept any misspelt name
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _EXPORTS:
+    def __getattr__(name: str) -> object:
+        for module, names in (_WITHOUT_DJANGO | _WITH_DJANGO).items():
+            if name in names:
+                if module in _WITH_DJANGO:
+                    import_module("durable_admin.script").set_up_for_program()
+                return getattr(import_module(module), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module, needs_django = _EXPORTS[name]
-    if needs_django:
-        import_module("durable_admin.script").set_up_for_program()
-    return getattr(import_module(module), name)

@@ -5,15 +5,17 @@ import os
 import time
 import urllib.request
 from collections.abc import Iterator, Mapping
+from datetime import datetime
 from http.client import HTTPException
 from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import quote, urlencode, urlsplit
+from uuid import UUID
 
-from executions.formats import payloads
+from executions.formats import payloads, typed_json
 
 Record = dict[str, Any]
-Reference = Mapping[str, Any] | str  # a record, or its id
+Reference = Mapping[str, Any] | UUID | str  # a record, or its id
 _LONG_POLL_SECONDS = 25  # within what proxies usually allow
 _OUTAGE_SECONDS = 60
 
@@ -54,17 +56,25 @@ class Client:
 
     def start(self, function: str, input: Any = payloads.ABSENT, **options: Any) -> Record:
         """With `name=`, calling again starts nothing new, so it is safe to repeat after an error."""
-        return self.request("POST", f"/functions/{_part(function)}/executions", {"input": input, **options})
+        body = {"input": input, "decimals": _decimals(input), **options}
+        return self.request("POST", f"/functions/{_part(function)}/executions", body)
 
     def run(self, function: str, input: Any = payloads.ABSENT, *, timeout: float | None = None, **options: Any) -> Any:
         """`start`, then `result`."""
         return self.result(self.start(function, input, **options), timeout)
 
-    def get(self, execution: Reference) -> Record:
+    def get(self, execution: Reference, *, name: str | None = None) -> Record:
+        """By id or, as in `get("renew", name="sub-42")`, by function and name."""
+        if name is not None:
+            return self.request("GET", f"/functions/{_part(execution)}/executions/{_part(name)}")
         return self.request("GET", f"/executions/{_part(execution)}")
 
-    def wait(self, execution: Reference, timeout: float | None = None) -> Record:
-        """The execution once it has ended. It rides out a restart of the server, and raises TimeoutError."""
+    def wait(self, execution: Reference, timeout: float | None = None, *, name: str | None = None) -> Record:
+        """The execution, or the last that it continued as, once it has ended.
+
+        It rides out a restart of the server, and raises TimeoutError.
+        """
+        execution = execution if name is None else self.get(execution, name=name)
         if isinstance(execution, Mapping) and execution.get("gone"):
             return dict(execution)
         began = answered = time.monotonic()
@@ -82,14 +92,17 @@ class Client:
                 time.sleep(min(0.5, left))
                 continue
             answered = time.monotonic()
+            if successor := record.get("continued_as"):
+                execution = successor
+                continue
             if record["ended_at"]:
                 return record
             if timeout is not None and answered >= began + timeout:
                 raise TimeoutError(f"Execution {record['id']} is still {record['status']}. {record['explanation']}")
 
-    def result(self, execution: Reference, timeout: float | None = None) -> Any:
+    def result(self, execution: Reference, timeout: float | None = None, *, name: str | None = None) -> Any:
         """What the handler returned; None for a duplicate whose result has passed retention."""
-        record = self.wait(execution, timeout)
+        record = self.wait(execution, timeout, name=name)
         if record["gone"]:
             return None
         if record["status"] != "SUCCEEDED":
@@ -104,8 +117,35 @@ class Client:
     def operations(self, execution: Reference) -> Iterator[Record]:
         return self.items(f"/executions/{_part(execution)}/operations")
 
-    def stop(self, execution: Reference, reason: str = "", **options: Any) -> Record:
-        return self._control(execution, "stop", reason, options)
+    def signal(
+        self,
+        execution: Reference,
+        signal: str,
+        data: Any = payloads.ABSENT,
+        *,
+        where: str | None = None,
+        name: str | None = None,
+        start: Any = payloads.ABSENT,
+        id: str | int | UUID | None = None,
+        reason: str = "",
+    ) -> list[Record]:
+        """To an execution or, with `name` or `where`, to those of a function. Returns the executions that it reached."""
+        payloads.serialize_signal(data)
+        body = {"signal": signal, "data": data, "id": None if id is None else str(id), "reason": reason}
+        if where is None and name is None and start is payloads.ABSENT:
+            return self.request("POST", f"/executions/{_part(execution)}/signals", body)["executions"]
+        body |= {"where": where, "name": name, "start": start, "decimals": _decimals(start)}
+        return self.request("POST", f"/functions/{_part(execution)}/signals", body)["executions"]
+
+    def cancel(self, execution: Reference, reason: str = "", *, name: str | None = None, **options: Any) -> Record:
+        """Let running steps finish, run the undos, and end it as STOPPED."""
+        return self._end(execution, name, "cancel", reason, options)
+
+    def stop(self, execution: Reference, reason: str = "", *, name: str | None = None, **options: Any) -> Record:
+        return self._end(execution, name, "stop", reason, options)
+
+    def set_priority(self, execution: Reference, priority: int, reason: str = "") -> Record:
+        return self._control(execution, "priority", reason, {"priority": priority})
 
     def retry(self, execution: Reference, reason: str = "", **options: Any) -> Record:
         return self._control(execution, "retry", reason, options)
@@ -134,12 +174,41 @@ class Client:
         """The handler gets the result's JSON text. For an approval, it is the form's values."""
         return self.request("POST", f"/callbacks/{_part(callback)}/succeed", {"result": result, "comment": comment})
 
-    def fail(self, callback: Reference, message: str = "", type: str = "Rejected") -> Record:
-        error = {"type": type, "message": message}
+    def fail(self, callback: Reference, message: str | BaseException = "", type: str = "Rejected") -> Record:
+        """An exception gives both the message and the type."""
+        error = {
+            "type": message.__class__.__name__ if isinstance(message, BaseException) else type,
+            "message": str(message),
+        }
         return self.request("POST", f"/callbacks/{_part(callback)}/fail", {"error": error})
 
     def heartbeat(self, callback: Reference) -> Record:
         return self.request("POST", f"/callbacks/{_part(callback)}/heartbeat")
+
+    def schedules(self, **filters: Any) -> Iterator[Record]:
+        return self.items("/schedules", **filters)
+
+    def create_schedule(self, function: str, cron: str, **options: Any) -> Record:
+        return self.request("POST", "/schedules", {"function": function, "cron": cron, **options})
+
+    def update_schedule(self, schedule: Reference, **changes: Any) -> Record:
+        return self.request("PATCH", f"/schedules/{_part(schedule)}", changes)
+
+    def delete_schedule(self, schedule: Reference, reason: str = "") -> None:
+        self.request("DELETE", f"/schedules/{_part(schedule)}", reason=reason)
+
+    def pause_schedule(self, schedule: Reference, reason: str = "") -> Record:
+        return self.request("POST", f"/schedules/{_part(schedule)}/pause", {"reason": reason})
+
+    def resume_schedule(self, schedule: Reference, reason: str = "") -> Record:
+        return self.request("POST", f"/schedules/{_part(schedule)}/resume", {"reason": reason})
+
+    def run_schedule(self, schedule: Reference, reason: str = "") -> Record:
+        return self.request("POST", f"/schedules/{_part(schedule)}/run", {"reason": reason})
+
+    def backfill(self, schedule: Reference, since: datetime | str, until: datetime | str, **options: Any) -> Record:
+        body = {"since": since, "until": until, **options}
+        return self.request("POST", f"/schedules/{_part(schedule)}/backfill", body)
 
     def items(self, path: str, **query: Any) -> Iterator[Record]:
         """Every item of a list, fetching pages as they are needed."""
@@ -153,8 +222,13 @@ class Client:
     def request(self, method: str, path: str, body: Mapping[str, Any] | None = None, **query: Any) -> Any:
         """Any route, by its path under /api/v1."""
         given = urlencode({name: value for name, value in query.items() if value is not None}, doseq=True)
-        members = {name: value for name, value in (body or {}).items() if value is not payloads.ABSENT}
-        data = None if method == "GET" else payloads.dump(members).encode(errors="backslashreplace")
+        members = {
+            name: value.isoformat() if isinstance(value, datetime) else value
+            for name, value in (body or {}).items()
+            if value is not payloads.ABSENT
+        }
+        text = payloads.dump(members, default=typed_json.as_input)
+        data = None if method == "GET" else text.encode(errors="backslashreplace")
         request = urllib.request.Request(f"{self.url}/api/v1{path}?{given}".removesuffix("?"), data, method=method)
         request.add_header("Content-Type", "application/json")
         # A redirect must not take the token elsewhere.
@@ -170,6 +244,21 @@ class Client:
 
     def _control(self, execution: Reference, action: str, reason: str, options: Record) -> Record:
         return self.request("POST", f"/executions/{_part(execution)}/{action}", {"reason": reason, **options})
+
+    def _end(self, execution: Reference, name: str | None, action: str, reason: str, options: Record) -> Record:
+        """End the execution or, if it has continued as new, the one that carries on its work."""
+        execution = execution if name is None else self.get(execution, name=name)
+        while True:
+            try:
+                return self._control(execution, action, reason, options)
+            except ApiError as error:
+                if error.status != 409 or not (execution := self.get(execution).get("continued_as", "")):
+                    raise
+
+
+def _decimals(input: Any) -> Any:
+    """In JSON a Decimal is a number like any other, so the server is told where they are."""
+    return typed_json.decimal_places(input) or payloads.ABSENT
 
 
 def _part(reference: Reference) -> str:

@@ -1,21 +1,28 @@
 """What the `durable` pytest fixture gives a test. See docs/testing.md."""
 
 import json
+import re
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
+from functools import cache
 from typing import Any
 from uuid import UUID
 
-from executions import limits
-from executions.engine import callbacks, start, store
+from durable_admin import local
+from executions import conf, limits
+from executions.engine import callbacks, chains, functions, store
 from executions.errors import ErrorObject, error_object
 from executions.formats import payloads
-from executions.functions import registry
+from executions.functions import registry, sources
 from executions.functions.registry import Handler, Registered
 from executions.handlers.lambda_context import LambdaContext
 from executions.handlers.sdk import driver
 from executions.models import Callback, Execution, LogLine, Status
+from executions.models.schedule import Tick
+from executions.schedules import deployed
 from executions.worker.inline import Inline
+
+_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 @dataclass(frozen=True)
@@ -29,38 +36,45 @@ class Operation:
 
 
 class Run:
-    """An execution under test. Every attribute is read afresh."""
+    """An execution under test. Every attribute is read afresh.
+
+    After `continue_as_new` its status and outcome are the newest successor's, and its lists cover the whole chain.
+    """
 
     def __init__(self, durable: "Durable", execution_id: UUID) -> None:
         self._durable, self.id = durable, execution_id
 
     def __repr__(self) -> str:
-        execution = store.execution(self.id)
+        execution = self._newest()
         where = f" at {execution.current_name!r}" if execution.current_name else ""
         return f"<{execution.function} {execution.status}{where} {execution.error_message}".rstrip() + ">"
 
     @property
     def status(self) -> str:
-        return store.execution(self.id).status
+        return self._newest().status
 
     @property
     def invocations(self) -> int:
-        return store.execution(self.id).invocations
+        return sum(execution.invocations for execution in self._chain())
+
+    @property
+    def progress(self) -> Any:
+        return json.loads(self._newest().progress or "null")
 
     @property
     def result(self) -> Any:
         if self.status != Status.SUCCEEDED:
             raise AssertionError("\n".join([f"{self!r} has no result.", *(self.error or {}).get("StackTrace", [])]))
-        return json.loads(store.outcome(store.execution(self.id)).payload or "null")
+        return json.loads(store.outcome(self._newest()).payload or "null")
 
     @property
     def error(self) -> ErrorObject | None:
-        execution = store.execution(self.id)
+        execution = self._newest()
         return store.outcome(execution).error if execution.ended else None
 
     @property
     def operations(self) -> list[Operation]:
-        rows = [row for row in store.operations(store.execution(self.id), store.ALL) if not row.discarded]
+        rows = [row for each in self._chain() for row in store.operations(each, store.ALL) if not row.discarded]
         return [
             Operation(row.name, row.type, row.status, row.attempt, _plain(row.result_value), row.error) for row in rows
         ]
@@ -74,11 +88,14 @@ class Run:
 
     @property
     def logs(self) -> list[str]:
-        return list(LogLine.objects.filter(execution_id=self.id).order_by("id").values_list("message", flat=True))
+        return list(
+            LogLine.objects.filter(execution__in=self._chain()).order_by("id").values_list("message", flat=True)
+        )
 
     @property
     def children(self) -> list["Run"]:
-        return [Run(self._durable, child.id) for child in Execution.objects.filter(parent_id=self.id).order_by("id")]
+        invoked = Execution.objects.filter(parent__in=self._chain(), continued_from=None)
+        return [Run(self._durable, child.id) for child in invoked.order_by("id")]
 
     def answer(self, name: str, result: Any = payloads.ABSENT, *, by: str = "test", comment: str = "") -> "Run":
         """Approve the waiting callback with this name. The handler gets the JSON text of `result`."""
@@ -91,8 +108,29 @@ class Run:
         callbacks.fail(callback, error_object(type, message), callbacks.Answerer(by, [callback.group]))
         return self._durable.carry_on(self)
 
+    def signal(self, signal: str, data: Any = payloads.ABSENT, *, id: str | int | UUID | None = None) -> "Run":
+        local.get(self.id).signal(signal, data, id=id)
+        return self._durable.carry_on(self)
+
+    def cancel(self, reason: str = "") -> "Run":
+        """Cancel it, and run its undos."""
+        local.get(self.id).cancel(reason)
+        return self._durable.carry_on(self)
+
+    def stop(self, reason: str = "") -> "Run":
+        local.get(self.id).stop(reason)
+        return self._durable.carry_on(self)
+
+    def _newest(self) -> Execution:
+        return chains.latest(store.execution(self.id))
+
+    def _chain(self) -> list[Execution]:
+        own = store.execution(self.id)
+        later = Execution.objects.filter(chain_id=chains.id_of(own), chain_position__gt=own.chain_position)
+        return [own, *later.order_by("chain_position")]
+
     def _waiting(self, name: str) -> Callback:
-        waiting = list(Callback.objects.filter(execution_id=self.id, status="WAITING").order_by("created_at"))
+        waiting = list(Callback.objects.filter(execution=self._newest(), status="WAITING").order_by("created_at"))
         for callback in waiting:
             if callback.name == name:
                 return callback
@@ -103,13 +141,21 @@ def _plain(value: Any) -> Any:
     return json.loads(payloads.dump(value))
 
 
+@cache
+def _load(targets: tuple[str, ...]) -> None:
+    for target in targets:
+        sources.load(sources.code(target))
+
+
 class Durable:
     def __init__(self) -> None:
         self._engine = Inline()
         self._mine: list[Registered] = []
         self._chosen: list[Registered] = []  # started by handler, so they win over another module's of the same name
+        local.test_engine = self
 
     def close(self) -> None:
+        local.test_engine = None
         self._engine.close()
 
     def register(self, handler: Handler, name: str, **options: Any) -> None:
@@ -122,17 +168,56 @@ class Durable:
         input: Any = payloads.ABSENT,
         *,
         name: str | None = None,
+        priority: int | None = None,
+        start_at: datetime | str | None = None,
         replay_after_every_checkpoint: bool = False,
     ) -> Run:
-        """Run it, skipping waits and backoffs, until it ends or waits for an answer."""
-        reference = function if isinstance(function, str) else self._reference(function)
+        """Run it, skipping waits and backoffs, until it ends or waits for an answer or a signal."""
+        self._engine.replays_often = replay_after_every_checkpoint
+        started = local.start(self._reference(function), input, name=name, priority=priority, start_at=start_at)
+        return self.run(started.id)
+
+    def get(self, execution_or_function: local.Execution | UUID | Handler | str, /, *, name: str | None = None) -> Run:
+        """The run of an execution that the code under test started, carried on as far as `start` would.
+
+        Give the execution or its id, a function and a `name`, or a function alone if it has only one execution.
+        """
+        wanted = execution_or_function
+        if isinstance(wanted, local.Execution):
+            return self.run(wanted.id)
+        if isinstance(wanted, UUID) or (isinstance(wanted, str) and name is None and _ID.fullmatch(wanted)):
+            return self.run(local.get(wanted).id)
+        if name is not None:
+            return self.run(local.get(self._reference(wanted), name=name).id)
+        if len(runs := self.runs(wanted)) != 1:
+            raise LookupError(f"{self._reference(wanted)!r} has {len(runs)} executions, not one: {runs}.")
+        return runs[0]
+
+    def runs(self, function: Handler | str | None = None) -> list[Run]:
+        """The runs of one function or of all, oldest first, each carried on as far as `start` would."""
+        rows = Execution.objects.filter(continued_from=None).order_by("started_at", "id")
+        if function is not None:
+            rows = rows.filter(function=functions.split(self._reference(function))[0])
+        return [self.run(row.id) for row in rows]
+
+    def signal(self, function: Handler | str, signal: str, data: Any = payloads.ABSENT, **options: Any) -> list[Run]:
+        """`durable_admin.signal`, after which the executions that it reached carry on."""
+        return [self.run(reached.id) for reached in local.signal(self._reference(function), signal, data, **options)]
+
+    def run(self, execution_id: UUID) -> Run:
+        return self.carry_on(Run(self, execution_id))
+
+    def deploy(self, function: str) -> None:
+        """Do what a worker does as it starts, for the functions that the test has imported or registered by now."""
+        if functions.split(function)[0] not in {known.declared.name for known in [*self._mine, *registry.registered]}:
+            _load(tuple(conf.items("DURABLE_FUNCTIONS")))
         replaced = {mine.spec.name for mine in self._mine}
         imported = [known for known in registry.registered if known.spec.name not in replaced]
         self._engine.add([*imported, *self._mine, *self._chosen])
-        self._engine.replays_often = replay_after_every_checkpoint
-        return self.carry_on(Run(self, start.start(reference, payloads.serialize(input), name=name).execution.id))
 
-    def _reference(self, handler: Handler) -> str:
+    def _reference(self, handler: Handler | str) -> str:
+        if isinstance(handler, str):
+            return handler
         for known in [*self._mine, *reversed(registry.registered)]:
             if known.handler is handler:
                 self._chosen.append(known)
@@ -143,6 +228,20 @@ class Durable:
     def advance(self, seconds: float = 0, **units: float) -> None:
         """Let time pass, timeouts and all. `units` are those of timedelta, such as `days=3`."""
         self._engine.advance(timedelta(seconds=seconds, **units).total_seconds())
+
+    def run_schedules(self, function: Handler | str, seconds: float = 0, **units: float) -> list[Run]:
+        """Let time pass while the function's schedules tick. Returns the executions that they started, in order."""
+        self.deploy(reference := self._reference(function))
+        version = functions.resolve(reference)
+        spec = self._engine.functions[version.function_id, version.version].spec
+        if not spec.schedule:
+            raise LookupError(f"The function {spec.name!r} declares no schedule.")
+        deployed.adopt(spec.name, spec.schedule)
+        ticks = Tick.objects.filter(schedule__function=spec.name, outcome="STARTED").order_by("id")
+        earlier = ticks.count()
+        self._engine.runs_schedules = True  # it stays on, so that no later skip looks like downtime
+        self.advance(seconds, **units)
+        return [Run(self, execution_id) for execution_id in ticks.values_list("execution_id", flat=True)[earlier:]]
 
     def carry_on(self, run: Run) -> Run:
         execution = self._engine.run(run.id, until_asked=True)

@@ -4,9 +4,12 @@ from contextlib import nullcontext
 from typing import Any
 
 from ninja import Field, Query, Router, Schema, Status
+from pydantic import StrictInt
 
 from executions.api import base, schemas
 from executions.auth import lookup
+from executions.auth.principal import Permission
+from executions.engine import functions, inputs
 from executions.formats.exact_json import Json
 from executions.presenters import records
 from executions.server import waiting_calls
@@ -14,6 +17,10 @@ from executions.services import actions
 
 router = Router(tags=["Executions"])
 LONGEST_WAIT = 300
+DECIMALS = (
+    "The places in the input where a number must stay exact, each as a list of names with null for any item of a list. "
+    "The start is refused if the handler would get a float there. The Python client fills this in."
+)
 
 
 class LongPoll(Schema):
@@ -24,6 +31,9 @@ class Start(base.Reasoned):
     name: str | None = Field(None, description="Unique within the function. Left out, it is the execution's id.")
     input: Json | None = Field(None, description="Any JSON value. Left out, it is `{}`.")
     tenant_id: str | None = None
+    priority: StrictInt | None = Field(None, description="Higher goes first. Left out, it is the function's.")
+    start_at: str | None = Field(None, description="Hold it until this time, which must have a zone or an offset.")
+    decimals: list[list[str | None]] = Field([], description=DECIMALS)
 
 
 @router.post(
@@ -35,8 +45,11 @@ def start_execution(request: base.Request, name: str, poll: Query[LongPoll], bod
     A duplicate, by name and input or by idempotency key, gets 200 and the first execution.
     """
     who, text = request.auth, body.input.text if body.input else None
+    who.require(Permission.OPERATE, functions.split(name)[0])
+    inputs.check_decimals(name, body.decimals)
+    options = body.model_dump(include={"name", "tenant_id", "priority", "start_at"})
     with waiting_calls.slot() if poll.wait else nullcontext():
-        started = actions.start(who, name, text, reason=body.why, name=body.name, tenant_id=body.tenant_id)
+        started = actions.start(who, name, text, reason=body.why, **options)
         execution = started.execution
         if poll.wait and not started.gone:
             execution = waiting_calls.until_ended(request, execution, poll.wait)
@@ -57,6 +70,12 @@ def get_execution(request: base.Request, id: str, poll: Query[LongPoll]) -> Any:
         with waiting_calls.slot():
             execution = waiting_calls.until_ended(request, execution, poll.wait)
     return records.execution(execution, request.auth)
+
+
+@router.get("/functions/{name}/executions/{execution_name}", auth=base.VIEW, response=schemas.Execution)
+def get_execution_by_name(request: base.Request, name: str, execution_name: str) -> Any:
+    """After `continue_as_new`, the name belongs to the newest execution of the chain."""
+    return records.execution(lookup.named(request.auth, name, execution_name), request.auth)
 
 
 @router.delete("/executions/{id}", auth=base.ADMINISTER, response={204: None})

@@ -3,8 +3,9 @@
 from uuid import UUID
 
 from executions.auth.principal import Permission, Principal
-from executions.engine import callbacks, clock, store
+from executions.engine import callbacks, clock, functions, store
 from executions.errors import NotFound
+from executions.formats import payloads
 from executions.models import Callback, Execution
 from executions.models.execution import ExecutionQuerySet
 
@@ -23,6 +24,14 @@ def execution(who: Principal, execution_id: UUID | str, permission: Permission =
     if not who.covers(found.function):
         raise store.no_such_execution(found.id)
     return found
+
+
+def named(who: Principal, function: str, name: str) -> Execution:
+    """A name is unique within its function, so any version in the reference is passed over."""
+    function, name = functions.split(function)[0], payloads.reason(name, "The execution's name")
+    if found := executions(who).filter(function=function, name=name).first():
+        return found
+    raise NotFound(f"The function {function!r} has no execution named {name[:80]!r}.")
 
 
 def callback(who: Principal, callback_id: str, permission: Permission = Permission.SEE_CALLBACKS) -> Callback:

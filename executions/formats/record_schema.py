@@ -12,7 +12,7 @@ _BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "ex
 
 
 class _Generator(GenerateJsonSchema):
-    ignored_warning_kinds = {"skipped-choice", "non-serializable-default", "skipped-discriminator"}  # noqa: RUF012
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default", "skipped-discriminator"}
 
     def decimal_schema(self, schema: Any) -> dict[str, Any]:
         """Pydantic's own leaves the bounds off a Decimal that is sent as text, which is how it sends them all."""

@@ -117,7 +117,9 @@ def _register_exact(dialect: Any) -> None:
 def _problems(schema: Any, value: Any) -> dict[str, str]:
     newest = validators.validator_for(jsonschema.Draft202012Validator.META_SCHEMA)
     dialect = validators.validator_for(schema, default=newest)
-    formats = _PYDANTIC_FORMATS if isinstance(schema, dict) and typed_json.PYDANTIC in schema else dialect.FORMAT_CHECKER
+    formats = (
+        _PYDANTIC_FORMATS if isinstance(schema, dict) and typed_json.PYDANTIC in schema else dialect.FORMAT_CHECKER
+    )
     # With an empty registry a `$ref` can point inside the schema only: nothing is fetched.
     validator = dialect(schema, registry=Registry(), format_checker=formats)
     return schema_messages.by_field(islice(validator.iter_errors(value), _MOST_ERRORS))

@@ -29,6 +29,13 @@ def publish(specs: Iterable[Spec]) -> None:
         )
 
 
+def publish_if_new(specs: Iterable[Spec]) -> None:
+    """What a worker has published stays as it is: this program's copy of the code may be older."""
+    known = FunctionVersion.objects
+    if new := [spec for spec in specs if not known.filter(function=spec.name, version=spec.version).exists()]:
+        publish(new)
+
+
 def reconcile() -> None:
     """Mark which versions the live workers have, so that after a rollback new starts go to code that exists.
 

@@ -8,19 +8,20 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
-from typing import Any, TypedDict, overload
+from typing import Any, TypedDict, Unpack, overload
 
 import jmespath
 from jmespath.exceptions import JMESPathError
 
 from executions import limits
-from executions.formats import priorities, typed_json
+from executions.formats import priorities, signal_names, typed_json
 from executions.handlers import Handler, typed_event
-from executions.handlers.sdk import short_forms
+from executions.handlers.sdk.typed_context import Context, durable_handler
 from executions.schedules import declaration
 from executions.schedules.timing import BadSchedule
 
 VersionId = tuple[str, str]  # a function's name and version
+DurableFunction = Callable[[Any, Context], Any]
 _NAME = re.compile(r"[a-zA-Z0-9_-]{1,140}")
 _ALIAS = re.compile(r"(?!\d+$)[a-zA-Z0-9_-]{1,128}")
 
@@ -81,6 +82,11 @@ class Spec:
     def version_id(self) -> VersionId:
         return self.name, self.version
 
+    @property
+    def reference(self) -> str:
+        """What to start in order to run this code."""
+        return self.name if self.version == "$LATEST" else f"{self.name}:{self.version}"
+
 
 @dataclass(frozen=True)
 class Registered:
@@ -92,6 +98,8 @@ class Registered:
     def spec(self) -> Spec:
         """Not to be read before the handler's module has been imported to its end."""
         event_type = getattr(self.handler, "event_type", None)  # only a @durable_function has one
+        if self.declared.cancel_on and event_type is None:
+            raise FunctionError(f"Function {self.declared.name!r}: cancel_on needs a @durable_function.")
         try:
             schema = event_type and event_type.schema
         except (TypeError, NameError, RuntimeError) as error:
@@ -130,7 +138,8 @@ def declare(
     """Check a function's options. docs/functions.md describes them."""
     try:
         schedules = declaration.listed(schedule)
-    except BadSchedule as error:
+        cancelling = tuple(map(signal_names.checked, [cancel_on] if isinstance(cancel_on, str) else cancel_on))
+    except (BadSchedule, ValueError) as error:
         raise FunctionError(f"Function {name!r}: {error}") from None
     spec = Spec(
         name=name,
@@ -143,7 +152,7 @@ def declare(
         concurrency_key=concurrency_key or "",
         max_per_key=max_per_key,
         priority=priority,
-        cancel_on=(cancel_on,) if isinstance(cancel_on, str) else tuple(cancel_on),
+        cancel_on=cancelling,
         schedule=schedules,
         idempotency_key=idempotency_key or "",
         idempotency_expires_after=_seconds(idempotency_expires_after),
@@ -218,13 +227,17 @@ def add(handler: Handler, name: str, origin: str, options: dict[str, Any]) -> No
 
 
 @overload
-def durable_function(function: Handler, /, **options: Any) -> Handler: ...
+def durable_function(
+    function: DurableFunction, /, *, name: str | None = None, **options: Unpack[Options]
+) -> Handler: ...
 @overload
-def durable_function(**options: Any) -> Callable[[Handler], Handler]: ...
-def durable_function(function: Handler | None = None, /, **options: Any) -> Any:
-    """Make and register a durable handler whose context also takes the short forms. It runs on Lambda too."""
+def durable_function(
+    *, name: str | None = None, **options: Unpack[Options]
+) -> Callable[[DurableFunction], Handler]: ...
+def durable_function(function: DurableFunction | None = None, /, **options: Any) -> Any:
+    """Make and register a durable handler, which gets a `Context` and, if its event is annotated, a typed input."""
     if function is None:
         return lambda decorated: durable_function(decorated, **options)
     if not callable(function):
         raise FunctionError(f"durable_function takes keyword options only: write name={function!r}.")
-    return register(short_forms.durable_handler(typed_event.converting(function)), **options)
+    return register(durable_handler(typed_event.converting(function)), **options)

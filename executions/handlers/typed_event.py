@@ -56,7 +56,10 @@ class EventType:
                 return event  # it began without conversion, so its replay must go without
             built = self._build(given)
             defaults = record_defaults.of(built, given)
-            if invocation.dry or (recorded := session.call(lambda: inputs.record_defaults(started, defaults))) == defaults:
+            if (
+                invocation.dry
+                or (recorded := session.call(lambda: inputs.record_defaults(started, defaults))) == defaults
+            ):
                 return built
         return record_defaults.rebuild(self._build, given, recorded)
 

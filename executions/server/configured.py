@@ -11,7 +11,6 @@ from executions.engine import functions
 from executions.errors import NotFound
 from executions.functions import catalog, sam, sources
 from executions.functions.registry import Spec
-from executions.models import FunctionVersion
 from executions.worker.sandboxes import Sandboxes
 
 T = TypeVar("T")
@@ -28,9 +27,7 @@ def registering(reference: str, start: Callable[[], T]) -> T:
             specs = _specs(tuple(conf.items("DURABLE_FUNCTIONS")), tuple(conf.items("DURABLE_TEMPLATES")))
         if not (wanted := [spec for spec in specs if spec.name == name]):
             raise
-    # What a worker has registered stays as it is: this program's copy of the code may be older.
-    known = set(FunctionVersion.objects.filter(function=name).values_list("version", flat=True))
-    catalog.publish(spec for spec in wanted if spec.version not in known)
+    catalog.publish_if_new(wanted)
     return start()
 
 

@@ -4,20 +4,24 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from executions.engine import clock, due, hints, leases, store
+from executions.engine import chains, clock, due, hints, leases, store
 from executions.engine.connections import EngineConnections
 from executions.engine.leases import Wanted
 from executions.functions import catalog
 from executions.functions.registry import Registered, VersionId
 from executions.handlers import step_connections
-from executions.models import Execution, Operation
+from executions.models import Execution, Operation, WaitingFor
+from executions.schedules import ticks
 from executions.worker import invoke
+
+_CONTINUATIONS = 100
 
 
 class Inline:
     def __init__(self) -> None:
         self.functions: dict[VersionId, Registered] = {}
         self.replays_often = False  # suspend after every checkpoint, to expose code that is not deterministic
+        self.runs_schedules = False  # otherwise skipping a month's wait would run a month of ticks
         self.database = EngineConnections(1)
         hints.route_to(lambda function, version: None)
         step_connections.limit()
@@ -50,7 +54,7 @@ class Inline:
         while True:
             if claimed := self.claim():
                 self.invoke(claimed)
-            elif not due.run_due():
+            elif not (due.run_due() or (self.runs_schedules and ticks.run_due())):
                 return
 
     def advance(self, seconds: float) -> None:
@@ -64,11 +68,13 @@ class Inline:
     def run(self, execution_id: UUID, *, until_asked: bool = False) -> Execution:
         """Skip through waits and backoffs until the execution has ended, or only an answer or a deadline is left.
 
-        With `until_asked`, time stands still as soon as it or a descendant waits for an answer.
+        With `until_asked`, time stands still as soon as it or a descendant waits for an answer or a signal.
+        It follows `continue_as_new` only so far, because a chain may be meant never to end.
         """
         self.settle()
-        while not (execution := store.execution(execution_id)).ended and (moment := self._next_wake()):
-            if until_asked and _asks(execution):
+        last = chains.latest(store.execution(execution_id)).chain_position + _CONTINUATIONS
+        while not (execution := chains.latest(store.execution(execution_id))).ended and (moment := self._next_wake()):
+            if execution.chain_position >= last or (until_asked and _asks(execution)):
                 break
             self._skip_to(moment)
         return execution
@@ -81,10 +87,12 @@ class Inline:
         """The next moment at which anything is due, provided that some wait or backoff is still to end."""
         live = Operation.objects.filter(execution__status="RUNNING", abandoned=False, discarded=False)
         sleeping = live.filter(due_at__isnull=False).exclude(type="CALLBACK").exists()
-        return self._next_moment() if sleeping or self._backoff_ends() else None
+        delayed = Execution.objects.filter(status="RUNNING", waiting_for=WaitingFor.START)
+        return self._next_moment() if sleeping or delayed.exists() or self._backoff_ends() else None
 
     def _next_moment(self) -> datetime | None:
-        return min(filter(None, (due.next_due(), self._backoff_ends())), default=None)
+        tick = ticks.next_due() if self.runs_schedules else None
+        return min(filter(None, (due.next_due(), self._backoff_ends(), tick)), default=None)
 
     def _backoff_ends(self) -> datetime | None:
         backing_off = Execution.objects.filter(status="RUNNING", ready_at__gt=clock.now())

@@ -22,7 +22,7 @@ def test_start_knows_the_functions_in_the_settings(engine, settings, tmp_path):
     with transaction.atomic():
         durable_admin.start("ship")
         transaction.set_rollback(True)
-    assert durable_admin.start("ship") == Execution.objects.get(status="RUNNING")
+    assert durable_admin.start("ship").id == Execution.objects.get(status="RUNNING").id
     for unknown in ("shipp", "ship:2"):
         with pytest.raises(NotFound):
             durable_admin.start(unknown)
