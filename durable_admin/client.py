@@ -129,7 +129,7 @@ class Client:
         id: str | int | UUID | None = None,
         reason: str = "",
     ) -> list[Record]:
-        """To an execution or, with `name` or `where`, to those of a function. Returns the executions that it reached."""
+        """To an execution or, with `name` or `where`, to those of a function. Returns those that it reached."""
         payloads.serialize_signal(data)
         body = {"signal": signal, "data": data, "id": None if id is None else str(id), "reason": reason}
         if where is None and name is None and start is payloads.ABSENT:

@@ -75,7 +75,7 @@ class Execution:
         return json.loads(self._newest().progress or "null")
 
     def result(self, timeout: float | None = None) -> Any:
-        """Wait for what the handler returns, as plain JSON. Raises ExecutionFailed, or TimeoutError after `timeout` s."""
+        """Wait up to `timeout` seconds for the result, as plain JSON. Raises ExecutionFailed or TimeoutError."""
         if self.gone:
             return None
         row = self._ended_within(timeout)
