@@ -4,8 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from executions.handlers.sdk.typed_context import Context
-
     from durable_admin.client import Client, ExecutionFailed
     from durable_admin.local import Execution, fail, get, signal, start, succeed
     from executions.errors import CallbackClosed, Conflict, Invalid, NameTaken, NotFound, Refused
@@ -13,6 +11,7 @@ if TYPE_CHECKING:
     from executions.functions.remote import register_remote
     from executions.handlers.approvals import Decision, request_approval
     from executions.handlers.limit import Limit
+    from executions.handlers.sdk.typed_context import Context
     from executions.handlers.signal import Signal
     from executions.handlers.step_scope import step_token
     from executions.idempotency.decorator import idempotent
