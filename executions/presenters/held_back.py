@@ -35,7 +35,9 @@ def _queued(explainer: Explainer) -> Explanation:
         cause = say("{} has a free slot", key)
     elif in_use == 1 and (holder := holders.first()):
         state = "is paused and " if holder.paused_at else "is finishing a step and " if holder.ended else ""
-        cause = say("{} {}holds the only slot of {}", Name(holder.name), state, key)
+        # Its name would tell that the two have the same value in their inputs.
+        name = Name(holder.name) if explainer.who.sees_data else "another execution"
+        cause = say("{} {}holds the only slot of {}", name, state, key)
     else:
         cause = say("{} has {} executions under way, and its limit is {}", key, in_use, version.max_per_key)
     words = say("Queued for {}: {}. {}.", explainer.since(execution.queued_at), cause, _place(ahead).capitalize())

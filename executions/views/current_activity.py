@@ -66,7 +66,7 @@ def _running(execution: Execution, now: datetime) -> Activity:
     if execution.waiting_for == WaitingFor.START and execution.start_at:
         return Activity(f"Starts in {roughly(execution.start_at - now)}", tone="wait", icon="clock")
     if execution.queued_for_slot:
-        return Activity("Queued for its concurrency key", since=execution.queued_at, tone="wait", icon="hourglass")
+        return Activity("Queued for a slot", since=execution.queued_at, tone="wait", icon="hourglass")
     if execution.waiting_for:
         words, tone, icon = _WAITS[execution.waiting_for]
         deadline = execution.deadline if execution.outlasts_deadline else None

@@ -27,9 +27,9 @@ _WAITS = {
     "invoke": "Another execution",
     "worker": "A worker",
     "start": "Its start time",
-    "slot": "Its concurrency key",
+    "slot": "A slot of its concurrency key",
     "limit": "A limit on a step",
-    "held": "Start time, key or limit",
+    "held": "Start, slot or limit",
     "anything": "Anything",
     "nothing": "Nothing",
 }
