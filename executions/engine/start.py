@@ -19,6 +19,7 @@ from executions.engine import (
     functions,
     holding,
     idempotency_keys,
+    inputs,
     pausing,
     search_fields,
     sql,
@@ -77,6 +78,7 @@ def start(
     payloads.check_size(input, limits.INPUT_BYTES, "The input")
     input = input.removeprefix("\ufeff") if input and input.strip() else "{}"
     event = payloads.parse(input)
+    inputs.check(version, event)
     key = (
         idempotency_keys.extract(version.idempotency_key, event)
         if version.idempotency_key and not predecessor
