@@ -12,6 +12,7 @@ from executions.models import Execution, Operation, Status
 # Lambda's history shows the caller's invocation ending before the outcome arrives, which a fast child could reverse.
 # So an outcome waits for that end, but no longer than this from the invoke's start.
 GRACE = timedelta(seconds=3)
+_CYCLE_LOCK = 0x6379636C65  # any number that other users of advisory locks are unlikely to pick
 # A failed invoke counts, because a retry of its execution waits for the same child again.
 _AMONG_CALLERS = f"""WITH RECURSIVE callers (id) AS (
     SELECT id FROM {Execution._meta.db_table} WHERE id = %s
@@ -53,7 +54,12 @@ def start_child(change: Change, operation: Operation, update: Update) -> None:
 
 def _depends_on(execution: Execution, other: Execution) -> bool:
     """Whether `execution` is `other`, or needs its outcome through any number of invokes."""
-    return execution.status != Status.SUCCEEDED and bool(sql.run(_AMONG_CALLERS, [other.id, execution.id]))
+    if execution.status == Status.SUCCEEDED:
+        return False
+    if sql.is_postgres() and Operation.objects.filter(execution_id=execution.id, child__isnull=False).exists():
+        # Two invokes that close a cycle between them may lock no row in common, and neither would see the other.
+        sql.run("SELECT pg_advisory_xact_lock(%s)", [_CYCLE_LOCK])
+    return bool(sql.run(_AMONG_CALLERS, [other.id, execution.id]))
 
 
 def collect(change: Change, operation: Operation, child: Execution) -> None:
