@@ -48,7 +48,7 @@ def end_invocation(change: Change, outcome: Outcome) -> None:
         schedule_ended(change)
         return
     if execution.undoing and (outlived or outcome.status == "SUCCEEDED"):
-        carry_on_undoing(change)
+        carry_on_undoing(change, was_invoked=not outlived)
     elif outlived:
         _hand_over_to_retry(change)
     elif outcome.status == "PENDING":
@@ -162,13 +162,15 @@ def fail(change: Change, status: str, error: ErrorObject) -> None:
     if execution.undoing:
         _fail_undos(change, error)
     # After a mismatch the code is at fault, and the execution carries on once that is mended.
-    elif execution.has_undos and error.get("ErrorType") != MISMATCH and _may_have_steps_to_undo(change):
+    elif error.get("ErrorType") != MISMATCH and _may_have_steps_to_undo(change):
         _begin_undoing(change, status, error)
     else:
         end_execution(change, status, error=error)
 
 
 def _may_have_steps_to_undo(change: Change) -> bool:
+    if not change.execution.has_undos:
+        return undo.may_inherit(change.execution)
     undo.load_record(change)
     return change.execution.token is not None or bool(undo_record.steps_to_undo(change.all()))
 
@@ -179,15 +181,11 @@ def cancel(change: Change, error: ErrorObject) -> None:
     if execution.undoing:
         _lift_pause(change)
         change.edit(undo.open_group(change)).set_options(then_retry=None)
-    elif execution.token or undo.live_children(execution).exists() or _has_steps_to_undo(change):
+    elif execution.token or undo.live_children(execution).exists() or _may_have_steps_to_undo(change):
         _begin_undoing(change, Status.STOPPED, error)
     else:
         execution.ending_as = Status.STOPPED
         _end(change, Status.STOPPED, None, error)
-
-
-def _has_steps_to_undo(change: Change) -> bool:
-    return change.execution.has_undos and _may_have_steps_to_undo(change)
 
 
 def _begin_undoing(change: Change, status: str, error: ErrorObject) -> None:
@@ -206,14 +204,16 @@ def _lift_pause(change: Change) -> None:
         undo.renew_deadline(change)
 
 
-def carry_on_undoing(change: Change, *, waits_for_children: bool = True) -> None:
+def carry_on_undoing(change: Change, *, was_invoked: bool = False, overdue: bool = False) -> None:
     """Wait for the running steps, the children and the undos in turn, and then end. Needs every open operation."""
     execution, group = change.execution, undo.open_group(change)
-    if execution.token is None and not group.option("listed"):
+    if execution.token is None and not (was_invoked or overdue) and undo.may_inherit(execution, own_rows=1):
+        change.wake()
+    elif execution.token is None and not group.option("listed"):
         undo.load_record(change)
         undo.set_aside(change)
         steps = undo_record.steps_to_undo(change.all())
-        children_matter = waits_for_children and (steps or undo.is_cancelled(group))
+        children_matter = not overdue and (steps or undo.is_cancelled(group))
         if not (children_matter and undo.must_wait_for_children(change, group)):
             undo.list_undos(change, group, steps)
     if execution.token is None and (group := undo.open_group(change)).option("listed"):
@@ -234,13 +234,13 @@ def _fail_undos(change: Change, error: ErrorObject) -> None:
     for row in sorted([row for row in undos if row.status == "STARTED"] or undos, key=lambda row: row.sequence):
         undo.fail_undo(change, row, error)
     change.note_progress()
-    carry_on_undoing(change)
+    carry_on_undoing(change, was_invoked=True)
 
 
 def _undos_overdue(change: Change) -> None:
     group = undo.open_group(change)
     if not group.option("listed") and change.execution.token is None:
-        carry_on_undoing(change, waits_for_children=False)
+        carry_on_undoing(change, overdue=True)
         return
     error = error_object("Execution.Timeout", "The undos passed their deadline before this one had succeeded.")
     for row in sorted(change.open(group.id), key=lambda row: row.sequence):

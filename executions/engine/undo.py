@@ -55,6 +55,16 @@ def replayed(execution: Execution) -> list[Operation]:
     return rows
 
 
+def may_inherit(execution: Execution, own_rows: int = 0) -> bool:
+    """Whether it continues an execution that had undos, and has yet to declare them again in its first step.
+
+    That one step is run even after a cancel, or what the chain holds would never be given back.
+    """
+    if not execution.continued_from or execution.operation_count > own_rows:
+        return False
+    return not Execution.objects.filter(id=execution.continued_from, has_undos=False).exists()
+
+
 def open_group(change: Change) -> Operation:
     return next(row for row in change.open("") if undo_record.is_group(row))
 

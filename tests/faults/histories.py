@@ -11,7 +11,7 @@ def problems(status, last_event, events):
     """`events` are rows of one execution, in order, with their details as JSON text."""
     if [event["number"] for event in events] != list(range(1, last_event + 1)):
         yield "its history has a gap"
-    state, operations, requests = "new", {}, set()
+    state, operations, requests, undos = "new", {}, set(), set()
     for event in events:
         kind, verb = _EVENT.fullmatch(event["type"]).groups()
         details = json.loads(event["details"] or "{}")
@@ -24,6 +24,11 @@ def problems(status, last_event, events):
             legal = state == "RUNNING" and details["RequestId"] not in requests
             requests.add(details["RequestId"])
         else:
+            if event["sub_type"] == "UndoGroup" and verb == "Succeeded":
+                # The handler's steps count as not done, and a retry that waited for these undos now goes on.
+                operations = {key: was if key in undos else "retried" for key, was in operations.items()}
+            elif event["sub_type"] == "Undo":
+                undos.add(event["operation_id"])
             before = operations.get(event["operation_id"], "new")
             legal, operations[event["operation_id"]] = _operation(before, kind, verb, event, details)
             parent_began = not event["parent_id"] or event["parent_id"] in operations
@@ -36,6 +41,12 @@ def problems(status, last_event, events):
             yield f"event {event['number']}, {event['type']} {event['name']!r}, is out of place"
     if state != status.replace("PAUSING", "RUNNING"):
         yield f"it is {status}, but its history leaves it {state}"
+
+
+def problems_of(run):
+    """For a `Run` in this process."""
+    row, events = run.row, [vars(event) | {"details": json.dumps(event.details or {})} for event in run.events]
+    return list(problems(row.status, row.last_event, events))
 
 
 def _execution(state, verb, details):

@@ -92,7 +92,9 @@ def _undo(handler: Handler, session: Session, input: str | None, lambda_context:
     """Replay the handler to find the undos, then run them."""
     state = session.invocation.state
     operations = list(state.operations.values())
-    undos = [undo for undo in undo_record.current_undos(operations) if undo.open]
+    if not (undos := [undo for undo in undo_record.current_undos(operations) if undo.open]):
+        inherits = state.execution.continued_from and not undo_record.of_handler(operations)
+        return _run_first_step(handler, session, input, lambda_context) if inherits else Outcome("SUCCEEDED")
     collector = Collector(handler, state.execution, operations, [state.operations[u.option("step")] for u in undos])
     replayed = _invoke_dry(handler, collector, input, lambda_context)
     problem = next(filter(None, [*collector.problems, replayed.error]), None)
@@ -100,6 +102,14 @@ def _undo(handler: Handler, session: Session, input: str | None, lambda_context:
         f"{problem.get('ErrorType')}: {problem.get('ErrorMessage')}" if problem else "The code may no longer have it."
     )
     return _invoke(undo_steps.handler(undos, collector.found(), why_not_found), session, None, lambda_context)
+
+
+def _run_first_step(handler: Handler, session: Session, input: str | None, lambda_context: Any) -> Outcome:
+    narrowed = undo_steps.FirstStepOnly(session.invocation, handler, session.call, draining=lambda: session.halting)
+    _invoke(handler, narrowed, input, lambda_context)
+    session.logs += narrowed.logs
+    session.unsent += narrowed.unsent
+    return Outcome("INTERRUPTED" if session.halting else "SUCCEEDED")
 
 
 def _invoke_dry(handler: Handler, session: Session, input: str | None, lambda_context: Any) -> Outcome:

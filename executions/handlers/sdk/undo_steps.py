@@ -13,8 +13,9 @@ from aws_durable_execution_sdk_python.operation.step import StepOperationExecuto
 from aws_durable_execution_sdk_python.retries import RetryPresets
 
 from executions.engine import idempotency_keys
-from executions.handlers import Handler, closures
+from executions.handlers import Handler, closures, event_loop
 from executions.handlers.sdk import mistakes
+from executions.handlers.sdk.session import Session
 from executions.handlers.sdk.undo_replay import Found
 from executions.idempotency import origin
 from executions.models import Operation
@@ -22,6 +23,15 @@ from executions.models import Operation
 
 class UndoNotFound(Exception):
     """Replay did not reach the step, or the step no longer has an undo."""
+
+
+class FirstStepOnly(Session):
+    """For `undo.may_inherit`: the handler may run its first operation if that is a step with an undo, and no other."""
+
+    @property
+    def halting(self) -> bool:
+        context = self.contexts.get("")
+        return super().halting or not (context and context.position == 1 and self.undos.is_in_a_step_of(context))
 
 
 def handler(undos: list[Operation], found: dict[str, Found], why_not_found: str) -> Handler:
@@ -58,6 +68,7 @@ def _run(undo: Operation, step: Found, step_context: Any) -> None:
             returned = declared.function(step.result) if declared.takes_result else declared.function()
             if hasattr(returned, "_original_name"):  # a call to a @durable_step gives the function to run
                 returned = returned(step_context)
+            returned = event_loop.resolve(returned)
     except SuspendExecution:
         raise RuntimeError("An undo is a step, so it cannot use the context for operations of its own.") from None
     finally:

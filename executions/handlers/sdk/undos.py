@@ -26,7 +26,7 @@ class Undos:
     """For one invocation."""
 
     def __init__(self) -> None:
-        self._running: set[str] = set()  # the steps with an undo that the handler is in
+        self._running: dict[str, Any] = {}  # the steps with an undo that the handler is in, each with its context
         # Set for the replay that collects the undos. It is given a step's id, its undo and its result.
         self.on_result: Callable[[str, Declared, Any], None] | None = None
 
@@ -34,16 +34,19 @@ class Undos:
         """`run` asks for the step itself."""
         declared = Declared(undo, _takes_result(undo), config, context)
         step_id = context.next_operation_id()
-        self._running.add(step_id)
+        self._running[step_id] = context
         reset = origin.step_id.set(step_id)
         try:
             result = run()
         finally:
             origin.step_id.reset(reset)
-            self._running.discard(step_id)
+            self._running.pop(step_id, None)
         if self.on_result:
             self.on_result(step_id, declared, result)
         return result
+
+    def is_in_a_step_of(self, context: Any) -> bool:
+        return context in list(self._running.values())
 
     def annotate(self, start: Update, execution: Execution) -> None:
         """A step's START usually rides along with a later checkpoint. These two must be recorded before the body runs.
