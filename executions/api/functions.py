@@ -32,6 +32,10 @@ class Version(Schema):
     description: str
     declared: Configuration = Field(description="What its code says.")
     max_concurrency: int | None
+    concurrency_key: str | None
+    max_per_key: int | None
+    priority: int
+    cancel_on: list[str]
     idempotency_key: str | None
     search: list[str]
     example: Json
@@ -89,7 +93,8 @@ class Overrides(base.Reasoned):
 
 def _version(use: functions.VersionUse) -> dict[str, Any]:
     row = use.row
-    shown = {"declared": row, "idempotency_key": row.idempotency_key or None, "example": Json.of(row.example)}
+    shown = {name: getattr(row, name) or None for name in ("idempotency_key", "concurrency_key")}
+    shown |= {"declared": row, "example": Json.of(row.example)}
     return vars(row) | vars(use) | shown | {"removable": use.removable}
 
 
