@@ -6,8 +6,10 @@ from typing import Any, Literal
 from ninja import Field, Query, Router, Schema
 
 from executions.api import base, schemas
+from executions.api.executions import DECIMALS
 from executions.auth import lookup
-from executions.auth.principal import Principal
+from executions.auth.principal import Permission, Principal
+from executions.engine import functions, inputs
 from executions.formats import values
 from executions.formats.exact_json import Json
 from executions.models.signal import Signal as SignalRow
@@ -27,6 +29,7 @@ class SendToFunction(Send):
     where: str | None = Field(None, description="Every live execution with this search value: `customer.id=42`.")
     name: str | None = Field(None, description="The execution with this name.")
     start: Json | None = Field(None, description="With `name`: the input with which to start it, if there is none.")
+    decimals: list[list[str | None]] = Field([], description=DECIMALS)
 
 
 class Reached(schemas.ExecutionSummary):
@@ -69,6 +72,8 @@ def signal_execution(request: base.Request, id: str, body: Send) -> Any:
 @router.post("/functions/{name}/signals", auth=base.OPERATE, response=Sent)
 def signal_function(request: base.Request, name: str, body: SendToFunction) -> Any:
     """Give `where` or `name`. 404 if no such execution is live, and 409 if `start` names one that has ended."""
+    request.auth.require(Permission.OPERATE, functions.split(name)[0])
+    inputs.check_decimals(name, body.decimals)
     reached = signals.send_to_function(
         request.auth,
         name,

@@ -66,7 +66,7 @@ def add_source_arguments(parser: ArgumentParser) -> None:
 
 def sources_of(options: dict[str, Any]) -> list[Source]:
     targets = options["functions"] or conf.items("DURABLE_FUNCTIONS")
-    found: list[Source] = [*map(sources.code, dict.fromkeys(targets + [demo.MODULE] * options["demo"]))]
+    found: list[Source] = [*map(sources.code, dict.fromkeys(targets + demo.MODULES * options["demo"]))]
     parameters = dict(assignment.split("=", 1) for assignment in options["parameter"])
     for template in dict.fromkeys(options["template"] or conf.items("DURABLE_TEMPLATES")):
         found += sam.sources(template, parameters)

@@ -8,12 +8,13 @@ from executions.engine import sql
 from executions.models import Installation
 from executions.services import actions
 
-MODULE = "durable_admin.examples.orders"
+MODULES = ["durable_admin.examples.orders", "durable_admin.examples.subscription"]
 
 
 def start_examples() -> None:
     """Only the first time for a database."""
     with sql.atomic():
         if Installation.objects.filter(demo_started=False).update(demo_started=True):
-            for function, name, event in import_module(MODULE).FIRST_EXECUTIONS:
-                actions.start(COMMAND_LINE, function, json.dumps(event), name=name, reason="Demo")
+            for module in map(import_module, MODULES):
+                for function, name, event in module.FIRST_EXECUTIONS:
+                    actions.start(COMMAND_LINE, function, json.dumps(event), name=name, reason="Demo")

@@ -1,6 +1,7 @@
 """What follows a chain, and what stays behind."""
 
 import threading
+from decimal import Decimal
 
 import pytest
 from django.db import connection
@@ -123,6 +124,7 @@ def test_a_pause_stop_or_cancel_that_the_handler_has_not_heard_of_holds(engine, 
         (lambda context: context.run_in_child_context(lambda child: child.continue_as_new()), "only the handler"),
         (lambda context: context.run_in_child_context(lambda child: context.continue_as_new()), "only the handler"),
         (lambda context: context.continue_as_new(object()), "cannot be written as JSON"),
+        (lambda context: context.continue_as_new({"price": Decimal("19.90")}), "Decimal"),
     ],
 )
 def test_a_misuse_fails_the_execution(engine, body, cause):

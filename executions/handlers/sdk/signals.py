@@ -11,9 +11,10 @@ from aws_durable_execution_sdk_python.identifier import OperationIdentifier
 from aws_durable_execution_sdk_python.state import ExecutionState
 
 from executions import limits
+from executions.engine import inputs
 from executions.engine.ending import Outcome
 from executions.errors import Invalid, error_object
-from executions.formats import payloads, signal_names
+from executions.formats import payloads, signal_names, typed_json
 from executions.handlers import step_scope
 from executions.handlers.identity.origins import Origin
 from executions.handlers.sdk.context import TrackedContext
@@ -98,6 +99,8 @@ class SignalMethods(TrackedContext):
         try:
             text = payloads.serialize(input, "The input of continue_as_new") or "{}"
             payloads.check_size(text, limits.INPUT_BYTES, "The input of continue_as_new")
+            if not session.halting and (places := typed_json.decimal_places(input)):
+                session.call(lambda: inputs.check_decimals(session.invocation.execution.function, places))
         except Invalid as refusal:
             session.refuse(refusal.as_error())
         session.check_nothing_is_left("")
