@@ -43,6 +43,8 @@ class ExecutionSummary(Schema):
     step: str | None = Field(description="The operation where it waits or failed.")
     error_type: str | None
     handled: bool
+    undoing: bool = Field(description="It is being cancelled or undone, and ends when that is done.")
+    failed_undos: int = Field(description="Undos that failed or never ran. Retry them with `only_undos`.")
     on_hold: bool
     failed_items: int = Field(description="Map items and parallel branches that failed, even if it succeeded.")
     unfinished_items: int = Field(description="Those that their map or parallel ended without, begun or not.")

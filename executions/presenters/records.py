@@ -41,6 +41,8 @@ def summary(row: Execution, sees_data: bool) -> Record:
         "step": row.current_name or None,
         "error_type": (sees_data and row.error_type) or None,
         "handled": row.handled_at is not None,
+        "undoing": row.undoing,
+        "failed_undos": row.failed_undos,
         "on_hold": row.on_hold,
         "failed_items": row.failed_items,
         "unfinished_items": row.unfinished_items,

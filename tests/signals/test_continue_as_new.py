@@ -163,3 +163,18 @@ def test_removing_a_chain_takes_at_most_one_more_query_for_each_execution(engine
         return len(captured)
 
     assert queries(30) <= queries(3) + 27
+
+
+def test_a_successor_that_is_cancelled_before_it_begins_gives_back_what_it_was_passed(engine, send):
+    released = []
+
+    @engine.function(cancel_on="cancelled")
+    def seated(event, context):
+        seat = context.step(lambda: event.get("seat", "A1"), name="seat", undo=released.append)
+        context.continue_as_new({"seat": seat})
+
+    first = Run.start("seated")
+    engine.invoke(engine.claim())
+    send(first, "cancelled")
+
+    assert (latest(first).status, released) == ("STOPPED", ["A1"])

@@ -6,7 +6,7 @@ from django.urls import reverse
 
 from executions.auth import lookup
 from executions.auth.principal import Principal
-from executions.engine import clock
+from executions.engine import clock, undo_record
 from executions.models import Execution, Operation
 from executions.queries import attempts, function_map, items
 from executions.views.execution import payload, status_label
@@ -28,7 +28,8 @@ def context(who: Principal, execution: Execution, lineage: list[Operation]) -> d
         "took": (operation.ended_at or clock.now()) - operation.started_at if live or operation.finished else None,
         "live": live,
         "wakeable": live and (operation.type == "WAIT" or operation.status == "PENDING"),
-        "rerunnable": execution.ended and not execution.continued_as and not operation.discarded,
+        "is_undo": _is_undo(operation),
+        "rerunnable": _is_rerunnable(execution, operation),
         "callback": callback,
         "answerable": callback and callback.status == "WAITING" and who.may_answer(callback),
         "item": items.around(operation, {row.id: row for row in ancestors}.get),
@@ -41,6 +42,16 @@ def context(who: Principal, execution: Execution, lineage: list[Operation]) -> d
         found["attempts"] = [(row, _OUTCOMES.get(row.outcome, unreported)) for row in tried[: -_ATTEMPTS - 1 : -1]]
         found["earlier_attempts"] = len(tried) > _ATTEMPTS
     return found | _data(execution, operation) if who.sees_data else found
+
+
+def _is_undo(operation: Operation) -> bool:
+    return undo_record.is_undo(operation) or undo_record.is_group(operation)
+
+
+def _is_rerunnable(execution: Execution, operation: Operation) -> bool:
+    if not execution.ended or execution.continued_as or operation.discarded:
+        return False
+    return not _is_undo(operation) or (operation.status != "SUCCEEDED" and execution.failed_undos > 0)
 
 
 def _answer(execution: Execution, operation: Operation) -> str:
