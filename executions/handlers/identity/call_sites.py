@@ -16,7 +16,7 @@ from pathlib import Path
 from types import CodeType
 
 # For each call that asks for an operation: the position and keyword of the arguments that say which one it is.
-_OPERATIONS: dict[str, list[tuple[int | None, str]]] = {
+OPERATIONS: dict[str, list[tuple[int | None, str]]] = {
     "step": [(0, "func"), (1, "name")],
     "wait_for_condition": [(0, "check"), (2, "name")],
     "wait_for_callback": [(0, "submitter"), (1, "name")],
@@ -24,6 +24,7 @@ _OPERATIONS: dict[str, list[tuple[int | None, str]]] = {
     "map": [(1, "func"), (2, "name")],
     "parallel": [(0, "functions"), (1, "name")],
     "invoke": [(0, "function_name"), (2, "name")],
+    "wait_for_signal": [(0, "names"), (None, "name")],
     "request_approval": [(1, "title"), (None, "group"), (None, "name")],
 }
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -35,6 +36,7 @@ class Scope:
 
     sites: Counter[str] = field(default_factory=Counter)  # by digest
     mentions: set[str] = field(default_factory=set)
+    dotted_names: set[str] = field(default_factory=set)
     nested: list["Scope"] = field(default_factory=list)
     local_functions: dict[str, ast.AST] = field(default_factory=dict)
 
@@ -88,6 +90,7 @@ class SourceFile:
             counting = False
         elif isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
             scope.mentions.add(name := _last_name(node))
+            scope.dotted_names.add(_dotted(node))
             scope.sites[digest([name])] += counting
             counting = False
         for child in ast.iter_child_nodes(node):
@@ -143,7 +146,7 @@ def _identifying_arguments(call: ast.Call) -> list[ast.expr]:
     keywords = {keyword.arg: keyword.value for keyword in call.keywords}
     given = [
         call.args[position] if position is not None and position < len(call.args) else keywords.get(keyword)
-        for position, keyword in _OPERATIONS.get(_last_name(call.func), [])
+        for position, keyword in OPERATIONS.get(_last_name(call.func), [])
     ]
     return [argument for argument in given if argument] if given and given[0] else []
 
@@ -158,6 +161,7 @@ def _site(arguments: list[ast.expr], scope: Scope, operation: str = "step") -> S
         nodes += _in_order(scope.local_functions[code.id])
         called += _called(nodes)
     literals = [ascii(node.value) for node in nodes if isinstance(node, ast.Constant) and node.value is not None]
+    literals += (f"={name}" for name in map(_dotted, arguments[1:]) if name)  # as in name=CHARGE
     if operation != "step":  # a map of `work` is not a step of `work`
         called.append(f"as {operation}")
     inline = isinstance(code, ast.Lambda | ast.Call)
@@ -189,7 +193,7 @@ def _passed(code: ast.expr) -> list[str]:
 
 def _is_telling(name: str) -> bool:
     """In `str(charge(order).json())`, only `charge` tells a reader what the step is for."""
-    return not (name.startswith(".") or hasattr(builtins, name) or name.rpartition(".")[2] in (*_OPERATIONS, "wait"))
+    return not (name.startswith(".") or hasattr(builtins, name) or name.rpartition(".")[2] in (*OPERATIONS, "wait"))
 
 
 def _dotted(node: ast.AST) -> str:

@@ -1,23 +1,19 @@
 """Where in a handler's code an operation comes from. Each place is read once in a process, and then remembered."""
 
 import functools
-import inspect
 import itertools
 import sys
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
-from types import CodeType, FrameType, FunctionType, MethodType
+from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from executions.handlers import Handler
-from executions.handlers.identity import call_sites, fingerprint
+from executions.handlers.identity import call_sites, fingerprint, imported
 from executions.handlers.identity.call_sites import Scope, Site, SourceFile
+from executions.handlers.identity.wrappers import unwrap
 from executions.handlers.plumbing import PLUMBING
-
-# The variables in which the SDK's wrappers, and ours, hold the user's function.
-_WRAPPED = ("func", "function", "submitter")
-_MOST_WRAPPERS = 20
 
 
 @dataclass(frozen=True)
@@ -69,9 +65,7 @@ class Origins:
     """Of the operations of one handler."""
 
     def __init__(self, function: FunctionType | None) -> None:
-        file = call_sites.file_of(function.__code__) if function else None
-        scope = file.definitions.get(function.__code__.co_firstlineno) if function and file else None
-        self._reach = frozenset(file.reach(scope) if file and scope else ())
+        self._reach = imported.reach(function) if function else frozenset()
         self.fingerprint = fingerprint.of(function)
         self._calls: dict[tuple[int, int], _Call] = {}
 
@@ -85,10 +79,10 @@ class Origins:
         passed = call.passed_in(frame, function) if function is not None else None
         code = passed.__code__ if passed else None
         if id(code) not in call.origins:
-            call.origins[id(code)] = code, self._origin(call, passed)
+            call.origins[id(code)] = code, self._origin(call, passed, unwrap(function))
         return call.origins[id(code)][1]
 
-    def _origin(self, call: _Call, passed: FunctionType | None) -> Origin:
+    def _origin(self, call: _Call, passed: FunctionType | None, body: FunctionType | None) -> Origin:
         site, source = call.site, call.source
         scopes = self._reach | _reach(call.file, site)
         label, digests = (site.label, [site.digest]) if site else ("", [])
@@ -101,7 +95,7 @@ class Origins:
             source = _source(passed.__code__, passed.__globals__, own.line)
         if call.file is None or (passed and not inner):  # half a digest would look like other code
             return Origin(source, inner[0] if inner else label)
-        counted = _count(scopes)
+        counted = _count(scopes - _inside(body))
         if inner:
             digests.insert(0 if counted[inner[1]] else len(digests), inner[1])
             label = inner[0] if not label or label in call.variables else label
@@ -127,25 +121,12 @@ def _reach(file: SourceFile | None, site: Site | None) -> set[Scope]:
     return file.reach(site.scope) if file and site else set()
 
 
-def unwrap(function: Any) -> FunctionType | None:
-    """The user's own function inside partials, methods and wrappers."""
-    for _ in range(_MOST_WRAPPERS):
-        # By type, because isinstance() would make a lazy object load itself.
-        if type(function) is functools.partial:
-            function = function.func
-        elif type(function) is MethodType:
-            function = function.__func__
-        elif type(function) is not FunctionType:
-            if (function := inspect.getattr_static(function, "__wrapped__", None)) is None:
-                return None
-        elif hasattr(function, "__wrapped__"):
-            function = function.__wrapped__
-        elif function.__code__.co_filename.startswith(PLUMBING):
-            cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-            function = next((cell.cell_contents for name, cell in cells if name in _WRAPPED), None)
-        else:
-            return function
-    return None
+def _inside(body: FunctionType | None) -> set[Scope]:
+    """What an operation's own `def` mentions is its work, as in `retry(charge)`, and no other operation's call site."""
+    if body is None or body.__name__ == "<lambda>" or not (file := call_sites.file_of(body.__code__)):
+        return set()
+    scope = file.definitions.get(body.__code__.co_firstlineno)
+    return {scope, *scope.nested} if scope else set()
 
 
 def _source(code: CodeType, module: dict[str, Any], line: int) -> str:
