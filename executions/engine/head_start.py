@@ -11,9 +11,10 @@ from django.db import transaction
 
 from executions.models import Execution
 
-SECONDS = 0.05
-# The invocation counts from when a reply reaches it, which is a little after the database gave it.
-_REPLY_SECONDS = 0.025
+# From when the invocation asked. A reply can take any time to reach it, so counting from there would promise nothing.
+SECONDS = 0.065
+# For the few instructions between an invocation's look at the clock and the step's body.
+_MARGIN_SECONDS = 0.01
 
 
 class _Thread(threading.local):
@@ -30,7 +31,7 @@ def wait_out(execution: Execution) -> None:
     def wait() -> None:
         if _thread.began_waiting < changed_at:  # one wait serves all the executions of a transaction
             _thread.began_waiting = time.monotonic()
-            time.sleep(SECONDS + _REPLY_SECONDS)
+            time.sleep(SECONDS + _MARGIN_SECONDS)
 
     if execution.token and execution.durable:
         transaction.on_commit(wait)
