@@ -28,6 +28,7 @@ _CONNECTIONS = 3000  # each may also have a temporary file open
 _IDLE_SECONDS = 75
 _SHUTDOWN_SECONDS = 5
 _SWEEP_SECONDS = 1
+_LOOPBACK = ("127.0.0.1", "::1", "::ffff:127.0.0.1")
 
 
 def address(host: str, port: int) -> str:
@@ -67,7 +68,14 @@ def _server(host: str, port: int) -> Any:
     def application(environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
         # A wrapped file is closed on the event loop, and the request's thread would keep its database connection.
         del environ["wsgi.file_wrapper"]
-        return django_application(environ, start_response)
+        if environ["REMOTE_ADDR"] in _LOOPBACK and _came_over_https(environ):
+            environ["wsgi.url_scheme"] = "https"
+        response = django_application(environ, start_response)
+        if environ["REQUEST_METHOD"] != "HEAD":
+            return response
+        # Neither Django nor waitress drops the body, and the client would read it as the start of its next reply.
+        response.close()
+        return []
 
     return waitress.create_server(
         application,
@@ -86,11 +94,14 @@ def _server(host: str, port: int) -> Any:
         # Well above what any route takes, so that an oversized body gets that route's own refusal.
         max_request_body_size=64 * limits.MB,
         outbuf_high_watermark=1024 * limits.MB,  # a large reply waits in a temporary file, not on its thread
-        trusted_proxy="127.0.0.1",
-        trusted_proxy_headers={"x-forwarded-proto"},
-        clear_untrusted_proxy_headers=False,  # Django's settings decide what the others mean
+        clear_untrusted_proxy_headers=False,  # Django's settings decide what they mean
         log_socket_errors=False,
     )
+
+
+def _came_over_https(environ: dict[str, Any]) -> bool:
+    """Each of several proxies may add its own scheme, which waitress's handling of this header refuses with 400."""
+    return str(environ.get("HTTP_X_FORWARDED_PROTO", "")).partition(",")[0].strip().lower() == "https"
 
 
 def _finish_requests(server: Any) -> None:

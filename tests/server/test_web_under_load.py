@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 
 import psutil
 import pytest
+from django.conf import settings
 
 from executions import processes
 from executions.functions import catalog, registry
@@ -91,6 +92,23 @@ def test_waiting_calls_past_the_limit_are_refused_and_those_who_hang_up_make_roo
 def test_a_chunked_body_is_read_whole(web, token):
     status, _, body = call(web, "POST", "/api/v1/functions/idle/executions", token, iter([b'{"input": ', b"7}"]))
     assert (status, json.loads(body)["input"]) == (201, 7)
+
+
+def test_a_reply_to_head_has_no_body_for_the_next_request_to_find(web):
+    request = "{} /healthz HTTP/1.1\r\nHost: localhost\r\nConnection: {}\r\n\r\n".format
+    with send(web, request("HEAD", "keep-alive") + request("GET", "close")) as client:
+        first, second, body = client.makefile("rb").read().split(b"\r\n\r\n")
+    assert (b"Content-Length: 3" in first, second[:12], body) == (True, b"HTTP/1.1 200", b"ok\n")
+
+
+@pytest.mark.parametrize(("schemes", "secure"), [("https", True), ("https, http", True), ("http", False)])
+def test_a_proxy_on_this_machine_says_which_scheme_the_caller_used(web, schemes, secure):
+    headers = f"Host: localhost\r\nOrigin: https://localhost\r\nX-Forwarded-Proto: {schemes}\r\nConnection: close"
+    form = f"Content-Type: application/x-www-form-urlencoded\r\nCookie: {settings.CSRF_COOKIE_NAME}={'a' * 32}"
+    body = f"csrfmiddlewaretoken={'a' * 32}"
+    request = f"POST /accounts/login/ HTTP/1.1\r\n{headers}\r\n{form}\r\nContent-Length: {len(body)}\r\n\r\n{body}"
+    with send(web, request) as client:
+        assert client.recv(12) == (b"HTTP/1.1 200" if secure else b"HTTP/1.1 403")
 
 
 def test_a_stopping_server_answers_those_who_wait(web, token):
