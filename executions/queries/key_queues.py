@@ -1,16 +1,26 @@
 """Who holds the slots of a concurrency key, and who queues for them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Protocol
 
 from django.db.models import Count, Min, Q, QuerySet
 
-from executions.auth.principal import Principal
 from executions.models import Execution, FunctionVersion
 from executions.models.execution import HOLDS_SLOT, IN_KEY_QUEUE, KEY_QUEUE_ORDER
 from executions.queries.overview import COUNT_CAP, capped_count
 
 LONGEST_QUEUES = 10
+
+
+class Viewer(Protocol):
+    """The parts of a Principal that limit what is shown. Queries may not import it."""
+
+    @property
+    def functions(self) -> Collection[str] | None: ...
+    @property
+    def sees_data(self) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -62,14 +72,15 @@ def ahead_of(execution: Execution) -> int | None:
     return min(sum(capped_count(queue.filter(part)) for part in before), COUNT_CAP + 1)
 
 
-def summaries(who: Principal) -> Summaries:
-    versions = who.scope(FunctionVersion.objects.filter(max_per_key__isnull=False, deployed=True), "function_id")
+def summaries(who: Viewer) -> Summaries:
+    visible = Q() if who.functions is None else Q(function__in=who.functions)
+    versions = FunctionVersion.objects.filter(visible, max_per_key__isnull=False, deployed=True)
     newest = {version.function_id: version for version in sorted(versions, key=lambda version: version.rank)}
     if not newest:
         return Summaries([], [])
-    rows = who.scope(Execution.objects.all())
-    holding = rows.filter(HOLDS_SLOT).values_list("function")
-    held = {row[0]: row[1:] for row in holding.annotate(n=Count("*"), keys=Count("concurrency_digest", distinct=True))}
+    rows = Execution.objects.filter(visible)
+    use = {"holders": Count("*"), "digests": Count("concurrency_digest", distinct=True)}
+    held = {row[0]: row[1:] for row in rows.filter(HOLDS_SLOT).values_list("function").annotate(**use)}
     queueing, sizes = rows.filter(IN_KEY_QUEUE), {"length": Count("*"), "since": Min("queued_at")}
     queued = {row[0]: row[1:] for row in queueing.values_list("function").annotate(**sizes)}
     functions = [
