@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, TypedDict
 
 from executions import limits
-from executions.formats import payloads
+from executions.formats import payloads, typed_json
 from executions.schedules import timing
 from executions.schedules.timing import BadSchedule
 
@@ -73,8 +73,9 @@ class Cron:
         input: Any = payloads.ABSENT,
         name: str = "",
     ) -> None:
-        # str() lets `tz` be a ZoneInfo, and gives any other type the message that names it.
+        typed_json.check_decimals(typed_json.decimal_places(input), what="The schedule's input")
         text = payloads.serialize(input, "The schedule's input")
+        # str() lets `tz` be a ZoneInfo, and gives any other type the message that names it.
         self.declared = checked(str(expression), str(tz), str(overlap), text, str(name))
 
     def __repr__(self) -> str:

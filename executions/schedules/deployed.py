@@ -49,12 +49,11 @@ def _of_live_workers() -> dict[str, list[Declared]]:
     An old worker that restarts in the middle of a deploy thus changes nothing while another old one is alive.
     """
     appeared: dict[tuple[str, int, str], datetime] = {}
-    workers = Process.objects.live(clock.now()).order_by("started_at")
-    for version_ids, schedules, started_at in workers.values_list("functions", "schedules", "started_at"):
-        for version_id in version_ids:
+    for worker in Process.objects.live(clock.now()).order_by("started_at"):
+        for version_id in worker.functions:
             name, _, version = version_id.partition(":")
-            declared = json.dumps((schedules or {}).get(version_id, []))
-            appeared.setdefault((name, 0 if version == LATEST else int(version), declared), started_at)
+            declared = json.dumps((worker.schedules or {}).get(version_id, []))
+            appeared.setdefault((name, 0 if version == LATEST else int(version), declared), worker.started_at)
     oldest_first = sorted(appeared, key=lambda code: (code[1], appeared[code]))
     return {name: json.loads(declared) for name, _, declared in oldest_first}
 

@@ -24,7 +24,7 @@ def start(schedule: Schedule, tick: Tick) -> None:
     def audited(execution: Execution) -> list[AuditEntry]:
         entry = AuditEntry(at=clock.now(), actor=tick.requested_by or ACTOR, action="start")
         entry.function, entry.execution_id = execution.function, execution.id
-        entry.details = {"schedule": str(schedule.id), "tick": _iso(tick.at)}  # type: ignore[assignment]
+        entry.details = {"schedule": str(schedule.id), "tick": _iso(tick.at)}
         return [entry]
 
     try:

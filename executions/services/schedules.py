@@ -53,8 +53,8 @@ def _audited(
 
 
 def _record(who: Principal, action: str, schedule: Schedule, reason: str, **details: Any) -> None:
-    about = {"schedule": str(schedule.id), "cron": schedule.cron, "tz": schedule.tz}
-    audit.record(who, f"{action}_schedule", function=schedule.function, reason=reason, **about, **details)
+    about = {"schedule": str(schedule.id), "cron": schedule.cron, "tz": schedule.tz} | details
+    audit.record(who, f"{action}_schedule", function=schedule.function, reason=reason, **about)
 
 
 def create(
