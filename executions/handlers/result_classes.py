@@ -74,14 +74,15 @@ def _member(namespace: Any, qualname: str) -> type | None:
         if not issubclass(type(found), type):
             return None
         namespace = vars(found)
-    return found  # type: ignore[no-any-return]
+    return found
 
 
 def _newest(module: str, qualname: str) -> type | None:
     waiting: list[type] = [object]
     seen, found = set(), None
     while waiting:
-        for kind in type.__subclasses__(waiting.pop()):  # in the order of their definition
+        subclasses: list[type] = type.__subclasses__(waiting.pop())  # in the order of their definition
+        for kind in subclasses:
             if id(kind) not in seen:
                 seen.add(id(kind))
                 waiting.append(kind)

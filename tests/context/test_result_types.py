@@ -276,6 +276,12 @@ def test_step_results_and_invokes_can_be_as_large_as_an_input(engine):
     assert engine.complete("flow").result == size
 
 
+def test_an_invokes_input_can_be_a_dataclass(engine):
+    engine.function(lambda event, context: event, name="echo")
+    engine.function(lambda event, context: context.invoke("echo", {"line": LINE}), name="flow")
+    assert engine.complete("flow").result == {"line": SHOWN_LINE}
+
+
 # ---- deploys
 
 BASES = {

@@ -90,7 +90,7 @@ class Results(SerDes[Any]):
         return not is_simple or (isinstance(key, Enum) and self._classes.can_find(type(key)))
 
     def _encode_object(self, value: Any) -> Envelope:
-        kind = value.__class__  # a lazy object, such as request.user, gives the class of what it stands for
+        kind: Any = value.__class__  # a lazy object, such as request.user, gives the class of what it stands for
         if objects.is_django_model(kind):
             raise SerDesError(
                 f"{kind.__name__} is a Django model, and a replay would get a row that has changed since. "
@@ -128,7 +128,7 @@ class Results(SerDes[Any]):
     def _members(self, members: Any) -> dict[str, Envelope]:
         return {name: self._encode(member, True) for name, member in members}
 
-    def _name(self, kind: type) -> str:
+    def _name(self, kind: Any) -> str:
         if not self._classes.can_find(kind):
             raise SerDesError(
                 f"A replay could not find the class {kind.__qualname__} by its name. Define it at the top of a module."

@@ -20,7 +20,7 @@ from executions.handlers.sdk.typed_context import Context
 T = TypeVar("T")
 
 
-class ServiceContext(SignalMethods, Context, TrackedContext):  # type: ignore[misc]
+class ServiceContext(SignalMethods, Context, TrackedContext):
     _until: datetime | None = None  # of the wait being asked for
 
     def _begin(self, handler: Handler) -> None:

@@ -12,12 +12,6 @@ from aws_durable_execution_sdk_python.config import Duration, WaitForCallbackCon
 from executions.handlers import event_loop
 
 
-def durable_handler(function: Any) -> Any:
-    from executions.handlers.sdk import typed_context
-
-    return typed_context.durable_handler(function)
-
-
 def duration(value: Any) -> Duration:
     seconds = value.total_seconds() if isinstance(value, timedelta) else value
     # Rounded up: a wait may end late, never early.

@@ -12,6 +12,7 @@ from aws_durable_execution_sdk_python.concurrency.models import BatchResult
 from aws_durable_execution_sdk_python.config import (
     ChildConfig,
     Duration,
+    InvokeConfig,
     MapConfig,
     ParallelBranch,
     ParallelConfig,
@@ -22,6 +23,7 @@ from aws_durable_execution_sdk_python.exceptions import ExecutionError
 from aws_durable_execution_sdk_python.types import StepContext, WaitForCallbackContext
 from aws_durable_execution_sdk_python.waits import WaitForConditionConfig
 
+from executions.formats import typed_json
 from executions.handlers import Handler
 from executions.handlers.limit import Limit
 from executions.handlers.result_classes import ResultClasses
@@ -72,7 +74,7 @@ class Context(DurableContext):
 
     # ---- steps
 
-    @overload  # type: ignore[override]
+    @overload
     def step(
         self,
         func: Callable[[], Awaitable[T]],
@@ -156,9 +158,9 @@ class Context(DurableContext):
         body = short_forms.as_step_body(submitter, context_after=1)
         return super().wait_for_callback(body, self._resolve_step_name(name, submitter), config)
 
-    # ---- child contexts
+    # ---- child contexts and invokes
 
-    def run_in_child_context(  # type: ignore[override]
+    def run_in_child_context(
         self, func: Callable[["Context"], T], name: str | None = None, config: ChildConfig[Any] | None = None
     ) -> T:
         """Group the operations that `func` asks its own context for, and store its result."""
@@ -174,7 +176,7 @@ class Context(DurableContext):
         """Call `func(context, item, index, items)` for each item, side by side."""
         return super().map(cast(Any, inputs), cast(Any, func), name, self._storing_types(config or MapConfig()))
 
-    def parallel(  # type: ignore[override]
+    def parallel(
         self,
         functions: Sequence[Callable[["Context"], T] | ParallelBranch[T]],
         name: str | None = None,
@@ -182,6 +184,13 @@ class Context(DurableContext):
     ) -> BatchResult[T]:
         """Call each function with a context of its own, side by side."""
         return super().parallel(cast(Any, functions), name, self._storing_types(config or ParallelConfig()))
+
+    def invoke(
+        self, function_name: str, payload: Any, name: str | None = None, config: InvokeConfig[Any, Any] | None = None
+    ) -> Any:
+        """Start another function and wait for its JSON result. The payload may hold dataclasses and Pydantic models."""
+        sent = payload if config and config.serdes_payload else typed_json.without_records(payload)
+        return super().invoke(function_name, sent, name, config)
 
     # ---- time
 

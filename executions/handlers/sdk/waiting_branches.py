@@ -62,8 +62,8 @@ class WaitingBranches:
         if self._events is None:
             self._events, events.get = events, self._next_event
         self._running += 1
-        self._awaited[branch.index] = awaited = set()
-        return self._submit(self._run, awaited, function, *arguments)
+        self._awaited[branch.index] = set()
+        return self._submit(self._run, self._awaited[branch.index], function, *arguments)
 
     def _run(self, awaited: set[str], function: Callable[..., Any], *arguments: Any) -> None:
         _thread.awaited = awaited
