@@ -54,7 +54,7 @@ def _audited(
 
 def _record(who: Principal, action: str, schedule: Schedule, reason: str, **details: Any) -> None:
     about = {"schedule": str(schedule.id), "cron": schedule.cron, "tz": schedule.tz} | details
-    audit.record(who, f"{action}_schedule", function=schedule.function, reason=reason, **about)
+    audit.record(who, f"{action}_schedule", None, function=schedule.function, reason=reason, **about)
 
 
 def create(
