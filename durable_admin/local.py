@@ -4,7 +4,6 @@ Inside `transaction.atomic()`, every change commits with the caller's rows, and 
 """
 
 import json
-import time
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Protocol
@@ -107,21 +106,17 @@ class Execution:
 
     def _ended_within(self, timeout: float | None) -> models.Execution:
         """The newest execution of its chain, which is still live if the time ran out."""
-        began = time.monotonic()
-        while not (row := self._newest()).ended:
-            left = None if timeout is None else began + timeout - time.monotonic()
-            if left is not None and left <= 0:
-                break
-            if not transaction.get_autocommit() or connection.in_atomic_block:
-                raise transaction.TransactionManagementError(
-                    "result() cannot wait inside a transaction: no worker sees what it has started or sent until it "
-                    "commits, and it may hold a lock that the worker needs. Call result() after the transaction."
-                )
-            if test_engine:
-                test_engine.run(row.id)
-                return self._newest()
-            waiting.until_ended(row.id, left)
-        return row
+        if (row := self._newest()).ended or (timeout is not None and timeout <= 0):
+            return row
+        if connection.in_atomic_block or not transaction.get_autocommit():
+            raise transaction.TransactionManagementError(
+                "result() cannot wait inside a transaction: no worker sees what it has started or sent until it "
+                "commits, and it may hold a lock that the worker needs. Call result() after the transaction."
+            )
+        if test_engine:
+            test_engine.run(row.id)
+            return self._newest()
+        return waiting.until_outcome(row.id, timeout)
 
 
 def start(

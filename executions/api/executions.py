@@ -52,7 +52,7 @@ def start_execution(request: base.Request, name: str, poll: Query[LongPoll], bod
         started = actions.start(who, name, text, reason=body.why, **options)
         execution = started.execution
         if poll.wait and not started.gone:
-            execution = waiting_calls.until_ended(request, execution, poll.wait)
+            execution = waiting_calls.until_outcome(request, execution, poll.wait)
     return Status(201 if started.created else 200, records.execution(execution, who, gone=started.gone))
 
 

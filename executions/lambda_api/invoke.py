@@ -79,7 +79,7 @@ def _gone(started: Started) -> HttpResponse:
 
 
 def _outcome(call: Call, execution: Execution) -> HttpResponse:
-    execution = waiting_calls.until_ended(call.request, execution, max(WAIT_SECONDS, execution.timeout))
+    execution = waiting_calls.until_outcome(call.request, execution, max(WAIT_SECONDS, execution.timeout))
     if not execution.ended and waiting_calls.server_stopping.is_set():
         # An SDK calls again after a 503, and with a name it then joins this execution.
         return replies.error("ServiceException", 503, "The web server is stopping. The execution goes on.")

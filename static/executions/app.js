@@ -108,9 +108,16 @@ on("click", ".menu > summary", (summary) => {
 
 // A choice brings its example along, unless that would overwrite what someone typed.
 on("change", "select[data-fills]", (select) => {
+  // Only the server can draw the fields of a typed input.
+  if (select.form.querySelector("[data-typed]:is(div, :checked)") || select.matches(".htmx-request")) return htmx.trigger(select, "redraw");
   const field = select.form.elements[select.dataset.fills];
   const untouched = !field.value.trim() || [...select.options].some(({ dataset }) => dataset.example === field.value);
   if (untouched) field.value = select.selectedOptions[0].dataset.example;
+});
+
+// A datetime-local field has no zone, so the moment that it means in this browser is sent beside it.
+on("input", "[data-instant]", ({ form, dataset, value }) => {
+  form.elements[dataset.instant].value = value && new Date(value).toISOString();
 });
 
 on("click", "[data-toggle-menu]", (button) => (button.ariaExpanded = button.ariaExpanded !== "true"));

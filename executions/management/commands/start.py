@@ -28,15 +28,18 @@ class Command(ProductCommand):
         parser.add_argument("function", help="a name, name:version, name:alias or ARN")
         parser.add_argument("--name", help="unique within the function: starting again with it starts nothing new")
         parser.add_argument("--input", metavar="JSON_OR_@FILE", help="@- reads standard input (default: {})")
+        parser.add_argument("--priority", type=int, help="higher goes first (default: the function's)")
+        parser.add_argument("--start-at", metavar="TIME", help="hold it until a time such as 2030-12-31T09:00+01:00")
         parser.add_argument("--wait", action="store_true", help="wait for its end, and exit 0 only if it SUCCEEDED")
 
     def handle(self, *_: Any, **options: Any) -> None:
-        function, text, name = options["function"], _input(options["input"]), options["name"]
-        started = configured.registering(function, lambda: actions.start(COMMAND_LINE, function, text, name=name))
+        function, text = options["function"], _input(options["input"])
+        given = {option: options[option] for option in ("name", "priority", "start_at")}
+        started = configured.registering(function, lambda: actions.start(COMMAND_LINE, function, text, **given))
         execution = started.execution
         if options["wait"] and not started.gone:
             try:
-                execution = waiting.until_ended(execution.id)
+                execution = waiting.until_outcome(execution.id)
             except KeyboardInterrupt:
                 raise CommandError(f"Stopped waiting. Execution {execution.id} goes on.", returncode=130) from None
         shown = exact_json.encode(records.execution(execution, COMMAND_LINE, gone=started.gone)).decode()

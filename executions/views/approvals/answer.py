@@ -13,7 +13,7 @@ from executions.errors import Invalid, error_object
 from executions.formats import payloads
 from executions.models import Callback, CallbackStatus
 from executions.services import actions
-from executions.views.approvals.schema_fields import JsonField, Question, questions
+from executions.views.schema_fields import JsonField, Question, questions
 
 _MARKED = "Not approved: correct the marked fields."
 

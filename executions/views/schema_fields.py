@@ -8,9 +8,9 @@ from typing import Any
 from django import forms
 
 from executions.errors import Refused
-from executions.formats import numbers, payloads
+from executions.formats import numbers, payloads, typed_json
 
-_MOST_FIELDS = 40  # the inbox posts every card's fields at once, and Django takes 1,000
+MOST_FIELDS = 40  # the inbox posts every card's fields at once, and Django takes 1,000
 _MOST_REFERENCES = 10
 _LONG_TEXT = 200
 _LIMITS = {
@@ -32,6 +32,7 @@ _KEYWORDS: dict[str, type | UnionType] = {
     **dict.fromkeys(("properties", "items"), dict),
     "type": str | list,
     "default": object,
+    typed_json.DECIMAL: bool,
 }
 _TEXT_INPUTS = {"email": forms.EmailInput, "uri": forms.URLInput}
 
@@ -60,7 +61,7 @@ class _Number(forms.Field):
     def __init__(self, *, whole: bool, **options: Any) -> None:
         super().__init__(**options)
         self.whole = whole
-        if isinstance(self.initial, int | float) and not isinstance(self.initial, bool):
+        if isinstance(self.initial, int | float | Decimal) and not isinstance(self.initial, bool):
             self.initial = numbers.typed(self.initial)
 
     def to_python(self, value: Any) -> int | Decimal | None:
@@ -106,17 +107,17 @@ class Question:
 def questions(schema: Any) -> list[Question]:
     if schema is None:
         return []
-    root = _resolved(schema, schema)
+    root = resolved(schema, schema)
     properties = root.get("properties")
-    if properties is None or len(properties) > _MOST_FIELDS:
-        return [_question(None, root, schema, required=False)]
+    if properties is None or len(properties) > MOST_FIELDS:
+        return [question(None, root, schema, required=False)]
     required = root.get("required", [])
     return [
-        _question(name, _resolved(part, schema), schema, required=name in required) for name, part in properties.items()
+        question(name, resolved(part, schema), schema, required=name in required) for name, part in properties.items()
     ]
 
 
-def _resolved(part: Any, schema: Any) -> dict[str, Any]:
+def resolved(part: Any, schema: Any) -> dict[str, Any]:
     """Follows references within the schema and drops an `or null`, as generated schemas have both."""
     part = _known(part)
     for _ in range(_MOST_REFERENCES):
@@ -155,14 +156,14 @@ def _label(value: Any) -> str:
     return value if isinstance(value, str) else payloads.dump(value)
 
 
-def _question(name: str | None, part: dict[str, Any], schema: Any, *, required: bool) -> Question:
+def question(name: str | None, part: dict[str, Any], schema: Any, *, required: bool) -> Question:
     common: dict[str, Any] = {
         "label": part.get("title") or (name or "answer").replace("_", " ").capitalize(),
         "help_text": part.get("description", ""),
         "required": required,
     }
-    kind, default = part.get("type"), part.get("default")
-    several = _options(_resolved(part.get("items"), schema)) if kind == "array" else None
+    kind, default = "number" if typed_json.DECIMAL in part else part.get("type"), part.get("default")
+    several = _options(resolved(part.get("items"), schema)) if kind == "array" else None
     if options := several or _options(part):
         allowed = [value for value, _ in options]
         choices = [(str(position), label) for position, (_, label) in enumerate(options)]
