@@ -210,6 +210,14 @@ class Client:
         body = {"since": since, "until": until, **options}
         return self.request("POST", f"/schedules/{_part(schedule)}/backfill", body)
 
+    def limits(self) -> Iterator[Record]:
+        """The limits on steps, with their use."""
+        return self.items("/limits")
+
+    def change_limit(self, name: str, reason: str = "", **bounds: float | None) -> Record:
+        """`bounds` are any of rate, per and concurrency. None goes back to the code's value."""
+        return self.request("PATCH", f"/limits/{_part(name)}", {"reason": reason, **bounds})
+
     def items(self, path: str, **query: Any) -> Iterator[Record]:
         """Every item of a list, fetching pages as they are needed."""
         while True:

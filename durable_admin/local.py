@@ -17,7 +17,7 @@ from executions.auth import lookup
 from executions.auth.principal import APPLICATION
 from executions.engine import chains, functions, inputs, store, waiting
 from executions.engine.outages import reconnecting
-from executions.errors import ErrorObject, Invalid, error_object
+from executions.errors import ErrorObject, Invalid, NotFound, error_object
 from executions.formats import exact_json, payloads, typed_json
 from executions.functions import catalog, registry
 from executions.handlers import Handler
@@ -88,7 +88,7 @@ class Execution:
     def signal(self, signal: str, data: Any = payloads.ABSENT, *, id: str | int | UUID | None = None) -> None:
         """A signal with the `id` of an earlier one is ignored. Raises Conflict if the execution has ended."""
         with reconnecting():
-            signals.send(APPLICATION, self.id, signal, payloads.serialize_signal(data), id=id)
+            signals.send(APPLICATION, self._newest().id, signal, payloads.serialize_signal(data), id=id)
 
     def cancel(self, reason: str = "") -> None:
         """Let running steps finish, run the undos, and end it as STOPPED."""
@@ -101,8 +101,17 @@ class Execution:
             actions.stop(APPLICATION, self._newest(lock=True).id, reason)
 
     def _newest(self, *, lock: bool = False) -> models.Execution:
+        if self.gone:
+            return self._row
         with reconnecting():
-            return self._row if self.gone else chains.latest(store.execution(self.id), lock=lock)
+            try:
+                row = store.execution(self.id)
+            except NotFound:  # a chain can outlive its first executions' retention
+                chain = lookup.executions(APPLICATION).filter(chain_id=chains.id_of(self._row))
+                if (newest := chain.order_by("chain_position").last()) is None:
+                    raise
+                row = newest
+            return chains.latest(row, lock=lock)
 
     def _ended_within(self, timeout: float | None) -> models.Execution:
         """The newest execution of its chain, which is still live if the time ran out."""
@@ -129,15 +138,11 @@ def start(
 ) -> Execution:
     """Start `function`, or return the execution that this name or idempotency key already has."""
     text, decimals = payloads.serialize(input), typed_json.decimal_places(input)
-
-    def attempt() -> Execution:
-        inputs.check_decimals(reference, decimals)
-        started = actions.start(APPLICATION, reference, text, name=name, priority=priority, start_at=start_at)
-        return Execution(started.execution, gone=started.gone)
-
     with reconnecting():
-        reference = _deployed(function)
-        return configured.registering(reference, attempt)
+        started = configured.checked_start(
+            APPLICATION, _deployed(function), text, decimals, name=name, priority=priority, start_at=start_at
+        )
+    return Execution(started.execution, gone=started.gone)
 
 
 def get(execution_or_function: UUID | Handler | str, /, *, name: str | None = None) -> Execution:

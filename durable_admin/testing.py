@@ -10,7 +10,7 @@ from uuid import UUID
 
 from durable_admin import local
 from executions import conf, limits
-from executions.engine import callbacks, chains, functions, store
+from executions.engine import callbacks, functions, store
 from executions.errors import ErrorObject, error_object
 from executions.formats import payloads
 from executions.functions import registry, sources
@@ -20,7 +20,7 @@ from executions.handlers.sdk import driver
 from executions.models import Callback, Execution, LogLine, Status
 from executions.models.schedule import Tick
 from executions.schedules import deployed
-from executions.worker.inline import Inline
+from executions.worker.inline import Inline, chain_from
 
 _ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
@@ -109,25 +109,23 @@ class Run:
         return self._durable.carry_on(self)
 
     def signal(self, signal: str, data: Any = payloads.ABSENT, *, id: str | int | UUID | None = None) -> "Run":
-        local.get(self.id).signal(signal, data, id=id)
+        local.Execution(self._newest()).signal(signal, data, id=id)
         return self._durable.carry_on(self)
 
     def cancel(self, reason: str = "") -> "Run":
         """Cancel it, and run its undos."""
-        local.get(self.id).cancel(reason)
+        local.Execution(self._newest()).cancel(reason)
         return self._durable.carry_on(self)
 
     def stop(self, reason: str = "") -> "Run":
-        local.get(self.id).stop(reason)
+        local.Execution(self._newest()).stop(reason)
         return self._durable.carry_on(self)
 
     def _newest(self) -> Execution:
-        return chains.latest(store.execution(self.id))
+        return self._chain()[-1]
 
     def _chain(self) -> list[Execution]:
-        own = store.execution(self.id)
-        later = Execution.objects.filter(chain_id=chains.id_of(own), chain_position__gt=own.chain_position)
-        return [own, *later.order_by("chain_position")]
+        return chain_from(self.id)
 
     def _waiting(self, name: str) -> Callback:
         waiting = list(Callback.objects.filter(execution=self._newest(), status="WAITING").order_by("created_at"))

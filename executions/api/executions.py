@@ -8,11 +8,9 @@ from pydantic import StrictInt
 
 from executions.api import base, schemas
 from executions.auth import lookup
-from executions.auth.principal import Permission
-from executions.engine import functions, inputs
 from executions.formats.exact_json import Json
 from executions.presenters import records
-from executions.server import waiting_calls
+from executions.server import configured, waiting_calls
 from executions.services import actions
 
 router = Router(tags=["Executions"])
@@ -45,11 +43,9 @@ def start_execution(request: base.Request, name: str, poll: Query[LongPoll], bod
     A duplicate, by name and input or by idempotency key, gets 200 and the first execution.
     """
     who, text = request.auth, body.input.text if body.input else None
-    who.require(Permission.OPERATE, functions.split(name)[0])
-    inputs.check_decimals(name, body.decimals)
-    options = body.model_dump(include={"name", "tenant_id", "priority", "start_at"})
+    options = body.model_dump(include={"name", "tenant_id", "priority", "start_at", "decimals"})
     with waiting_calls.slot() if poll.wait else nullcontext():
-        started = actions.start(who, name, text, reason=body.why, **options)
+        started = configured.start(who, name, text, reason=body.why, **options)
         execution = started.execution
         if poll.wait and not started.gone:
             execution = waiting_calls.until_outcome(request, execution, poll.wait)

@@ -15,8 +15,7 @@ from executions.lambda_api import names, replies
 from executions.lambda_api.members import Call
 from executions.models import Execution, LogLine, Status
 from executions.presenters.hidden_invokes import HiddenInvokes
-from executions.server import waiting_calls
-from executions.services import actions
+from executions.server import configured, waiting_calls
 
 WAIT_SECONDS = 900
 CLIENT_CONTEXT_CHARS = 3583
@@ -52,7 +51,7 @@ def _client_context(call: Call) -> str | None:
 
 
 def _start(call: Call, input: str, client_context: str | None) -> Started:
-    return actions.start(
+    return configured.start(
         call.who,
         names.reference(call),
         input,

@@ -1,26 +1,32 @@
 """The functions that DURABLE_FUNCTIONS and DURABLE_TEMPLATES name, for a start that comes before any worker has run."""
 
+import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from executions import conf
-from executions.engine import functions
+from executions.auth.principal import Permission, Principal
+from executions.engine import functions, inputs
+from executions.engine.start import Started
 from executions.errors import NotFound
 from executions.functions import catalog, sam, sources
-from executions.functions.registry import Spec
+from executions.functions.registry import FunctionError, Spec
+from executions.services import actions
 from executions.worker.sandboxes import Sandboxes
 
+logger = logging.getLogger(__name__)
 T = TypeVar("T")
+Places = Iterable[Iterable[str | None]]
 _loading = threading.Lock()
 
 
-def registering(reference: str, start: Callable[[], T]) -> T:
-    """Call `start`. If the database does not know the function and the settings do, register it and call again."""
+def registering(reference: str, attempt: Callable[[], T]) -> T:
+    """Call `attempt`. If the database does not know the function and the settings do, register it and call again."""
     try:
-        return start()
+        return attempt()
     except NotFound:
         name = functions.split(reference)[0]
         with _loading:
@@ -28,7 +34,28 @@ def registering(reference: str, start: Callable[[], T]) -> T:
         if not (wanted := [spec for spec in specs if spec.name == name]):
             raise
     catalog.publish_if_new(wanted)
-    return start()
+    return attempt()
+
+
+def checked_start(who: Principal, function: str, input: str | None, decimals: Places = (), **options: Any) -> Started:
+    """`decimals` are the places where a Python caller's input holds a Decimal."""
+
+    def attempt() -> Started:
+        who.require(Permission.OPERATE, functions.split(function)[0])
+        inputs.check_decimals(function, decimals)
+        return actions.start(who, function, input, **options)
+
+    return registering(function, attempt)
+
+
+def start(who: Principal, function: str, input: str | None, **options: Any) -> Started:
+    """`checked_start` for a web server, which in a host project has loaded no function. Only its log sees the code."""
+    try:
+        return checked_start(who, function, input, **options)
+    except FunctionError as error:
+        logger.error("%s", error)
+        message = f"No worker has registered {function!r}, and this server could not load its code. Its log says why."
+        raise NotFound(message) from None
 
 
 @cache

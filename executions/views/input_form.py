@@ -18,6 +18,7 @@ from executions.views import schema_fields
 _DEEPEST = 3  # below that, a nested class is one box for JSON
 _MOST_DIGITS = 100
 _DECIMAL_TEXT = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_BETWEEN_WORDS = re.compile("_+|(?<=[a-z])(?=[A-Z])")
 _YES_OR_NO = [{"const": True, "title": "Yes"}, {"const": False, "title": "No"}]
 _HINTS = {
     "date-time": "Such as 2030-12-31T09:00:00Z.",
@@ -136,7 +137,7 @@ def _entries(part: Any, schema: Any, path: tuple[str, ...] = (), label: str = ""
         inner = schema_fields.resolved(own, schema)
         needed, nullable = name in record.get("required", ()), {"type": "null"} in own.get("anyOf", ())
         # The title and description that a reference brings are those of the field's class, not of the field.
-        title = label + (own.get("title") or name.replace("_", " ").capitalize())
+        title = label + (own.get("title") or _BETWEEN_WORDS.sub(" ", name).strip().capitalize())
         if inner.get("properties") and needed and not nullable and len(path) < _DEEPEST:
             yield from _entries(own, schema, (*path, name), f"{title}: ")
             continue

@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from executions.engine import chains, clock, due, hints, leases, store
+from executions.engine import clock, due, hints, leases, store
 from executions.engine.connections import EngineConnections
 from executions.engine.leases import Wanted
+from executions.engine.step_limits import queues
 from executions.functions import catalog
 from executions.functions.registry import Registered, VersionId
 from executions.handlers import step_connections
@@ -25,11 +26,13 @@ class Inline:
         self.database = EngineConnections(1)
         hints.route_to(lambda function, version: None)
         step_connections.limit()
+        queues.lead_seconds = 0  # this clock skips ahead, so no step waits in place for its turn
 
     def close(self) -> None:
         self.database.close()
         hints.route_to(None)
         clock.reset()
+        queues.lead_seconds = queues.LEAD_SECONDS
 
     def add(self, functions: Iterable[Registered]) -> None:
         added = {function.spec.version_id: function for function in functions}
@@ -54,7 +57,7 @@ class Inline:
         while True:
             if claimed := self.claim():
                 self.invoke(claimed)
-            elif not (due.run_due() or (self.runs_schedules and ticks.run_due())):
+            elif not (due.run_due() or queues.run_due() or (self.runs_schedules and ticks.run_due())):
                 return
 
     def advance(self, seconds: float) -> None:
@@ -72,8 +75,8 @@ class Inline:
         It follows `continue_as_new` only so far, because a chain may be meant never to end.
         """
         self.settle()
-        last = chains.latest(store.execution(execution_id)).chain_position + _CONTINUATIONS
-        while not (execution := chains.latest(store.execution(execution_id))).ended and (moment := self._next_wake()):
+        last = chain_from(execution_id)[-1].chain_position + _CONTINUATIONS
+        while not (execution := chain_from(execution_id)[-1]).ended and (moment := self._next_wake()):
             if execution.chain_position >= last or (until_asked and _asks(execution)):
                 break
             self._skip_to(moment)
@@ -88,15 +91,25 @@ class Inline:
         live = Operation.objects.filter(execution__status="RUNNING", abandoned=False, discarded=False)
         sleeping = live.filter(due_at__isnull=False).exclude(type="CALLBACK").exists()
         delayed = Execution.objects.filter(status="RUNNING", waiting_for=WaitingFor.START)
-        return self._next_moment() if sleeping or delayed.exists() or self._backoff_ends() else None
+        held = delayed.exists() or queues.next_due(with_waiters=True)
+        return self._next_moment() if sleeping or held or self._backoff_ends() else None
 
     def _next_moment(self) -> datetime | None:
         tick = ticks.next_due() if self.runs_schedules else None
-        return min(filter(None, (due.next_due(), self._backoff_ends(), tick)), default=None)
+        turn = queues.next_due(with_waiters=True)
+        return min(filter(None, (due.next_due(), self._backoff_ends(), tick, turn)), default=None)
 
     def _backoff_ends(self) -> datetime | None:
         backing_off = Execution.objects.filter(status="RUNNING", ready_at__gt=clock.now())
         return backing_off.order_by("ready_at").values_list("ready_at", flat=True).first()
+
+
+def chain_from(execution_id: UUID) -> list[Execution]:
+    """The execution and its successors. Retention is ignored, since a test may skip months between two lines."""
+    if (own := Execution.objects.filter(id=execution_id).first()) is None:
+        raise store.no_such_execution(execution_id)
+    later = Execution.objects.filter(chain_id=own.chain_id, chain_position__gt=own.chain_position)
+    return [own, *(later.order_by("chain_position") if own.continued_as else ())]
 
 
 def _asks(execution: Execution) -> bool:

@@ -73,6 +73,9 @@ document.addEventListener("htmx:sendError", ({ detail }) => showRefusal(detail.e
 document.addEventListener("htmx:afterSwap", ({ detail }) => {
   showTimes(document);
   if (detail.target === dialog && !dialog.open) dialog.showModal();
+  if (detail.target === dialog) dialog.querySelector("[aria-invalid=true]")?.focus();
+  // The refusal was of the input as it was drawn before.
+  if (detail.target.id === "start-input") document.querySelector(".dialog-form [data-refusal]").hidden = true;
   guardNewControl();
 });
 

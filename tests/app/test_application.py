@@ -27,7 +27,7 @@ def released(engine):
         signal = context.wait_for_signal("item", "done")
         if signal.name == "done":
             return event["got"]
-        context.continue_as_new(event | {"got": [*event["got"], signal.data]})
+        return context.continue_as_new(event | {"got": [*event["got"], signal.data]})
 
     @engine.function
     def ask(event, context):

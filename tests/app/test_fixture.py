@@ -6,6 +6,7 @@ import pytest
 
 import durable_admin
 from durable_admin import durable_function
+from executions.worker import inline
 
 
 @pytest.fixture
@@ -47,12 +48,14 @@ def test_signal_cancel_and_silence(durable, renew):
     assert (silent.result, len(durable.runs())) == ("lapsed", 4)
 
 
-def test_a_chain_is_one_run(durable):
-    @durable_function
+def test_a_chain_is_one_run_and_outlives_its_first_execution(durable, monkeypatch):
+    @durable_function(execution_timeout=timedelta(days=31))
     def count(event, context):
-        context.wait(60, name=f"round {event}")
+        context.wait(timedelta(days=30), name=f"round {event}")
         return event if event == 3 else context.continue_as_new(event + 1)
 
     run = durable.start(count, 1, replay_after_every_checkpoint=True)
     assert (run.result, run.operation("round 2").status, len(durable.runs(count))) == (3, "SUCCEEDED", 1)
+    assert durable_admin.start(count, 1).result() == 3
+    monkeypatch.setattr(inline, "_CONTINUATIONS", 2)
     assert durable.start(count, 4).status == "RUNNING"  # it never ends

@@ -47,10 +47,8 @@ def test_fields_and_json_show_the_same_input(engine, seen, tab):
     dialog.get_by_role("button", name="Start").click()
     expect(dialog.locator(".problem")).to_have_text("Must be more than 0.")
     assert_accessible(page)
-    page.screenshot(path="/tmp/w/scratch/app/a.png")  # SHOT
     page.set_viewport_size(PHONE)
     assert_accessible(page)
-    page.screenshot(path="/tmp/w/scratch/app/b.png")  # SHOT
 
     dialog.get_by_role("button", name="Edit as JSON").click()
     text = dialog.get_by_label("Input").input_value()
@@ -58,7 +56,6 @@ def test_fields_and_json_show_the_same_input(engine, seen, tab):
     dialog.get_by_label("Input").fill(text.replace('"id": 0', '"id": 7, "nickname": "x"'))
     dialog.get_by_role("button", name="Edit as fields").click()
     expect(dialog.get_by_role("status")).to_contain_text("stays as JSON")
-    page.screenshot(path="/tmp/w/scratch/app/c.png")  # SHOT
     dialog.get_by_label("Input").fill(text.replace('"id": 0', '"id": 7'))
     dialog.get_by_role("button", name="Edit as fields").click()
     dialog.get_by_label("Customer: Email").press("Enter")

@@ -18,6 +18,7 @@ from executions.models.schedule import Tick
 from executions.services import actions
 from tests.app.orders import Customer, Line, Order, Plan, Subscription
 from tests.support.api import Api
+from tests.support.lambda_api import lambda_client, refusal
 from tests.support.runs import ADMIN, Run
 
 
@@ -60,7 +61,7 @@ def test_decimals_arrive_exactly_and_other_numbers_as_usual(engine, seen):
 
 
 def test_an_instance_arrives_equal(engine, seen):
-    order = Order(Decimal("19.90"), [Line("a", Decimal("1E+2"))], placed=datetime(2030, 1, 2, 3, 4))
+    order = Order(Decimal("19.90"), [Line("a", Decimal("1E+2"))], placed=datetime(2030, 1, 2, 3, 4))  # noqa: DTZ001
     subscription = Subscription(customer=Customer(id=7), price=Decimal("9.50"), plan=Plan.PRO, renewsOn="2030-01-02")
     durable_admin.start("order", order)
     engine.settle()
@@ -122,6 +123,10 @@ def test_every_way_of_starting_checks_the_input(engine, seen):
         call_command("start", "order")
     assert missing in engine.complete("caller", False).error["ErrorMessage"]
     assert missing in engine.complete("again", {"total": 1}).error["ErrorMessage"]
+    client = lambda_client()
+    for kind in ("Event", "DryRun"):
+        refused = refusal(client.invoke, FunctionName="order", InvocationType=kind)
+        assert (refused[1], missing in str(refused)) == (400, True)
     assert not Execution.objects.filter(function="order").exists()
     assert engine.complete("caller", True).result["total"] == "0.10"
 
@@ -135,6 +140,7 @@ def test_a_schedule_checks_its_input(durable):
     assert "total: This field is required" in json.dumps(list(Tick.objects.values()), default=str)
 
 
+@pytest.mark.slow
 def test_the_check_ends_in_time_and_lets_a_large_valid_input_through(engine, seen):
     class Note(BaseModel):
         text: str = Field(pattern="^(a+)+$")
