@@ -26,6 +26,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from executions import limits
+from executions.errors import MISMATCH
 from executions.formats import payloads, values
 from executions.handlers.result_classes import ResultClasses
 from executions.handlers.sdk.results import Results
@@ -282,6 +283,20 @@ def test_an_invokes_input_can_be_a_dataclass(engine):
     assert engine.complete("flow").result == {"line": SHOWN_LINE}
 
 
+def test_an_async_undo_gets_its_steps_result_as_an_object(engine):
+    released = []
+
+    async def release(line):
+        released.append(line)
+
+    @engine.function
+    def flow(event, context):
+        batch = context.map([LINE], lambda item, line, *_: item.step(lambda: line, undo=release))
+        raise ValueError(batch.get_results()[0].plan.name)
+
+    assert (engine.complete("flow").error["ErrorMessage"], released) == ("PRO", [LINE])
+
+
 # ---- deploys
 
 BASES = {
@@ -310,11 +325,11 @@ def test_a_field_can_be_added_with_a_default_or_removed(engine, tmp_path, was, n
 
 
 @pytest.mark.parametrize("base", BASES)
-def test_a_result_that_no_longer_fits_fails_uncatchably_and_is_kept_for_a_retry(engine, tmp_path, base):
+def test_a_result_that_no_longer_fits_is_a_mismatch_and_is_kept_for_a_retry(engine, tmp_path, base):
     deploys = Deploys(engine, tmp_path)
     run = deploys.start(*BODY, above=seat(base, "row: int", "old: int"))
     deploys.resume(run, *BODY, above=seat(base, "row: int", "aisle: bool"))
-    assert run.error["ErrorType"] == "Execution.UnreadableResult"
+    assert run.error["ErrorType"] == MISMATCH
     assert "Seat.aisle. Give that field a default" in run.error["ErrorMessage"]
     deploys.deploy(*BODY, above=seat(base, "row: int", "aisle: bool = True"))
     engine.retry(run)

@@ -45,6 +45,13 @@ class Mismatches:
         recorded = self.recorded(operation_id)
         return self._error(recorded, _describe_row(recorded) if recorded else "another operation", asked)
 
+    def unreadable(self, recorded: Operation, reason: str) -> ErrorObject:
+        """For a stored result whose class has gone or changed too much."""
+        was, why = _describe_row(recorded), reason.rstrip(".")
+        error = self._error(recorded, was, f"a result that the stored one does not fit ({why})")
+        message = f"The code no longer matches this execution: the result of {was} cannot be read, because {why}."
+        return error | {"ErrorMessage": message}
+
     def _error(self, recorded: Operation | None, was: str, now: str) -> ErrorObject:
         changed = not (self.code and recorded and recorded.option("code") == self.code)
         difference = f"recorded {was}, and the code now asks for {now} there."

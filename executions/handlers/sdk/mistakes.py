@@ -11,7 +11,6 @@ from aws_durable_execution_sdk_python.lambda_service import OperationUpdate
 
 from executions.errors import ErrorObject, error_object
 from executions.handlers.identity import origins
-from executions.models import Operation
 
 _SERDES_ERROR = f"{SerDesError.__module__}.{SerDesError.__qualname__}"
 _UNCALLED = tuple(
@@ -38,14 +37,6 @@ def wrong_context(source: str) -> ErrorObject:
         f"A durable operation was called at {source} on a context that is not the caller's own, so replay would give "
         "operations the wrong results. In a child context, a map item or a branch, use the context that it is given. "
         "To run operations side by side, use map or parallel and not threads of your own.",
-    )
-
-
-def unreadable_result(operation: Operation, reason: str) -> ErrorObject:
-    return error_object(
-        "Execution.UnreadableResult",
-        f"The stored result of {operation.label!r} does not fit the code: {reason.rstrip('.')}. "
-        "Correct the code and retry; the operation will not run again.",
     )
 
 

@@ -12,7 +12,7 @@ from executions.engine import clock
 from executions.handlers import Handler
 from executions.handlers.identity.origins import Origin
 from executions.handlers.limit import Limit
-from executions.handlers.sdk import limited_steps, mistakes
+from executions.handlers.sdk import limited_steps
 from executions.handlers.sdk.context import TrackedContext
 from executions.handlers.sdk.signals import SignalMethods
 from executions.handlers.sdk.typed_context import Context
@@ -57,4 +57,4 @@ class ServiceContext(SignalMethods, Context, TrackedContext):
         """A handler that caught the error would take a path that the first run did not."""
         session = self.state.session
         if (recorded := session.mismatches.recorded(operation_id)) and recorded.result == text:
-            session.refuse(mistakes.unreadable_result(recorded, reason))
+            session.refuse(session.mismatches.unreadable(recorded, reason))
