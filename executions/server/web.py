@@ -94,6 +94,8 @@ def _server(host: str, port: int) -> Any:
         # Well above what any route takes, so that an oversized body gets that route's own refusal.
         max_request_body_size=64 * limits.MB,
         outbuf_high_watermark=1024 * limits.MB,  # a large reply waits in a temporary file, not on its thread
+        # Waitress keeps what it has sent until this much is unsent, which for a fast client is only ever one chunk.
+        outbuf_overflow=64 * 1024,
         clear_untrusted_proxy_headers=False,  # Django's settings decide what they mean
         log_socket_errors=False,
     )

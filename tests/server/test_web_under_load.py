@@ -11,7 +11,7 @@ from django.conf import settings
 
 from executions import processes
 from executions.functions import catalog, registry
-from executions.models import Execution
+from executions.models import Execution, LogLine
 from executions.server import waiting_calls
 from tests.support.lambda_api import lambda_client, new_key, refusal
 from tests.support.runs import Run
@@ -92,6 +92,17 @@ def test_waiting_calls_past_the_limit_are_refused_and_those_who_hang_up_make_roo
 def test_a_chunked_body_is_read_whole(web, token):
     status, _, body = call(web, "POST", "/api/v1/functions/idle/executions", token, iter([b'{"input": ', b"7}"]))
     assert (status, json.loads(body)["input"]) == (201, 7)
+
+
+def test_a_fast_download_is_not_kept_in_memory(web, token):
+    run, server, text = Run.start("idle"), psutil.Process(web.process.pid), "x" * 100_000
+    lines = (LogLine(execution_id=run.id, at=run.row.started_at, level="INFO", message=text) for _ in range(600))
+    LogLine.objects.bulk_create(lines, batch_size=50)
+    with closing(http.client.HTTPConnection("127.0.0.1", web.port, timeout=60)) as connection:
+        connection.request("GET", f"/api/v1/executions/{run.id}/export", None, {"Authorization": f"Bearer {token}"})
+        reply = connection.getresponse()
+        sizes = [server.memory_info().rss for _ in iter(lambda: reply.read(1_000_000), b"")]
+    assert (len(sizes) > 60, max(sizes) - sizes[0] < 25_000_000) == (True, True)
 
 
 def test_a_reply_to_head_has_no_body_for_the_next_request_to_find(web):
