@@ -18,6 +18,7 @@ from django.conf import ENVIRONMENT_VARIABLE, settings
 from executions.functions.registry import FunctionError
 
 _INSTALLED = tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib"))
+_OUR_PACKAGES = ("durable_admin", "executions")  # which are not among the installed ones when run from a checkout
 
 
 @contextmanager
@@ -94,6 +95,7 @@ class _Finder:
     def find_spec(name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, path)
         file = (spec and spec.origin) or ""
-        if file.endswith(".py") and not file.startswith(_INSTALLED) and os.path.isfile(file):
+        is_users = not file.startswith(_INSTALLED) and name.partition(".")[0] not in _OUR_PACKAGES
+        if is_users and file.endswith(".py") and os.path.isfile(file):
             check_source(Path(file).read_bytes(), file)
         return spec

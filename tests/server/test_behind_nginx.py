@@ -64,7 +64,8 @@ def test_pages_apis_and_links_work(launch, chromium, tmp_path, monkeypatch, sub_
             targets = page.evaluate("[...document.querySelectorAll('a[href]')].map(link => link.href)")
             assert [to for to in targets if to.startswith(origin) and not to.startswith(f"{base}/")] == []
         page.locator("#do-stop").click()
-        page.locator("#dialog button.danger").click()
+        with page.expect_navigation():
+            page.locator("#dialog button.danger").click()
         eventually(lambda: aws.get_durable_execution(DurableExecutionArn=arn)["Status"] == "STOPPED")
         assert faults == []
 
