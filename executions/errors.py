@@ -67,6 +67,6 @@ class CallbackClosed(Conflict):
 class NeedsDecision(Conflict):
     """A retry would repeat a step that may already have had its effect."""
 
-
-class RepeatsWork(NeedsDecision):
-    """A retry after an undo would repeat a step or an invoke that was not undone."""
+    def __init__(self, message: str, *, after_undo: bool = False) -> None:
+        super().__init__(message)
+        self.after_undo = after_undo  # its effect is certain: it succeeded, and comes after a step that was undone

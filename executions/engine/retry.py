@@ -36,7 +36,7 @@ from executions.engine.descendants import Reach
 from executions.engine.retry_plan import Plan
 from executions.engine.retry_preview import Request, preview
 from executions.engine.state import Change, State
-from executions.errors import Conflict, Forbidden, NeedsDecision, Refused, RepeatsWork, error_object
+from executions.errors import Conflict, Forbidden, NeedsDecision, Refused, error_object
 from executions.models import Execution, Operation, Status
 
 __all__ = ["Request", "after_undos", "preview", "retry"]
@@ -100,9 +100,10 @@ def _check(plan: Plan, request: Request) -> None:
         if step.status == "SUCCEEDED" or step.type != "STEP":
             what = f"The step {step.label!r} succeeded and was not undone" if step.type == "STEP" else "An invoke ran"
             more = f" Other operations that could be repeated: {others:,}." if others else ""
-            raise RepeatsWork(
+            raise NeedsDecision(
                 f"{what}, and it comes after a step that was undone, so this retry would run it again.{more} "
-                "Retry with repeat_interrupted to confirm that."
+                "Retry with repeat_interrupted to confirm that.",
+                after_undo=True,
             )
         if undo_record.ran_unstored(step):
             problem = f"The step {step.label!r} ran, but its result could not be stored."

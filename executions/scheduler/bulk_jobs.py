@@ -16,7 +16,7 @@ from django.db.models import Q
 from executions.auth import lookup
 from executions.auth.principal import Principal
 from executions.engine import clock, outages, sql, store
-from executions.errors import NeedsDecision, NotFound, Refused, RepeatsWork
+from executions.errors import NeedsDecision, NotFound, Refused
 from executions.models import Execution, Role
 from executions.models.job import Job, JobItem, JobStatus, Outcome
 from executions.services.bulk import function_pause, items, job_actions, jobs, retry_outcomes
@@ -158,9 +158,9 @@ def _attempt(job: Job, item: JobItem) -> tuple[str, str]:
                 if Execution.objects.filter(action.moved_on(job), id=execution.id).exists():
                     return Outcome.SKIPPED, f"It has {action.moved_on_text} since it was selected."
             action.run(who, item.execution_id, job.reason, **job.options)
-    except RepeatsWork:
-        return Outcome.SET_ASIDE, "It would repeat work that was not undone, so a person must decide on this retry."
-    except NeedsDecision:
+    except NeedsDecision as refusal:
+        if refusal.after_undo:
+            return Outcome.SET_ASIDE, "It would repeat work that was not undone, so a person must decide on this retry."
         return Outcome.SET_ASIDE, "A step may already have had its effect, so a person must decide on this retry."
     except NotFound:
         return Outcome.SKIPPED, "It has been deleted or has passed its retention."

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
+from uuid import UUID
 
 from tests.faults import histories
 
@@ -11,9 +12,12 @@ _VALUES = {
     "parcel": lambda n: n * 10,
     "race": lambda n: -n,
     "hurried": lambda n: n + 1,
+    "trip": lambda n: n * 3,
 }
 # A killed sandbox fails a plain function, and so its callers. An interrupted at-most-once step needs an operator.
-_EXCUSES = ("was killed by signal 9", "Execution.NeedsDecision")
+# A caller that is stopped and retried while it waits for its cancelled child is given that child's end.
+_WITH_CALLER = "Cancelled, because the execution that invoked it"
+_EXCUSES = ("was killed by signal 9", "Execution.NeedsDecision", "Overbooked", _WITH_CALLER)
 
 
 def problems(site, traffic):
@@ -47,6 +51,7 @@ def problems(site, traffic):
         if row["status"] == "SUCCEEDED" and row["durable"]:
             result = json.loads(events[key][-1]["payload"])
             wrong += _result(row, json.loads(events[key][0]["payload"]), result, steps[key], children[key])
+            wrong += _undos(row, steps[key], effects[key], events[key])
             wrong += _answer(result, effects[key], traffic.answers)
         elif key in traffic.started:
             wrong.append(f"it is {row['status']}, not SUCCEEDED")
@@ -65,7 +70,7 @@ def _ends(row, events, stopped):
     for event in events:
         if (
             (event["type"] == "ExecutionFailed" and not any(excuse in event["error"] for excuse in _EXCUSES))
-            or (event["type"] == "ExecutionStopped" and not stopped)
+            or (event["type"] == "ExecutionStopped" and not stopped and _WITH_CALLER not in event["error"])
             or (event["type"] == "ExecutionTimedOut" and row["function"] != "hurried")
         ):
             yield f"{event['type']} without cause: {event['error'][:300]}"
@@ -93,6 +98,34 @@ def _effects(row, steps, entries, events):
             most = max(Counter(run["attempt"] for run in runs).values())
             if most > 1 + row["retries"] or (row["status"] == "SUCCEEDED" and len(runs) > announced[name]):
                 yield f"an attempt of the at-most-once step {name!r} ran twice"
+
+
+def _undos(row, steps, entries, events):
+    """Whatever was checkpointed as held, and is not held in the end, was given back, and only once."""
+    kept, releases = _recorded(steps), _by("released", [entry for entry in entries if "released" in entry])
+    held = {}
+    for position, event in enumerate(events):
+        if event["type"] != "StepSucceeded":
+            continue
+        if event["name"].startswith("hold "):
+            if event["name"] in held:
+                yield f"step {event['name']!r} ran again, but its undo was skipped"
+            held[event["name"]] = json.loads(event["payload"])
+        elif event["name"].startswith("undo hold "):
+            name = event["name"].removeprefix("undo ")
+            if name == "hold seat" and len(held) > 1:
+                yield "the oldest step was undone before a newer one"
+            invocations = [entry["invocation"] for entry in releases.pop(held.pop(name, None), [])]
+            completed = next(later for later in events[position:] if later["type"] == "InvocationCompleted")
+            checkpointed_by = (UUID(json.loads(completed["details"])["RequestId"]).int ^ UUID(row["id"]).int) >> 32
+            if not invocations:
+                yield f"{event['name']!r} was checkpointed, but did not give back its step's result"
+            elif max(invocations) > checkpointed_by or len(set(invocations)) < len(invocations):
+                yield f"{event['name']!r} ran again after its checkpoint"
+    if any(kept.get(name) != nonce for name, nonce in held.items()):
+        yield "a step's result was replaced, but its undo was skipped"
+    if releases:
+        yield "something was given back with no undo checkpointed for it"
 
 
 def _result(row, event, result, steps, children):

@@ -16,7 +16,7 @@ def problems(status, last_event, events):
         kind, verb = _EVENT.fullmatch(event["type"]).groups()
         details = json.loads(event["details"] or "{}")
         if kind == "Execution":
-            legal, state = _execution(state, verb, details)
+            legal, state = _execution(state, verb, details, bool(undos))
             if "retry" in details:
                 # What has not succeeded may now begin afresh, and so may whatever a retry resets around it.
                 operations = {key: was if was == "done" else "retried" for key, was in operations.items()}
@@ -24,8 +24,8 @@ def problems(status, last_event, events):
             legal = state == "RUNNING" and details["RequestId"] not in requests
             requests.add(details["RequestId"])
         else:
-            if event["sub_type"] == "UndoGroup" and verb == "Succeeded":
-                # The handler's steps count as not done, and a retry that waited for these undos now goes on.
+            if event["sub_type"] == "UndoGroup" and verb != "Started":
+                # Undone steps count as not done, so a retry runs them again, and what came after them.
                 operations = {key: was if key in undos else "retried" for key, was in operations.items()}
             elif event["sub_type"] == "Undo":
                 undos.add(event["operation_id"])
@@ -36,6 +36,8 @@ def problems(status, last_event, events):
             allowed = state == "RUNNING" or (
                 state == "PAUSED" and kind not in ("Step", "Context") and verb != "Started"
             )
+            # A stop or a deadline ends the undoing of a paused execution too.
+            allowed = allowed or (state == "PAUSED" and event["sub_type"].startswith("Undo"))
             legal = legal and parent_began and allowed
         if not legal:
             yield f"event {event['number']}, {event['type']} {event['name']!r}, is out of place"
@@ -49,14 +51,16 @@ def problems_of(run):
     return list(problems(row.status, row.last_event, events))
 
 
-def _execution(state, verb, details):
+def _execution(state, verb, details, undone):
     if verb == "Started":
         return state == "new", "RUNNING"
     if verb == "Paused":
         return state == "RUNNING", "PAUSED"
     if verb == "Resumed":
         return state in (("FAILED", "TIMED_OUT", "STOPPED") if "retry" in details else ("PAUSED",)), "RUNNING"
-    return state == "RUNNING" or (state == "PAUSED" and verb in ("Stopped", "TimedOut")), _ENDS[verb]
+    return state == "RUNNING" or (state == "PAUSED" and verb in ("Stopped", "TimedOut") + ("Failed",) * undone), _ENDS[
+        verb
+    ]
 
 
 def _operation(before, kind, verb, event, details):

@@ -14,7 +14,8 @@ from uuid import UUID, uuid4
 
 from tests.faults.site import UNREACHABLE
 
-_ACTS = ["stop", "stop", "kill", "retry", "retry", "pause", "pause", "resume"]
+_ACTS = ["stop", "stop", "cancel", "kill", "retry", "retry", "pause", "pause", "resume"]
+_ACTS_ON_TRIPS = ["cancel", "cancel", *_ACTS]
 _REMOVALS = ["stop", "retry", "delete", "purge"]
 _UNFINISHED = """SELECT id, parent_id, status FROM executions_execution
     WHERE status <> 'SUCCEEDED' AND (purge_at IS NULL OR purge_at > %s)"""
@@ -70,9 +71,11 @@ class Traffic:
 
     def start_any(self, n):
         random = Random(f"{self._seed}/{n}")
-        function = random.choice(["order", "order", "batch", "race", "hurried"])
+        function = random.choice(["order", "order", "batch", "race", "hurried", "trip"])
         event = {"n": n} | ({"timeout": 2} if function == "order" and random.random() < 0.4 else {})
         acts = random.choices([[], _ACTS, _REMOVALS], [70, 24, 6])[0]
+        if function == "trip" and not acts and random.random() < 0.5:
+            acts = _ACTS_ON_TRIPS
         self._later(self._clients, self.start, function, event, acts, random)
 
     def start(self, function, event, acts=(), random=None):
@@ -134,6 +137,9 @@ class Traffic:
                 expire = "UPDATE executions_execution SET expires_at = ended_at, purge_at = ended_at WHERE id = %s"
                 self.site.query(f"{expire} AND ended_at IS NOT NULL", execution_id)
             status, _ = self._call("POST", "/purge", {}, (200, 202))
+        elif act == "cancel":
+            self.stopped.add(execution_id)
+            status, _ = self._call("POST", f"{path}/cancel", {}, (200, 409, *gone))
         elif act in ("stop", "kill"):
             self.stopped.add(execution_id)
             status, _ = self._call("POST", f"{path}/stop", {"kill": act == "kill"}, (200, 409, *gone))

@@ -13,6 +13,7 @@ from aws_durable_execution_sdk_python.retries import RetryDecision
 from aws_durable_execution_sdk_python.waits import WaitForConditionConfig, WaitForConditionDecision
 
 from durable_admin import durable_function, register
+from executions.handlers import step_scope
 from tests.faults import effects, sabotage
 
 sabotage.apply()
@@ -120,6 +121,32 @@ def race(event, context):
     first = sdk.ParallelConfig(completion_config=sdk.CompletionConfig.first_successful())
     (answer,) = context.parallel([work.ask, remind], config=first).get_results()
     return {"value": -event["n"], "seen": work.step(context, "close"), "answer": answer}
+
+
+@durable_function
+def trip(event, context):
+    """Every other one is overbooked, and so undone, until it has booked afresh."""
+    work = Work(event, context)
+
+    def hold(branch, name):
+        def take(step):
+            time.sleep(0.03)
+            return effects.write(context, name, attempt=step.attempt, once=False, saw={})["nonce"]
+
+        def release(nonce):
+            effects.write(context, f"undo {name}", released=nonce)
+            time.sleep(0.05)
+
+        return {name: branch.step(take, name=name, undo=release)}
+
+    seen = hold(context, "hold seat")
+    bookings = context.step(lambda: step_scope.current.get().generation, name="count", undo=lambda: None)
+    for room in context.map("ab", lambda branch, item, *_: hold(branch, f"hold room {item}")).get_results():
+        seen |= room
+    context.wait(1)
+    if event["n"] % 2 and not bookings:
+        raise ValueError("Overbooked")
+    return {"value": event["n"] * 3, "seen": seen | work.step(context, "ticket")}
 
 
 @durable_function(execution_timeout=3)

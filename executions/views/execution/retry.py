@@ -11,7 +11,7 @@ from executions.auth.principal import Permission, Principal
 from executions.engine import undo_record
 from executions.engine.retry import Request
 from executions.engine.retry_plan import Plan
-from executions.errors import NeedsDecision, RepeatsWork
+from executions.errors import NeedsDecision
 from executions.formats import payloads, values
 from executions.models import RETRYABLE, FunctionVersion, Operation
 from executions.presenters import retry_advice
@@ -31,9 +31,9 @@ def retry(request: HttpRequest, who: Principal, execution_id: str) -> HttpRespon
     def action() -> None:
         try:
             actions.retry(who, execution_id, dialogs.reason(request), _with_choices(request, asked))
-        except RepeatsWork:
-            raise NeedsDecision("Confirm first that work which was not undone may run again.") from None
-        except NeedsDecision:
+        except NeedsDecision as refusal:
+            if refusal.after_undo:
+                raise NeedsDecision("Confirm first that work which was not undone may run again.") from None
             raise NeedsDecision(
                 "Decide about the interrupted step first: it may already have had its effect."
             ) from None
