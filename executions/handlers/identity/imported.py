@@ -36,7 +36,7 @@ def _functions(scopes: set[Scope], module: dict[str, Any]) -> Iterator[FunctionT
     mentions = set().union(*(scope.mentions for scope in scopes))
     for dotted in set().union(*(scope.dotted_names for scope in scopes)):
         first, *rest = dotted.split(".")
-        value = module.get(first)
+        value: Any = module.get(first)
         # By type, and statically, so that no lazy module or object loads itself.
         while rest and issubclass(type(value), ModuleType):
             value = inspect.getattr_static(value, rest.pop(0), None)
