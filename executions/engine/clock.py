@@ -25,6 +25,16 @@ def estimate() -> datetime:
     return datetime.fromtimestamp(seconds + _shift, UTC)
 
 
+def in_sql() -> tuple[str, float]:
+    """An expression for this moment in epoch seconds, and its one parameter.
+
+    For when milliseconds matter: two processes' `now()` differ by as much as their replies were delayed.
+    """
+    if connection.vendor == "postgresql":
+        return "(date_part('epoch', clock_timestamp()) + %s)", _shift
+    return "%s", now().timestamp()
+
+
 def _sync() -> None:
     global _synced_at, _database_minus_monotonic
     if connection.vendor == "postgresql":

@@ -3,10 +3,13 @@
 from collections.abc import Collection
 from datetime import UTC, datetime
 
-from executions.models import Execution, Operation
-from executions.models.step_limit import StepLimit
+from executions.models import Execution, Operation, Process
+from executions.models.step_limit import LimitQueue, StepLimit
 from executions.presenters.sentences import Explainer, Explanation, Name, Words, say
 from executions.queries import step_limits
+from executions.queries.search import OVERDUE_AFTER
+
+_NEXT, _CALLED = "next in line", "its turn has come"
 
 
 def queued_since(step: Operation) -> datetime:
@@ -27,7 +30,7 @@ def _place(ahead: int, *, sees_all: bool) -> str:
         return f"{ahead:,} ahead of it in the functions that you can see"
     if ahead >= step_limits.MOST_AHEAD:
         return f"at least {ahead:,} ahead of it"
-    return f"{ahead:,} ahead of it" if ahead else "next in line"
+    return f"{ahead:,} ahead of it" if ahead else _NEXT
 
 
 def waiting(explainer: Explainer, step: Operation, name: Words) -> Explanation:
@@ -35,7 +38,7 @@ def waiting(explainer: Explainer, step: Operation, name: Words) -> Explanation:
         return Explanation("running_step", "busy", say("Running {}.", name))
     limit, key = StepLimit.objects.get(name=step.option("limit")), step.option("limit_key")
     share = (say(" for {}", Name(key[:60])) if explainer.who.sees_data else " for its key") if key else ""
-    place = places(explainer.execution, [step], explainer.who.functions).get(step.id, "its turn has come")
+    place = places(explainer.execution, [step], explainer.who.functions).get(step.id, _CALLED)
     words = say(
         "{} has waited {} for the limit {}, which allows {}{}; {}.",
         name,
@@ -47,4 +50,13 @@ def waiting(explainer: Explainer, step: Operation, name: Words) -> Explanation:
     )
     if limit.in_force.concurrency == 0:
         return Explanation("waiting_for_limit", "warning", words, "Nothing begins until an admin raises the limit.")
-    return Explanation("waiting_for_limit", "waiting", words, "A higher priority would move it forward.")
+    if _is_late(limit, explainer) and not Process.objects.live(explainer.now).filter(role=Process.Role.SCHEDULER):
+        advice = "No scheduler is alive to call it. Start one with “durable-admin scheduler”."
+        return Explanation("no_scheduler", "bad", words, advice)
+    advice = "A higher priority would move it forward." if place not in (_NEXT, _CALLED) else ""
+    return Explanation("waiting_for_limit", "waiting", words, advice)
+
+
+def _is_late(limit: StepLimit, explainer: Explainer) -> bool:
+    due_by = (explainer.now - OVERDUE_AFTER).timestamp()
+    return LimitQueue.objects.filter(name=limit.name, has_waiters=True, due_at__lt=due_by).exists()

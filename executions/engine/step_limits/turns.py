@@ -1,9 +1,14 @@
-"""What an invocation does with its steps' turns. After a database error, any of these calls may be repeated."""
+"""What an invocation does with its steps' turns. After a database error, any of these calls may be repeated.
 
+Its moments are those of `time.monotonic()`. They pass to and from the database as lengths of time, so that any delay
+makes a step begin later and count as later, and never the reverse.
+"""
+
+import time
 from typing import NamedTuple
 from uuid import UUID
 
-from executions.engine import sql
+from executions.engine import clock, sql
 from executions.engine.step_limits import queues
 from executions.engine.step_limits.queues import QUEUES, TURNS
 from executions.models import Execution
@@ -22,7 +27,7 @@ _TAKE_BACK = f"""UPDATE {TURNS} SET state = 'WAITING' WHERE state = 'CALLED' AND
     ORDER BY priority, arrived_at DESC LIMIT 1)"""
 _ACCEPT = f"""UPDATE {TURNS} SET state = 'RUNNING', token = %s
     WHERE id = %s AND (state = 'CALLED' OR state = 'RUNNING' AND token = %s)
-    AND EXISTS (SELECT 1 FROM {_EXECUTIONS} e WHERE e.id = %s AND e.token = %s) RETURNING not_before"""
+    AND EXISTS (SELECT 1 FROM {_EXECUTIONS} e WHERE e.id = %s AND e.token = %s) RETURNING not_before - """
 
 
 class Place(NamedTuple):
@@ -58,9 +63,9 @@ def ask(execution: Execution, place: Place, name: str, waiting_since: float | No
 
 def accept(execution: Execution, turn_id: int) -> Granted | None:
     """Take up a turn that has been called. None if it has been taken back."""
-    token = execution.token
-    rows = sql.run(_ACCEPT, [token, turn_id, token, execution.id, token])
-    return Granted(turn_id, rows[0][0]) if rows else None
+    token, (now, parameter) = execution.token, clock.in_sql()
+    rows = sql.run(_ACCEPT + now, [token, turn_id, token, execution.id, token, parameter])
+    return Granted(turn_id, time.monotonic() + rows[0][0]) if rows else None
 
 
 def of_execution(execution: Execution) -> dict[Place, int | None]:
@@ -78,13 +83,24 @@ def called(execution_id: UUID) -> dict[Place, int]:
     return {Place(*row[:2]): row[2] for row in sql.run(statement, [execution_id])}
 
 
+def is_next(execution_id: UUID, queue_id: str, within: float) -> bool:
+    """Whether one of its steps is first in line, in a queue that is due within so many seconds."""
+    statement = f"""SELECT 1 FROM {QUEUES} WHERE id = %s AND due_at <= %s AND %s = (SELECT execution_id FROM {TURNS}
+        WHERE queue = %s AND state = 'WAITING' ORDER BY priority DESC, arrived_at, id LIMIT 1)"""
+    return bool(sql.run(statement, [queue_id, clock.now().timestamp() + within, execution_id, queue_id]))
+
+
 def note_begun(turn_id: int, counted_at: float) -> None:
-    sql.run(f"UPDATE {TURNS} SET counted_at = %s WHERE id = %s AND state = 'RUNNING'", [counted_at, turn_id])
+    _count(turn_id, counted_at, "WHERE state = 'RUNNING' AND")
 
 
 def finish(turn_id: int, counted_at: float) -> None:
-    statement = f"UPDATE {TURNS} SET state = 'DONE', execution_id = NULL, counted_at = %s WHERE id = %s"
-    sql.run(statement, [counted_at, turn_id])
+    _count(turn_id, counted_at, ", state = 'DONE', execution_id = NULL WHERE")
+
+
+def _count(turn_id: int, counted_at: float, clauses: str) -> None:
+    ago, (now, parameter) = time.monotonic() - counted_at, clock.in_sql()
+    sql.run(f"UPDATE {TURNS} SET counted_at = {now} - %s {clauses} id = %s", [parameter, ago, turn_id])
 
 
 def hand_on(turn_id: int, counted_at: float | None, queue_id: str, name: str) -> None:

@@ -9,12 +9,18 @@ from uuid import UUID
 from executions.engine import clock, sql, store, writer
 from executions.engine.state import Change, State
 from executions.errors import NotFound
-from executions.models import Execution
+from executions.models import Execution, Operation
 from executions.models.step_limit import Turn
 
 _TICK = timedelta(microseconds=1)
-_FIRST_READY = """t.function = %s AND t.version = %s AND t.priority = %s
-    AND t.ready_at IS NOT NULL AND t.status = 'RUNNING' AND t.token IS NULL ORDER BY t.ready_at LIMIT 1"""
+_ROOM = timedelta(milliseconds=10)  # for 10,000 of those
+_READY = """t.function = %s AND t.version = %s AND t.priority = %s
+    AND t.ready_at IS NOT NULL AND t.status = 'RUNNING' AND t.token IS NULL"""
+_FIRST_OF_THE_OTHERS = f"""{_READY} AND COALESCE((
+    SELECT o.status FROM {Operation._meta.db_table} o
+    WHERE o.execution_id = t.id AND o.id = t.current_id), '') <> 'READY'
+    ORDER BY t.ready_at LIMIT 1"""
+_LAST_BEFORE = f"{_READY} AND t.ready_at < %s ORDER BY t.ready_at DESC LIMIT 1"
 _DROP = f"DELETE FROM {Turn._meta.db_table} WHERE id = %s AND state IN ('WAITING', 'CALLED') RETURNING 1"
 
 
@@ -24,12 +30,12 @@ def wake(execution_ids: Collection[UUID]) -> None:
     One that is being invoked looks for its own called turns, when it has ended at the latest.
     """
     front = cache(_front_of_the_line)
-    for number, execution_id in enumerate(execution_ids):
+    for number, execution_id in enumerate(execution_ids, 1):
         with suppress(NotFound):
             while _is_suspended(execution := store.execution(execution_id)):
                 ready_at = front(execution.function, execution.version, execution.priority)
                 change = Change(State(execution), clock.now())
-                change.execution.ready_at = ready_at - (len(execution_ids) - number) * _TICK
+                change.execution.ready_at = ready_at + number * _TICK
                 change.wake()
                 if writer.write(change):
                     break
@@ -40,8 +46,13 @@ def _is_suspended(execution: Execution) -> bool:
 
 
 def _front_of_the_line(function: str, version: str, priority: int) -> datetime:
-    first = sql.select(Execution, _FIRST_READY, [function, version, priority])
-    return min([clock.now(), *(execution.ready_at for execution in first if execution.ready_at)])
+    """A `ready_at` behind those that were woken for a turn earlier, and before all the others."""
+    now, line = clock.now(), [function, version, priority]
+    for other in sql.select(Execution, _FIRST_OF_THE_OTHERS, line):
+        if other.ready_at and other.ready_at <= now:
+            woken = sql.select(Execution, _LAST_BEFORE, [*line, other.ready_at])
+            return (woken[0].ready_at if woken else None) or other.ready_at - _ROOM
+    return now - _ROOM
 
 
 def send_away(turn_id: int, execution_id: UUID, operation_id: str) -> bool:

@@ -66,7 +66,7 @@ def step(context: Any, func: Callable[[Any], Any], name: str | None, config: Ste
         attempt = _Attempt(context.state, asked, limit, at_most_once)
         granted = attempt.take_turn()
         try:
-            time.sleep(max(0, granted.not_before - _now()))
+            time.sleep(_until(granted))
             return run(partial(attempt.run_body, granted, func))
         finally:
             attempt.give_back(granted)
@@ -81,6 +81,10 @@ def after_invocation(session: Session) -> None:
 
 def _now() -> float:
     return clock.estimate().timestamp()
+
+
+def _until(granted: Granted) -> float:
+    return max(0, granted.not_before - time.monotonic())
 
 
 class _Attempt:
@@ -157,7 +161,7 @@ class _Attempt:
         if self._queued_at is None:
             return {}
         before = (self._row.option("waited") if self._row else None) or 0
-        return {"waited": round(before + max(_now(), granted.not_before) - self._queued_at, 3)}
+        return {"waited": round(before + _now() + _until(granted) - self._queued_at, 3)}
 
     def run_body(self, granted: Granted, func: Callable[[Any], Any], step_context: Any) -> Any:
         per = self._shared.bounds[self._limit.name].per
@@ -166,7 +170,7 @@ class _Attempt:
         # A body that ends soon says when it began as it gives its turn back. A slow one must not hold the window shut.
         self._timer = threading.Timer(max(margin, min(per / 4, _LONGEST_MARGIN)), self._note_begun, [granted])
         self._timer.start()
-        self._counted_by = _now() + margin
+        self._counted_by = time.monotonic() + margin
         return func(step_context)
 
     def _note_begun(self, granted: Granted) -> None:
@@ -174,7 +178,7 @@ class _Attempt:
             self._session.call(lambda: turns.note_begun(granted.turn_id, counted_by))
 
     def give_back(self, granted: Granted) -> None:
-        name, counted_at = self._limit.name, self._counted_by and min(self._counted_by, _now())
+        name, counted_at = self._limit.name, self._counted_by and min(self._counted_by, time.monotonic())
         if self._timer:
             self._timer.cancel()
             _used_in_this_process.add(name)

@@ -6,6 +6,7 @@ That is so while another branch runs a step, and for a moment when a replay woul
 import threading
 import time
 from concurrent.futures import Future
+from functools import partial
 
 from executions.engine import clock
 from executions.engine.step_limits import queues, turns
@@ -15,8 +16,10 @@ from executions.handlers.sdk.session import Session
 _SHORTEST_POLL, _LONGEST_POLL = 0.025, 0.25
 # Long enough for a sibling's START to have been written.
 _SHORTEST_STAY, _LONGEST_STAY = 0.03, 2
-# A few times what a replay spends on each.
+# Somewhat more than a replay spends on each.
 _STAY_FOR_A_BRANCH, _STAY_FOR_AN_OPERATION = 0.004, 0.0001
+# From here a replay may take longer than the notice that a turn gives, so the first in line stays for the longest.
+_COSTLY_STAY = 0.05
 # A step that begins after a wait in place must still have most of the invocation's timeout.
 _SHARE_OF_TIMEOUT = 0.25
 
@@ -35,8 +38,9 @@ class Waiters:
         """The id of the step's turn once that is called, or None if the step should suspend."""
         if not in_branch and self._stay(session) <= _SHORTEST_STAY:
             return None
+        answer: Future[int | None] = Future()
         with self._lock:
-            self._waiting[place] = answer = Future()
+            self._waiting[place] = answer
             self._active_at = time.monotonic()
             if not self._polling:
                 self._polling = True
@@ -75,10 +79,17 @@ class Waiters:
         spent = (clock.estimate() - (execution.invoked_at or clock.estimate())).total_seconds()
         if session.halting or execution.token is None or spent > execution.timeout * _SHARE_OF_TIMEOUT:
             return False
-        if self.running or time.monotonic() - self._active_at < self._stay(session):
+        idle, stay = time.monotonic() - self._active_at, self._stay(session)
+        if self.running or idle < stay:
+            return True
+        if stay >= _COSTLY_STAY and idle < _LONGEST_STAY and self._is_next(session, within=_LONGEST_STAY - idle):
             return True
         operations = list(session.invocation.state.operations.values())
         return any(row.status == "STARTED" and row.type == "STEP" and row.open for row in operations)
+
+    def _is_next(self, session: Session, within: float) -> bool:
+        longest_waiting, execution_id = list(self._waiting)[:1], session.invocation.execution.id
+        return any(session.call(partial(turns.is_next, execution_id, place.queue, within)) for place in longest_waiting)
 
     def _stay(self, session: Session) -> float:
         """How long to go on waiting when nothing happens."""

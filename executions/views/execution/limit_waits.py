@@ -21,6 +21,6 @@ def spans(step: Operation, attempts: list[Attempt], end: datetime) -> Iterator[t
 
 def note(step: Operation, place: str | None) -> str:
     if step.is_queued:
-        return f"waits for the limit {step.option('limit')}" + (f", {place}" if place else "")
+        return f"{place or 'waiting'} at the limit {step.option('limit')}"
     waited = step.option("waited")
     return f"waited {spoken(waited)} for the limit {step.option('limit')}" if waited else ""
