@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from uuid import UUID
 
-from executions.engine import after_end, descendants, ending, head_start, sql, store, undo, undo_record
+from executions.engine import after_end, chains, descendants, ending, head_start, sql, store, undo, undo_record
 from executions.engine.descendants import Reach
 from executions.engine.state import Change
 from executions.errors import CANCELLED, Conflict, error_object
@@ -65,9 +65,9 @@ def _children(root: Execution, reach: Reach, *, lock: bool) -> Iterator[tuple[Ex
     """The live descendants, parents first, each with whether it is to be cancelled. Nothing below a spared one."""
     cancelled, pending = {root.id}, [root]
     while pending:
-        children = undo.live_children(pending.pop()).order_by("id")
-        for child in list(children.select_for_update() if lock else children):
-            if child.id in cancelled:
+        for found in list(undo.live_children(pending.pop()).order_by("id")):
+            child = chains.latest(found, lock=lock)  # it may continue as a new one before it is locked
+            if child.ended or child.id in cancelled:
                 continue
             is_cancelled = reach.covers(child.function) and not _is_needed(child, cancelled)
             yield child, is_cancelled

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from datetime import datetime, timedelta
+from itertools import islice
 from typing import Any
 from uuid import UUID
 
@@ -86,10 +87,9 @@ def release(key_id: int) -> bool:
 
 def release_taken_by(execution_id: UUID, step_ids: Collection[str]) -> None:
     """The work of these steps has been reversed, so doing it again is no duplicate."""
-    taken = IdempotencyKey.objects.filter(execution_id=execution_id, step_id__gt="").values_list("id", "step_id")
-    for key_id, step_id in list(taken.filter(step_id__in=step_ids) if len(step_ids) == 1 else taken):
-        if step_id in step_ids:
-            release(key_id)
+    remaining = iter(step_ids)
+    while some := list(islice(remaining, 500)):
+        IdempotencyKey.objects.filter(execution_id=execution_id, step_id__in=some).delete()
 
 
 def erase(rows: "QuerySet[IdempotencyKey]") -> None:

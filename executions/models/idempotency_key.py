@@ -51,7 +51,9 @@ class IdempotencyKey(models.Model):
     class Meta:
         constraints = [models.UniqueConstraint(fields=["digest", "scope", "kind"], name="durable_key")]
         indexes = [
-            models.Index(fields=["execution"], name="durable_key_execution", condition=Q(execution__isnull=False)),
+            models.Index(
+                fields=["execution", "step_id"], name="durable_key_execution", condition=Q(execution__isnull=False)
+            ),
             models.Index(fields=["expires_at"], name="durable_key_expiry", condition=Q(expires_at__isnull=False)),
             models.Index(fields=["created_at"], name="durable_key_held", condition=Q(holder__isnull=False)),
         ]

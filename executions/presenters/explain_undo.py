@@ -1,5 +1,6 @@
 """What undoing adds to an execution's explanation."""
 
+import re
 from dataclasses import replace
 
 from django.db.models import Count
@@ -14,6 +15,8 @@ from executions.queries import actors
 
 # States that say more about what an operator can do than "undoing" would.
 _KEPT_STATES = ("retrying", "paused", "pausing", "function_paused")
+_SEARCHED_STEPS = 200
+_STANDS_ALONE = re.compile(r"Cancelled( by .{1,200})?\.")  # the message when nobody gave a reason
 
 
 def while_undoing(explainer: Explainer, found: Explanation) -> Explanation:
@@ -53,6 +56,9 @@ def after_undoing(explainer: Explainer, found: Explanation) -> Explanation:
     counts = _counts(group) if (group := _group(explainer)) else {}
     done = counts.get("SUCCEEDED", 0)
     parts = found.parts + (say(" {} undone.", "1 step was" if done == 1 else f"{done:,} steps were") if done else ())
+    if unknown := _unknown(explainer):
+        more = " So may others." if len(unknown) > 1 else ""
+        parts += say(" {} may have had its effect, and could not be undone.{}", explainer.name_of(unknown[0]), more)
     left = sum(counts.values()) - done
     if not left or group is None:
         return replace(found, parts=parts)
@@ -65,6 +71,15 @@ def after_undoing(explainer: Explainer, found: Explanation) -> Explanation:
     parts += say(" But {} {}{}.{}", Name(first.label), how, why, others)
     advice = "Its work is still in place. Fix the cause and choose Retry undos, or reverse it by hand."
     return Explanation("undo_failed", "bad", parts, advice, first.id)
+
+
+def _unknown(explainer: Explainer) -> list[Operation]:
+    """Steps that have an undo, but no result to give it."""
+    if not explainer.execution.has_undos or explainer.execution.token:
+        return []
+    steps = explainer.execution.operations.filter(type="STEP", discarded=False).exclude(status="SUCCEEDED")
+    searched = steps.defer("result").order_by("-sequence")[:_SEARCHED_STEPS]
+    return [step for step in searched if step.option("undo") and undo_record.effect_is_unknown(step)]
 
 
 def ending(explainer: Explainer) -> Explanation:
@@ -90,7 +105,9 @@ def _cancelled(explainer: Explainer, reason: str, where: Words) -> Words:
     by = f" by {entry.actor}" if entry else ""
     if reason == undo_record.CANCELLED_WITH_CALLER:
         return say("Cancelled{}{}, through an execution that invoked it.", where, by)
-    because = "" if reason in (f"Cancelled{by}.", "Cancelled.") else explainer.because(reason)
+    if _STANDS_ALONE.fullmatch(reason) and not by:
+        return (reason if explainer.who.sees_data else "Cancelled.",)
+    because = "" if reason == f"Cancelled{by}." else explainer.because(reason)
     return say("Cancelled{}{}{}.", where, by, because)
 
 

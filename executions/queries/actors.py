@@ -12,6 +12,8 @@ def behind(execution: Execution, action: str) -> AuditEntry | None:
     entries = AuditEntry.objects.filter(execution_id=execution.id, action__in=among)
     found = None
     for entry in entries.order_by("-id")[:_MOST_ENTRIES]:
+        if action == "cancel" and (entry.details or {}).get("only_undos"):
+            continue
         if entry.action != action:
             break
         found = entry

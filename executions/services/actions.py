@@ -10,7 +10,7 @@ from uuid import UUID
 
 from executions.auth import audit, lookup
 from executions.auth.principal import Permission, Principal
-from executions.engine import callbacks, cancelling, control, descendants, functions, sql
+from executions.engine import callbacks, cancelling, chains, control, descendants, functions, sql
 from executions.engine import retry as retrying
 from executions.engine import start as starting
 from executions.engine.retry_plan import Plan
@@ -78,13 +78,17 @@ def stoppable_descendants(who: Principal, execution_id: Id) -> tuple[list[Execut
 
 
 def cancel(who: Principal, execution_id: Id, reason: str = "") -> Execution:
-    """It stays RUNNING while its running steps report, its children end and its undos run."""
-    with _audited(who, OPERATE, "cancel", execution_id, reason) as found:
+    """It stays RUNNING while its running steps report, its children end and its undos run.
+
+    If it has continued as a new execution, the newest of its chain is cancelled.
+    """
+    named = lookup.execution(who, execution_id, OPERATE)
+    with sql.atomic(), _audited(who, OPERATE, "cancel", chains.latest(named, lock=True).id, reason) as found:
         return cancelling.cancel(found, reason.strip() or f"Cancelled by {who.name}.", _reach(who, found, reason))
 
 
 def preview_cancel(who: Principal, execution_id: Id) -> cancelling.Preview:
-    execution = lookup.execution(who, execution_id, OPERATE)
+    execution = chains.latest(lookup.execution(who, execution_id, OPERATE))
     return cancelling.preview(execution, _reach(who, execution.id))
 
 

@@ -105,3 +105,9 @@ def test_the_explanation_follows_the_undoing_and_hides_data(engine, shop, trip):
     )
     blind = Principal("blind", "viewer", sees_data=False)
     assert explain(run.row, blind).text == "Cancelled by test-admin. 1 step was undone. But `undo room` failed."
+
+
+def test_the_explanation_names_a_step_that_could_not_be_undone(engine, shop, interrupted):
+    actions.cancel(ADMIN, interrupted.id)
+    invocation.close(engine.claim(), Outcome("FAILED", error={}))
+    assert "`room` may have had its effect, and could not be undone." in explain(interrupted.row, ADMIN).text
