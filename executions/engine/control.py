@@ -8,6 +8,7 @@ from uuid import UUID
 from executions import limits
 from executions.engine import (
     after_end,
+    chains,
     clock,
     current_operation,
     descendants,
@@ -56,7 +57,7 @@ def stop_each(executions: Iterable[Execution], error: ErrorObject, reach: Reach,
     for execution in executions:
         if reach.covers(execution.function) and (not execution.ended or (kill and execution.token)):
             with suppress(Conflict, NotFound):  # it has ended meanwhile
-                with store.locked(execution.id) as change:
+                with sql.atomic(), store.locked(chains.latest(execution, lock=True).id) as change:
                     _stop(change, error, kill)
                     change.rows += reach.audit("stop", change.execution)
                 after_end.on_commit(change.execution)

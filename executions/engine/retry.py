@@ -167,6 +167,7 @@ def _carry_out(plan: Plan, request: Request, reason: str, retried: Collection[UU
             _discard(change, edit(operation), same_token=operation.id in same_token)
     for operation in plan.reopened + plan.continued:
         _reopen(change, edit(operation))
+        edit(operation).child_id = operation.child_id  # the plan has followed a child that continued as a new one
         if operation.child_id and operation.child_id not in retried:
             children.collect(change, edit(operation), store.execution(operation.child_id))
     mailbox.after_retry(change)

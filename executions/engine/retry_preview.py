@@ -5,7 +5,17 @@ from dataclasses import dataclass, field
 from uuid import UUID
 
 from executions import limits
-from executions.engine import clock, descendants, functions, idempotency_keys, retry_plan, sql, store, undo_record
+from executions.engine import (
+    chains,
+    clock,
+    descendants,
+    functions,
+    idempotency_keys,
+    retry_plan,
+    sql,
+    store,
+    undo_record,
+)
 from executions.engine.descendants import Reach
 from executions.engine.retry_plan import Plan, RepeatedInvoke
 from executions.errors import Conflict, Invalid, NotFound
@@ -94,6 +104,8 @@ def _add_failed_children(root: Plan, reach: Reach, lock: bool) -> None:
         elif operation.child_id and operation.child_id not in seen:
             seen.add(operation.child_id)
             child = _child(operation.child_id, lock)
+            operation.child_id = child.id
+            seen.add(child.id)
             if child.status in RETRYABLE and not reach.covers(child.function):
                 root.left_alone += 1
             elif child.status in RETRYABLE:
@@ -104,7 +116,7 @@ def _add_failed_children(root: Plan, reach: Reach, lock: bool) -> None:
 
 def _child(child_id: UUID, lock: bool) -> Execution:
     try:
-        return store.execution(child_id, lock=lock)
+        return chains.latest(store.execution(child_id), lock=lock)
     except NotFound:
         raise Conflict(
             "An execution that this one invoked has been deleted. Re-run from that invoke to start a new one."

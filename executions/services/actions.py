@@ -42,6 +42,11 @@ def _reach(who: Principal, execution_id: UUID, reason: str = "") -> descendants.
     )
 
 
+def _newest(who: Principal, execution_id: Id) -> UUID:
+    """Locks it. Whoever stops or cancels an execution that has continued as a new one means the one that runs."""
+    return chains.latest(lookup.execution(who, execution_id, OPERATE), lock=True).id
+
+
 def start(
     who: Principal, function: str, input: str | None = None, *, reason: str = "", **options: Any
 ) -> starting.Started:
@@ -63,7 +68,8 @@ def stop(
     children: bool = False,
 ) -> Execution:
     """The execution's error is `error` or, failing that, the reason."""
-    with _audited(who, OPERATE, "stop", execution_id, reason, kill=kill, children=children) as found:
+    details = {"kill": kill, "children": children}
+    with sql.atomic(), _audited(who, OPERATE, "stop", _newest(who, execution_id), reason, **details) as found:
         if error is None:
             error = error_object("Execution.Stopped", reason.strip() or f"Stopped by {who.name}.")
         return control.stop(found, error, kill=kill, children=children, reach=_reach(who, found, reason))
@@ -78,12 +84,8 @@ def stoppable_descendants(who: Principal, execution_id: Id) -> tuple[list[Execut
 
 
 def cancel(who: Principal, execution_id: Id, reason: str = "") -> Execution:
-    """It stays RUNNING while its running steps report, its children end and its undos run.
-
-    If it has continued as a new execution, the newest of its chain is cancelled.
-    """
-    named = lookup.execution(who, execution_id, OPERATE)
-    with sql.atomic(), _audited(who, OPERATE, "cancel", chains.latest(named, lock=True).id, reason) as found:
+    """It stays RUNNING while its running steps report, its children end and its undos run."""
+    with sql.atomic(), _audited(who, OPERATE, "cancel", _newest(who, execution_id), reason) as found:
         return cancelling.cancel(found, reason.strip() or f"Cancelled by {who.name}.", _reach(who, found, reason))
 
 

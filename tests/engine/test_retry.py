@@ -296,7 +296,7 @@ def test_only_a_re_run_starts_a_second_child(engine, family):
     assert (run.result, len(run.children)) == ("work", 2)
 
 
-@pytest.mark.parametrize("result", [object(), "x" * 2**20], ids=["not serializable", "too large"])
+@pytest.mark.parametrize("result", [object(), "x" * 6 * 2**20], ids=["not serializable", "too large"])
 def test_any_step_whose_result_could_not_be_stored_runs_again_only_on_the_operators_word(engine, world, result):
     def send():
         world.calls["send"] += 1

@@ -60,3 +60,19 @@ def test_a_concurrency_key_is_held_until_the_undos_end_and_their_retry_queues_ag
     assert shop.released == []
     engine.advance(61)
     assert (first.status, second.status, shop.released) == ("STOPPED", "SUCCEEDED", ["a"])
+
+
+def test_a_retry_reaches_the_failed_end_of_a_chain_that_went_on_while_its_caller_was_stopped(engine, shop):
+    @engine.function
+    def chain(event, context):
+        context.wait(10)
+        return shop.step(context, "charge") if event else context.continue_as_new(1)
+
+    engine.function(lambda event, context: context.invoke("chain", 0), name="caller")
+    run, shop.broken = engine.start("caller"), {"charge"}
+    actions.stop(ADMIN, run.id)
+    engine.advance(30)
+
+    shop.broken = set()
+    engine.retry(run)
+    assert run.result == "charge"
