@@ -6,6 +6,7 @@ would be ignored without a word, and its queries would go to the engine's databa
 
 import ast
 import os
+import site
 import sys
 import sysconfig
 from collections.abc import Iterator, Sequence
@@ -17,7 +18,9 @@ from django.conf import ENVIRONMENT_VARIABLE, settings
 
 from executions.functions.registry import FunctionError
 
-_INSTALLED = tuple(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib"))
+_INSTALLED = tuple(
+    folder + os.sep for folder in (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+)
 _OUR_PACKAGES = ("durable_admin", "executions")  # which are not among the installed ones when run from a checkout
 
 
@@ -47,14 +50,15 @@ def check_source(source: bytes, filename: str) -> None:
     for node in _nodes(ast.parse(source, filename)):
         where = f"Line {getattr(node, 'lineno', 1)} of {filename}"
         match node:
-            case ast.Assign([ast.Subscript(slice=ast.Constant("DJANGO_SETTINGS_MODULE"))], value):
-                check_variable(_module_in(value), where)
+            case ast.Assign([ast.Subscript(owner, ast.Constant("DJANGO_SETTINGS_MODULE"))], value):
+                if _is_environ(owner):
+                    check_variable(_module_in(value), where)
             case ast.Call(ast.Attribute(attr="setdefault"), [ast.Constant("DJANGO_SETTINGS_MODULE"), value]):
                 # A project's scripts name its default settings, and expect the variable to override them.
                 if not _is_in_our_project(_module_in(value)):
                     check_variable(_module_in(value), where)
-            case ast.Call(ast.Attribute(ast.Name("settings") | ast.Attribute(attr="settings"), "configure")):
-                if b"django" in source:
+            case ast.Call(ast.Attribute(owner, "configure")):
+                if b"django" in source and ast.unparse(owner) in ("settings", "conf.settings", "django.conf.settings"):
                     raise _refusal(f"{where} calls settings.configure()")
 
 
@@ -63,6 +67,11 @@ def _nodes(node: ast.AST) -> Iterator[ast.AST]:
         yield node
         for child in ast.iter_child_nodes(node):
             yield from _nodes(child)
+
+
+def _is_environ(mapping: ast.expr) -> bool:
+    """A copy of the environment, made for another process, may name any settings."""
+    return ast.unparse(mapping).rpartition(".")[2] == "environ"
 
 
 def _module_in(value: ast.expr) -> str:

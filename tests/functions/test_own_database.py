@@ -74,6 +74,8 @@ def test_so_is_a_file_given_to_functions(template, sandboxes, tmp_path):
         ("django.setup()", "DJANGO_SETTINGS_MODULE: tests.settings"),
         (SET_UP.replace("shop.settings", "tests.default_settings"), ""),
         (f"if __name__ == '__main__': {SET_UP}", ""),
+        ("for_subprocess = dict(os.environ); for_subprocess['DJANGO_SETTINGS_MODULE'] = 'shop.settings'", ""),
+        ("def set_up(camera): camera.settings.configure(zoom=2)", ""),
     ],
 )
 def test_a_handler_of_the_workers_own_project_loads(template, sandboxes, code, variables):
