@@ -203,12 +203,16 @@ class Durable:
         return [self.run(reached.id) for reached in local.signal(self._reference(function), signal, data, **options)]
 
     def run(self, execution_id: UUID) -> Run:
+        self._publish()  # the test may have registered a stand-in since the start
         return self.carry_on(Run(self, execution_id))
 
     def deploy(self, function: str) -> None:
         """Do what a worker does as it starts, for the functions that the test has imported or registered by now."""
         if functions.split(function)[0] not in {known.declared.name for known in [*self._mine, *registry.registered]}:
             _load(tuple(conf.items("DURABLE_FUNCTIONS")))
+        self._publish()
+
+    def _publish(self) -> None:
         replaced = {mine.spec.name for mine in self._mine}
         imported = [known for known in registry.registered if known.spec.name not in replaced]
         self._engine.add([*imported, *self._mine, *self._chosen])

@@ -56,10 +56,8 @@ class EventType:
                 return event  # it began without conversion, so its replay must go without
             built = self._build(given)
             defaults = record_defaults.of(built, given)
-            if (
-                invocation.dry
-                or (recorded := session.call(lambda: inputs.record_defaults(started, defaults))) == defaults
-            ):
+            recorded = defaults if invocation.dry else session.call(lambda: inputs.record_defaults(started, defaults))
+            if recorded == defaults:
                 return built
         return record_defaults.rebuild(self._build, given, recorded)
 
