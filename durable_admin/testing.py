@@ -243,7 +243,7 @@ class Durable:
         earlier = ticks.count()
         self._engine.runs_schedules = True  # it stays on, so that no later skip looks like downtime
         self.advance(seconds, **units)
-        return [Run(self, execution_id) for execution_id in ticks.values_list("execution_id", flat=True)[earlier:]]
+        return [Run(self, tick.execution_id) for tick in ticks[earlier:] if tick.execution_id]
 
     def carry_on(self, run: Run) -> Run:
         execution = self._engine.run(run.id, until_asked=True)

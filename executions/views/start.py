@@ -74,8 +74,8 @@ def start(request: HttpRequest, who: Principal) -> HttpResponse:
         fields = _fields_showing(schema, form["input"]) if schema and show != "json" else None
 
     context = {"choices": choices, "chosen": chosen, "form": form, "problem": problem, "earlier": earlier}
-    context |= {"fields": fields, "note": _NOT_FOR_FIELDS if show == "fields" and not fields else ""}
-    return render(request, "executions/start.html", context, status=200 if is_htmx(request) else status)
+    editor = {"fields": fields, "note": _NOT_FOR_FIELDS if show == "fields" and not fields else ""}
+    return render(request, "executions/start.html", context | editor, status=200 if is_htmx(request) else status)
 
 
 def _fields_showing(schema: Any, text: str) -> InputForm | None:

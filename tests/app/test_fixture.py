@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from django.db import transaction
 
 import durable_admin
 from durable_admin import durable_function
@@ -59,3 +60,15 @@ def test_a_chain_is_one_run_and_outlives_its_first_execution(durable, monkeypatc
     assert durable_admin.start(count, 1).result() == 3
     monkeypatch.setattr(inline, "_CONTINUATIONS", 2)
     assert durable.start(count, 4).status == "RUNNING"  # it never ends
+
+
+def test_a_function_that_only_the_settings_name_is_found(durable, settings, tmp_path):
+    (tmp_path / "unimported_flows.py").write_text(
+        "from durable_admin import durable_function\n"
+        "durable_function(lambda event, context: context.invoke('carrier', event), name='ship')"
+    )
+    settings.DURABLE_FUNCTIONS = [str(tmp_path / "unimported_flows.py")]
+    with transaction.atomic():
+        durable_admin.start("ship")
+    durable.register(lambda event, context: "shipped", "carrier", durable=False)
+    assert durable.get("ship").result == "shipped"

@@ -6,11 +6,12 @@ import durable_admin
 from tests.app.orders import Line, Order
 
 
+@pytest.mark.slow
 def test_typed_inputs_through_real_sandboxes(launch, settings):
     settings.DURABLE_FUNCTIONS = ["tests.app.handlers"]
     with pytest.raises(durable_admin.Invalid, match="total: This field is required"):
         durable_admin.start("checkout", {})
     execution = durable_admin.start("checkout", Order(Decimal(0), [Line("book", Decimal("19.90"))]))
-    launch("worker", "--functions", "tests.app.handlers")
+    launch("up", "--functions", "tests.app.handlers")
     assert execution.result(timeout=120)["total"] == "59.70"
     assert launch.command("check_replay", "--functions", "tests.app.handlers").returncode == 0
