@@ -69,6 +69,7 @@ def test_pages_apis_and_links_work(launch, chromium, tmp_path, monkeypatch, sub_
         eventually(lambda: aws.get_durable_execution(DurableExecutionArn=arn)["Status"] == "STOPPED")
         assert faults == []
 
+        page.goto("about:blank")  # or a live refresh would race the sign-out
         context.clear_cookies()
         page.goto(link)
         page.locator("[name=username]").fill("admin")
