@@ -100,14 +100,34 @@ def renew(claimed: Sequence[Execution]) -> set[str | None]:
     with sql.atomic():
         # One row that someone has locked must not cost the others their leases.
         free = list(held.select_for_update(skip_locked=True).values_list("id", flat=True))
-        Execution.objects.filter(id__in=free).update(lease_until=clock.now() + LEASE, lease_lapsed=False)
+        renewed, until = set(free), clock.now() + LEASE
+        Execution.objects.filter(id__in=free).update(lease_until=until, lease_lapsed=False)
         kill = dict(held.values_list("token", "kill"))
-        if taken_away := [row.id for row in claimed if row.token not in kill]:
+        finished = _finished([row for row in claimed if row.token not in kill])
+        if taken_away := [row.id for row in claimed if row.token not in kill and row.token not in finished]:
             # This worker is alive after all, so it was cut off from the database and no execution killed it.
             suspected = Execution.objects.filter(id__in=taken_away, lost_workers__gt=0)
             free = list(suspected.select_for_update(skip_locked=True).values_list("id", flat=True))
             Execution.objects.filter(id__in=free).update(lost_workers=0)
-    return {token for token, killed in kill.items() if not killed}
+    for row in claimed:
+        if row.id in renewed and row.token in kill:
+            row.lease_until = until
+    return finished | {token for token, killed in kill.items() if not killed}
+
+
+def _finished(released: list[Execution]) -> set[str | None]:
+    """Of claims whose token is gone, those that their own invocations gave up, and that are only tidying up now.
+
+    Nobody else can take a token before its lease has run out.
+    """
+    rows = Execution.objects.filter(id__in=[row.id for row in released]).values_list("id", "invocations", "token")
+    ended = {execution_id: invocations - (token is not None) for execution_id, invocations, token in rows}
+    now = clock.now()
+    return {
+        row.token
+        for row in released
+        if row.lease_until and row.lease_until > now and ended.get(row.id, 0) >= row.invocations
+    }
 
 
 def note_draining(worker: str) -> None:
