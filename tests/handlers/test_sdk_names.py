@@ -11,6 +11,8 @@ from aws_durable_execution_sdk_python.concurrency.models import BranchEvent
 from aws_durable_execution_sdk_python.context import durable_wait_for_callback, durable_with_child_context
 from aws_durable_execution_sdk_python.identifier import OperationIdNamespace
 from aws_durable_execution_sdk_python.lambda_service import LambdaClient, Operation
+from aws_durable_execution_sdk_python.operation.child import ChildOperationExecutor
+from aws_durable_execution_sdk_python.operation.step import StepOperationExecutor
 from aws_durable_execution_sdk_python.plugin import DurableInstrumentationPlugin, PluginExecutor
 from aws_durable_execution_sdk_python.serdes import TypeCodec
 from aws_lambda_powertools.utilities.idempotency.base import IdempotencyHandler
@@ -41,6 +43,7 @@ SIGNATURES = {
         "_create_step_id_for_logical_step": "self step",
         "_peek_next_operation_id": "self",
         "_replay_aware": "self operation_identifier is_virtual",
+        "_set_replay_status_new": "self",
         "_resolve_step_name": "name func",
         "step": "self func name config",
         "wait_for_condition": "self check config name",
@@ -50,7 +53,14 @@ SIGNATURES = {
         "map": "self inputs func name config",
         "parallel": "self functions name config",
     },
-    ConcurrentExecutor: {"_branch_worker": "self execution_state executor_context events executable"},
+    ConcurrentExecutor: {
+        "_branch_worker": "self execution_state executor_context events executable",
+        "_execute_item_in_child_context": "self executor_context executable",
+        "execute": "self execution_state executor_context",
+        "replay": "self execution_state executor_context checkpointed_result",
+    },
+    ChildOperationExecutor: {"__init__": "self func state operation_identifier config", "process": "self"},
+    StepOperationExecutor: {"__init__": "self func config state operation_identifier context_logger"},
     BranchEvent: {"suspended_until": "index resume_at"},
     TypeCodec: {"encode": "self obj", "decode": "self tag value"},
     OperationIdNamespace: {"__init__": "self prefix", "create_id_for_step": "self step"},
