@@ -142,7 +142,7 @@ def _plain(value: Any) -> Any:
 @cache
 def _load(targets: tuple[str, ...]) -> None:
     for target in targets:
-        sources.load(sources.code(target))
+        sources.code(target).load()
 
 
 class Durable:
