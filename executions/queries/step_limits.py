@@ -118,7 +118,7 @@ def ahead_of(execution: Execution, steps: Collection[Operation], functions: Coll
     by_queue = defaultdict(list)
     for queue, operation_id in waiting.values_list("queue", "operation_id") if execution.status != "PAUSED" else ():
         by_queue[queue].append(operation_id)
-    ahead = {}
+    ahead: dict[str, int] = {}
     for queue, operation_ids in by_queue.items():
         line = {step: number for number, step in enumerate(_in_order(queue, "WAITING", functions, MOST_AHEAD))}
         ahead |= {operation_id: line.get((execution.id, operation_id), len(line)) for operation_id in operation_ids}

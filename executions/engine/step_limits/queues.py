@@ -17,7 +17,7 @@ from executions.models.step_limit import LimitQueue, StepLimit, Turn
 TURNS, QUEUES = Turn._meta.db_table, LimitQueue._meta.db_table
 # A turn is called this long before the rate has room for it, so that its handler is there in time. It is 0 under a
 # test's clock, which skips ahead and so would never reach a moment that a handler waits for.
-LEAD_SECONDS = 0.1
+LEAD_SECONDS = 0.2
 lead_seconds = LEAD_SECONDS
 # How long room is kept for a called turn whose handler does not come, as when no worker has its function.
 KEPT_SECONDS = 5
