@@ -1,5 +1,7 @@
 """`continue_as_new`: ending an execution and starting its successor, in one transaction."""
 
+from typing import Any
+
 from executions.engine import idempotency_keys, start, store
 from executions.engine.state import Change, State
 from executions.errors import Invalid, Refused
@@ -36,7 +38,7 @@ def _start(predecessor: Execution, input: str, name: str | None) -> Execution:
     """On the version or alias that the chain was started with, or else on the newest version."""
     details = store.first_event(predecessor).details or {}
     function = ":".join(filter(None, [predecessor.function, details.get("qualifier")]))
-    carried = {option: details.get(option) for option in ("tenant_id", "client_context", "trace_id")}
+    carried: dict[str, Any] = {option: details.get(option) for option in ("tenant_id", "client_context", "trace_id")}
     try:
         return start.start(function, input, name=name, predecessor=predecessor, **carried).execution
     except Refused as refusal:

@@ -72,7 +72,7 @@ def send(execution_id: UUID, sent: Message) -> Delivery:
         cancels = _add(change, sent)
         store.write_locked(change)
         if cancels:
-            return Delivery(cancelling.cancel(execution.id, f"Cancelled by the signal {sent.name!r}."))
+            return Delivery(cancelling.cancel(execution.id, f"It was sent the signal {sent.name!r}."))
         return Delivery(change.execution)
 
 

@@ -21,7 +21,7 @@ def test_the_dialog_sends_one_signal_however_often_it_is_submitted(engine, colle
     assert ("not valid JSON" in refused.text, "{oops" in refused.text) == (True, True)
     for _ in range(2):
         submit(operator, refused, signal="item", data='\ufeff{"a":\r\n1}\r\n')
-    submit(operator, operator.get(f"/executions/{run.id}/signal/"), signal="end", data="")
+    submit(operator, refused, signal="end", data="")
     engine.settle()
 
     assert run.result == [{"a": 1}]

@@ -47,6 +47,13 @@ def test_by_id_the_data_stays_exact_and_the_sender_is_audited(engine, api):
     assert (entry.actor, entry.reason, entry.details) == ("key:operator", "Why not", {"signal": "item"})
 
 
+def test_six_megabytes_pass_through_the_api_and_more_are_refused(engine, api):
+    address = f"/executions/{customer(engine, 1).id}/signals"
+    replies = [api.post(address, {"signal": "big", "data": "x" * (limits.SIGNAL_BYTES - n)}) for n in (2, 1)]
+
+    assert [reply.status_code for reply in replies] == [200, 413]
+
+
 @pytest.mark.parametrize("where", ["customer.id=42", " customer.id = 42 ", 'customer.id="42"', "Customer.ID=42"])
 def test_by_search_value_it_reaches_every_live_execution(engine, api, send, where):
     ended, first, second, _ = (customer(engine, id) for id in (42, 42, "42", 43))

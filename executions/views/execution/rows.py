@@ -143,8 +143,8 @@ class Painter:
             notes.append(status.label.lower())
         if operation.finished or (operation.open and not self.execution.ended):
             notes.append(limit_waits.note(operation, self.limit_places.get(operation.id)))
-        if operation.is_signal_wait and operation.open:
-            notes.insert(0, "waiting for a signal")
+        if operation.is_signal_wait and status.tone != "plain":
+            notes.insert(0, "took a signal" if operation.finished else "waiting for a signal")
         if operation.option("by_hand"):
             notes.append("recorded by hand")
         if operation.type == "CHAINED_INVOKE" and operation.name and operation.option("function"):

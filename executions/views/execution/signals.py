@@ -1,5 +1,6 @@
 """An execution's signals: their tab, and the dialog that sends one."""
 
+import hashlib
 import secrets
 
 from django.db.models.functions import Left
@@ -49,12 +50,13 @@ def data(request: HttpRequest, who: Principal, execution_id: str, number: int) -
 @page(Permission.OPERATE)
 def send(request: HttpRequest, who: Principal, execution_id: str) -> HttpResponse:
     typed = request.POST
-    # The form's own id makes a double click, or a form sent again, one signal.
-    form_id = typed.get("form_id") or f"form-{secrets.token_hex(8)}"
+    form_id = typed.get("form_id") or secrets.token_hex(16)
 
     def action() -> None:
-        name, why = typed.get("signal", ""), dialogs.reason(request)
-        signals.send(who, execution_id, name, typed.get("data"), id=form_id, reason=why)
+        name, text = typed.get("signal", ""), typed.get("data")
+        # A double click is one signal. A form that was edited after going back is another.
+        digest = hashlib.sha256(ascii((form_id, name, text)).encode()).hexdigest()[:16]
+        signals.send(who, execution_id, name, text, id=f"form-{digest}", reason=dialogs.reason(request))
 
     return dialogs.confirm(
         request,
