@@ -4,7 +4,6 @@ A default can differ from one invocation to the next: it is `uuid4()` or the tim
 """
 
 import copy
-import dataclasses
 import typing
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -12,6 +11,8 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, RootModel, TypeAdapter, ValidationError
 from pydantic_core import to_json, to_jsonable_python
+
+from executions.formats import typed_json
 
 Path = tuple[str | int, ...]
 Defaults = dict[Path, Any]  # as JSON values, by the place that each would have had in the input
@@ -71,21 +72,11 @@ def _left_out(built: Any, given: Any, path: Path) -> Iterator[tuple[Path, _Field
             for item, place in zip(items, given if isinstance(given, dict) else range(len(given)), strict=True):
                 yield from _left_out(item, given[place], (*path, place))
     elif isinstance(given, dict):
-        for name, alias in _names(built):
+        for name, _, alias in typed_json.field_names(type(built)):
             if (place := alias if alias in given else name) in given:
                 yield from _left_out(getattr(built, name, None), given[place], (*path, place))
             else:
                 yield (*path, alias), _Field(built, name)
-
-
-def _names(built: Any) -> list[tuple[str, str]]:
-    """Each field's name in Python and in JSON."""
-    fields = type(built).model_fields if isinstance(built, BaseModel) else getattr(built, "__pydantic_fields__", None)
-    if fields is None:
-        return [(field.name,) * 2 for field in dataclasses.fields(built)] if dataclasses.is_dataclass(built) else []
-    return [
-        (name, alias if isinstance(alias := field.validation_alias, str) else name) for name, field in fields.items()
-    ]
 
 
 def _adapter(owner: Any, name: str) -> TypeAdapter[Any]:

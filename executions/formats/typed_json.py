@@ -20,10 +20,7 @@ def is_record_class(kind: Any) -> bool:
 
 def as_input(value: Any) -> Any:
     """The `default` of `json.dumps`, for JSON from which the same value can be built again."""
-    plain = _plain(value, round_trip=True)
-    if "'**********'" in repr(plain) and any(hasattr(part, "get_secret_value") for part in _within(value)):
-        raise ValueError(f"the {type(value).__name__} holds a secret, which would arrive as asterisks")
-    return plain
+    return _readable(value, _plain(value, round_trip=True))
 
 
 def as_result(value: Any) -> Any:
@@ -42,17 +39,33 @@ def _plain(value: Any, *, round_trip: bool) -> Any:
         raise ValueError(f"the {type(value).__name__} holds a value that has no JSON form ({error})") from None
 
 
-def _within(value: Any) -> Iterator[Any]:
-    yield value
-    parts: Iterable[Any] = ()
-    if dataclasses.is_dataclass(value):
-        parts = [getattr(value, field.name) for field in dataclasses.fields(value)]
-    elif is_record_class(type(value)):
-        parts = [getattr(value, name) for name, field in type(value).model_fields.items() if not field.exclude]
-    elif isinstance(value, dict | list | tuple | set | frozenset):
-        parts = value.values() if isinstance(value, dict) else value
-    for part in parts:
-        yield from _within(part)
+def _readable(value: Any, plain: Any) -> Any:
+    """A model can write a field under one alias and read it under another. It would then silently get its default."""
+    if hasattr(value, "get_secret_value") and plain == "**********":
+        raise ValueError(f"it holds a {type(value).__name__}, which would arrive as asterisks")
+    if getattr(value, "__pydantic_root_model__", False):
+        return _readable(value.root, plain)
+    if isinstance(plain, dict) and is_record_class(type(value)):
+        names = {written: (name, read) for name, written, read in field_names(type(value))}
+        fields = ((*names.get(written, (written, written)), item) for written, item in plain.items())
+        return {read: _readable(getattr(value, name, None), item) for name, read, item in fields}
+    if isinstance(plain, dict) and isinstance(value, dict) and len(plain) == len(value):
+        return dict(zip(plain, map(_readable, value.values(), plain.values()), strict=True))
+    if isinstance(plain, list) and isinstance(value, list | tuple | set | frozenset) and len(plain) == len(value):
+        return list(map(_readable, value, plain))
+    return plain
+
+
+def field_names(kind: type) -> list[tuple[str, str, str]]:
+    """Each field's name in Python, in the JSON that its class writes, and in the JSON that its class reads."""
+    if (fields := getattr(kind, "model_fields", None) or getattr(kind, "__pydantic_fields__", None)) is None:
+        return [(field.name,) * 3 for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
+    names = []
+    for name, field in fields.items():
+        aliases = getattr(field.validation_alias, "choices", [field.validation_alias])
+        read = next((alias for alias in aliases if isinstance(alias, str)), name)
+        names.append((name, field.serialization_alias or name, read))
+    return names
 
 
 def without_records(value: Any, *, result: bool = False) -> Any:

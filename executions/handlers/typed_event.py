@@ -47,12 +47,12 @@ class EventType:
         session = getattr(context.state, "session", None)
         if session is None:  # on Lambda, where there is nowhere to record the defaults
             return self._build(given)
-        from executions.engine import inputs
+        from executions.engine import inputs, undo_record
         from executions.formats import record_defaults
 
         started, invocation = context.lambda_context.started, session.invocation
         if (recorded := inputs.recorded_defaults(started)) is None:
-            if any(not operation.discarded for operation in invocation.state.operations.values()):
+            if undo_record.of_handler(invocation.state.operations.values()):
                 return event  # it began without conversion, so its replay must go without
             built = self._build(given)
             defaults = record_defaults.of(built, given)

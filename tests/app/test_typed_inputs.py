@@ -71,6 +71,23 @@ def test_an_instance_arrives_equal(engine, seen):
     assert started.result()["subscriptions"][0]["price"] == "9.50"
 
 
+def test_a_model_is_sent_under_the_aliases_that_it_reads(engine):
+    class Part(BaseModel):
+        written: int = Field(0, serialization_alias="out")
+        read: int = Field(0, validation_alias="in")
+
+    @dataclass
+    class Whole:
+        parts: list[Part]
+
+    @engine.function
+    def echo(event: Whole, context):
+        return event
+
+    run = engine.complete("echo", Whole([Part(written=1, **{"in": 2})]))
+    assert run.result == {"parts": [{"out": 1, "read": 2}]}
+
+
 def test_a_decimal_never_silently_becomes_a_float(engine, seen):
     for function, input, place in [
         ("plain", {"a": [{"b": Decimal("19.90")}]}, r"a\[\]\.b"),
@@ -257,7 +274,7 @@ def test_what_json_cannot_carry_is_refused_by_name(engine, seen):
     class Holder:
         thing: Api
 
-    with pytest.raises(Invalid, match="Login holds a secret"):
+    with pytest.raises(Invalid, match="holds a SecretStr"):
         durable_admin.start("plain", Login(password="hunter2"))
     with pytest.raises(Invalid, match="Holder holds a value that has no JSON form"):
         durable_admin.start("plain", Holder(object()))
