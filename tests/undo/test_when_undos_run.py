@@ -1,4 +1,5 @@
 import sys
+from dataclasses import dataclass
 
 import pytest
 
@@ -9,6 +10,11 @@ from executions.services import actions
 from tests.faults import histories
 from tests.support.engine import NO_RETRY
 from tests.support.runs import ADMIN, Run, this_execution
+
+
+@dataclass
+class Month:
+    seat: str = ""
 
 
 def test_cancel_undoes_newest_first_and_then_ends(engine, shop, trip):
@@ -201,8 +207,8 @@ def test_undos_run_past_the_limit_on_operations(engine, shop, monkeypatch):
 
 def test_a_successor_that_is_cancelled_before_it_runs_still_gives_back_what_it_holds(engine, shop):
     @engine.function
-    def monthly(event, context):
-        seat = context.step(lambda: event.get("seat") or shop.do("seat"), undo=lambda seat: shop.do(f"release {seat}"))
+    def monthly(event: Month, context):
+        seat = context.step(lambda: event.seat or shop.do("seat"), undo=lambda seat: shop.do(f"release {seat}"))
         shop.hold(context, "charge")
         context.continue_as_new({"seat": seat})
 
