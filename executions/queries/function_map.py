@@ -77,6 +77,7 @@ class Usual:
     runs: int
     p50: timedelta
     p95: timedelta
+    slower: bool  # this run has taken longer than 95% of them
 
 
 def usual(execution: Execution, operation: Operation) -> Usual | None:
@@ -91,4 +92,5 @@ def usual(execution: Execution, operation: Operation) -> Usual | None:
     place: Place | None = _tallied(execution.function, execution.version, _USUAL_PERIOD).places.get(key)
     if place is None or (runs := place.bands.total()) < _FEWEST_USUAL_RUNS:
         return None
-    return Usual(runs, place.percentile(0.5) or timedelta(), place.percentile(0.95) or timedelta())
+    slower = place.is_beyond(0.95, (operation.ended_at or clock.now()) - operation.started_at)
+    return Usual(runs, place.percentile(0.5) or timedelta(), place.percentile(0.95) or timedelta(), slower)

@@ -38,7 +38,8 @@ class Place:
     loops_to: Counter[str] = field(default_factory=Counter)
 
     def add(self, other: "Place") -> None:
-        self.label = self.label if self.label == other.label else places.generalized(self.label)
+        # The later name, so that a place that an erase renamed gets its name back when it runs again.
+        self.label = other.label if self.label == other.label else places.generalized(other.label)
         self.source, self.order = other.source or self.source, min(self.order, other.order)
         self.executions += other.executions
         self.runs += other.runs
@@ -50,8 +51,16 @@ class Place:
 
     def percentile(self, share: float) -> timedelta | None:
         """The mean of its band, so that a wait that always takes 10 minutes shows as just that."""
-        band = Tally.band_at({int(band): count for band, count in self.bands.items()}, share)
+        band = self._band_at(share)
         return None if band is None else timedelta(milliseconds=self.band_totals[str(band)] / self.bands[str(band)])
+
+    def is_beyond(self, share: float, took: timedelta) -> bool:
+        """Runs in one band count as equal, or half the runs of a steady step would be slower than its p95."""
+        band = self._band_at(share)
+        return band is not None and took > Tally.middle_of(band + 1)
+
+    def _band_at(self, share: float) -> int | None:
+        return Tally.band_at({int(band): count for band, count in self.bands.items()}, share)
 
 
 @dataclass

@@ -9,6 +9,7 @@ from executions.auth import lookup
 from executions.auth.principal import Principal
 from executions.errors import Invalid, NotFound
 from executions.formats import payloads, values
+from executions.presenters.hidden_invokes import HiddenInvokes
 from executions.views.base import page, render
 from executions.views.execution import payload, payload_tree
 
@@ -18,10 +19,16 @@ _SEARCH_CHARS = 200
 
 @page()
 def of_event(request: HttpRequest, who: Principal, execution_id: str, number: int) -> HttpResponse:
-    """The file is exactly as stored. The first event holds the execution's input, and the last one its result."""
+    """The file is exactly as stored. The first event holds the execution's input, and the last one its result.
+
+    An event that has an error in place of a payload gives that.
+    """
     execution = lookup.execution(who, execution_id)
     who.require_data()
     event = execution.events.filter(number=number).first()
+    if event and event.payload is None and event.error is not None:
+        error = HiddenInvokes(who, execution).concealed(event.error)
+        return serve(request, payloads.dump(error), f"{execution.name}-event-{number}-error.json")
     if event is None or event.payload is None:
         raise NotFound(f"This execution has no event {number} with a payload.")
     what = {"ExecutionStarted": "input", "ExecutionSucceeded": "result"}.get(event.type, f"event-{number}")
