@@ -72,6 +72,7 @@ class EraseReceipt(Schema):
     rows: dict[str, int] = Field(description="What went with them, by kind.")
     removed_earlier: int = Field(description="Deleted or purged executions whose keys and audit reasons went now.")
     erased_keys: list[erase.ListedKey] = Field(description="The idempotency keys that those had left.")
+    map_names: int = Field(0, description="Operations on functions' maps that had the value in their name.")
     unguarded: int = Field(description="Erased executions that a redelivered event would start again.")
     near_matches: list[ListedExecution] = Field(description="Kept: their value differs only in case.")
     kept_by_hold: list[ListedExecution]

@@ -249,3 +249,11 @@ def test_a_stale_configuration_form_changes_only_what_was_typed(engine, shop):
     client.post("/functions/order/configure/", {"timeout": "30"})
     client.post("/functions/order/configure/", opened | {"retention_days": "3"})
     assert (shop.order().row.timeout, shop.order().row.retention_days) == (30, 3)
+
+
+def test_a_steady_step_is_not_called_slow_for_being_above_its_mean(engine, admin):
+    engine.function(lambda event, context: context.step(lambda: clock.advance(event), name="call"), name="steady")
+    runs = [engine.complete("steady", seconds) for seconds in (*[99, 103] * 10, 300)]
+    statistics.tally()
+    pages = [admin.get(f"/executions/{run.id}/", {"op": run.operation("call").id}).text for run in runs[-2:]]
+    assert [("21 runs in 7 d" in page, "Slower than 95%" in page) for page in pages] == [(True, False), (True, True)]
