@@ -10,6 +10,7 @@ from executions.api import base, schemas
 from executions.auth import lookup
 from executions.formats.exact_json import Json
 from executions.presenters import records
+from executions.queries import matching
 from executions.server import configured, waiting_calls
 from executions.services import actions
 
@@ -23,6 +24,10 @@ DECIMALS = (
 
 class LongPoll(Schema):
     wait: float = Field(0, ge=0, le=LONGEST_WAIT, description="Hold the reply until it ends, or this many seconds.")
+
+
+class Found(base.Page[schemas.ExecutionSummary]):
+    near_matches: list[str] = Field(description="Searches for stored values that differ from `q` only in case.")
 
 
 class Start(base.Reasoned):
@@ -52,11 +57,13 @@ def start_execution(request: base.Request, name: str, poll: Query[LongPoll], bod
     return Status(201 if started.created else 200, records.execution(execution, who, gone=started.gone))
 
 
-@router.get("/executions", auth=base.VIEW, response=base.Page[schemas.ExecutionSummary])
+@router.get("/executions", auth=base.VIEW, response=Found)
 def list_executions(request: base.Request, filters: Query[schemas.Filters], paging: Query[base.Paging]) -> Any:
     """Newest first."""
     who = request.auth
-    return paging.of(filters.executions(who), "-id", lambda row: records.summary(row, who.sees_data))
+    found = paging.of(filters.executions(who), "-id", lambda row: records.summary(row, who.sees_data))
+    near = matching.near_matches(lookup.executions(who), filters.q or "", sees_data=who.sees_data)
+    return {"items": found.items, "next": found.next, "near_matches": near}
 
 
 @router.get("/executions/{id}", auth=base.VIEW, response=schemas.Execution)
