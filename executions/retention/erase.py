@@ -47,6 +47,7 @@ class Receipt:
     rows: dict[str, int] = field(default_factory=dict)  # by kind, such as events or idempotency_keys
     removed_earlier: int = 0  # executions that had been deleted or purged, whose keys and audit reasons go now
     erased_keys: list[ListedKey] = field(default_factory=list)  # the idempotency keys that those had left
+    map_names: int = 0  # operations on functions' maps that had the value in their name
     unguarded: int = 0  # erased executions that no idempotency key would keep a redelivered event from starting again
     near_matches: list[Listed] = field(default_factory=list)  # their value differs only in case
     kept_by_hold: list[Listed] = field(default_factory=list)
@@ -60,7 +61,7 @@ class Receipt:
 
     @property
     def erases_something(self) -> bool:
-        return bool(self.erased or self.removed_earlier or self.erased_schedules)
+        return bool(self.erased or self.removed_earlier or self.erased_schedules or self.map_names)
 
     @property
     def shared(self) -> int:
@@ -89,6 +90,7 @@ class Erasure:
             self._note_left_by(ids)
         receipt, subject = self.receipt, self._subject
         receipt.erased_schedules, receipt.kept_schedules = erase_schedules.find(subject.field, subject.value)
+        receipt.map_names = outline_names.count(subject.value)
         receipt.preview = _fingerprint(receipt.search, matches, earlier + [row.id for row in receipt.erased_schedules])
         return self._summed_up(matches)
 
@@ -104,15 +106,13 @@ class Erasure:
                 self._stop(row)
             for batch in batches(matches.free[::-1]):
                 self._remove(batch, record)
-        functions = {row.function for row in self.receipt.erased}
         for ids in batches(self._subject.removed_earlier()):
             with sql.atomic():
                 self._note_left_by(ids)
                 self._clear_what_outlives(ids)
                 known = dict(AuditEntry.objects.filter(execution_id__in=ids).values_list("execution_id", "function"))
                 record({execution_id: known.get(execution_id, "") for execution_id in ids})
-            functions.update(known.values())
-        outline_names.rewrite(functions, lambda label: erase_reasons.without(self._subject.value, label))
+        receipt.map_names = outline_names.erase(subject.value)
         self._disinherit(matches.others)
         erase_reasons.forget_of_jobs(self._jobs, self._subject.value)
         empty_write_ahead_log()

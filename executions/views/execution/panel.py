@@ -68,7 +68,7 @@ def _usual(execution: Execution, operation: Operation) -> dict[str, Any] | None:
         return None
     took = (operation.ended_at or clock.now()) - operation.started_at
     comparable = operation.status == "SUCCEEDED" or (operation.open and not execution.ended)
-    slow = comparable and usual.runs >= _RUNS_TO_JUDGE and took > usual.p95
+    slow = comparable and usual.runs >= _RUNS_TO_JUDGE and usual.slower
     times = took / usual.p50 if slow and usual.p50 else 0
     return {"runs": usual.runs, "p50": usual.p50, "p95": usual.p95, "slow": slow, "times": int(times)}
 

@@ -134,7 +134,7 @@ class Painter:
             )
         if self.sees_data and operation.error and operation.type != "CONTEXT":
             notes.append(short(operation.error.get("ErrorType")))
-        if operation.open and operation.due_at and not self.execution.ended:
+        if operation.open and operation.due_at and operation.type != "CONTEXT" and not self.execution.ended:
             verb = {"STEP": "next", "CALLBACK": "times out"}.get(operation.type, "ends")
             notes.append(f"{verb} in {roughly(operation.due_at - self.now)}" if operation.due_at > self.now else "due")
             if operation.type != "CALLBACK" and not self.execution.deadline_paused:

@@ -80,7 +80,7 @@ def history(request: HttpRequest, who: Principal, execution_id: str) -> HttpResp
         parts |= visibility.event_details(who, event) | {"Error": hidden.concealed(event.error)}
         raw = json.dumps({name: part for name, part in parts.items() if part}, indent=2, ensure_ascii=False)
         event.raw = raw[:_RAW_CHARS] if any(parts.values()) else ""
-        if event.beginning is not None:
+        if event.beginning is not None or event.error is not None:
             event.tree = payload.unloaded(reverse("durable:event_payload", args=[execution.id, event.number]))
     return show(request, who, execution, "history", listed=events)
 
