@@ -39,6 +39,7 @@ class Schedule(models.Model):
     # Of one that is declared in code or a template.
     no_worker = models.BooleanField(default=False)  # no live worker has its function
     removed = models.BooleanField(default=False)  # the row stays, so that a rollback finds its pause and its ticks
+    withdrawn_at = models.DateTimeField(null=True)  # when it was removed because the workers' code did not have it
 
     next_at = models.DateTimeField(null=True)  # the first tick that has not been dealt with
     due_at = models.DateTimeField(null=True)  # when a scheduler must look

@@ -5,16 +5,22 @@ a rolling deploy the newer code does. So a rollback needs no step of its own: th
 """
 
 import json
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
+from functools import partial
+
+from django.db import transaction
 
 from executions.engine import clock, sql
+from executions.errors import Conflict, Invalid, NotFound
 from executions.models import LATEST, Function, Process
 from executions.models.schedule import Schedule, Source
-from executions.schedules import rows
+from executions.schedules import rows, starts
 from executions.schedules.declaration import Declared
 
+logger = logging.getLogger(__name__)
 _DECLARED = Schedule.objects.filter(source__in=[Source.CODE, Source.TEMPLATE])
 
 
@@ -76,17 +82,28 @@ def _apply(function: str, wanted: Sequence[Declared] | None) -> None:
         schedule = matches.get(index) or rows.new(function, declared)
         if schedule._state.adding and schedule.source == Source.TEMPLATE:
             schedule.paused_at = schedule.created_at
-        if schedule.removed or rows.declaration_of(schedule) != declared:
+        if schedule._state.adding or schedule.removed or rows.declaration_of(schedule) != declared:
+            rows.restore(schedule)
             rows.define(schedule, declared)
-        schedule.removed = schedule.no_worker = False
+            transaction.on_commit(partial(_warn_if_refused, schedule))
+        schedule.no_worker = False
         rows.save(schedule)
     for schedule in stored:
         if not schedule.removed and schedule not in matches.values():
             if wanted is None:
                 schedule.no_worker = True
             else:
-                rows.remove(schedule)
+                rows.withdraw(schedule)
             rows.save(schedule)
+
+
+def _warn_if_refused(schedule: Schedule) -> None:
+    """Say so as it is deployed. Otherwise a monthly schedule would fail a month later."""
+    try:
+        starts.rehearse(schedule)
+    except (Conflict, Invalid, NotFound) as refusal:
+        message = "The schedule %r of %s will start nothing until it has an input that the function accepts. %s"
+        logger.warning(message, schedule.name or schedule.cron, schedule.function, refusal)
 
 
 def _match(stored: list[Schedule], wanted: Sequence[Declared]) -> Mapping[int, Schedule]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import datetime, timedelta
 from uuid import UUID
 
 from django.db.models import Q, QuerySet
@@ -16,6 +16,8 @@ from executions.schedules.declaration import Declared
 
 # An execution that was stopped may still be running a step.
 UNDER_WAY = Q(ended_at=None) | Q(token__isnull=False)
+# Older workers may be all that is left for a while: as the newer ones restart, or just after an outage.
+BRIEF_ABSENCE = timedelta(minutes=15)
 
 
 def timing_of(schedule: Schedule) -> timing.Timing:
@@ -48,9 +50,26 @@ def define(schedule: Schedule, declared: Declared) -> None:
 
 
 def remove(schedule: Schedule) -> None:
-    schedule.removed, schedule.next_at = True, None
-    queued(schedule).delete()
+    schedule.removed = True
+    _forget_what_is_owed(schedule)
     _forget_input(schedule)
+
+
+def withdraw(schedule: Schedule) -> None:
+    """The workers' code no longer has it. It stops, but keeps its next tick and its queue in case it is soon back."""
+    schedule.removed, schedule.withdrawn_at = True, clock.now()
+    _forget_input(schedule)
+
+
+def restore(schedule: Schedule) -> None:
+    if schedule.withdrawn_at and clock.now() - schedule.withdrawn_at > BRIEF_ABSENCE:
+        _forget_what_is_owed(schedule)
+    schedule.removed, schedule.withdrawn_at = False, None
+
+
+def _forget_what_is_owed(schedule: Schedule) -> None:
+    schedule.next_at = None
+    queued(schedule).delete()
 
 
 def _forget_input(schedule: Schedule) -> None:
@@ -74,7 +93,7 @@ def locked(schedule_id: UUID) -> Schedule:
 
 
 def save(schedule: Schedule) -> None:
-    waiting = not schedule._state.adding and not schedule.no_worker and startable(schedule).exists()
+    waiting = not (schedule._state.adding or schedule.no_worker or schedule.removed) and startable(schedule).exists()
     schedule.due_at = clock.now() if waiting else schedule.next_tick
     schedule.save()
 

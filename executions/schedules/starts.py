@@ -1,6 +1,7 @@
 """Starting a tick's execution: its name, its input and its entry in the audit trail."""
 
 import json
+import logging
 import re
 from datetime import datetime
 from uuid import UUID, uuid5
@@ -14,6 +15,7 @@ from executions.errors import Conflict, Invalid, NotFound
 from executions.models import AuditEntry, Execution
 from executions.models.schedule import Cause, Outcome, Schedule, Source, Tick
 
+logger = logging.getLogger(__name__)
 ACTOR = "system:schedule"
 _DUPLICATE = "An earlier execution has the same idempotency key or name."
 
@@ -33,6 +35,9 @@ def start(schedule: Schedule, tick: Tick) -> None:
             started = starting.start(schedule.function, _input(schedule, tick.at), name=name, if_created=audited)
     except (Conflict, Invalid, NotFound) as refusal:
         tick.outcome, tick.detail = Outcome.REFUSED, str(refusal)
+        # Without the reason, which may quote the input.
+        message = "%s refused the start for %s. The page of the schedule %s says why."
+        logger.warning(message, schedule.function, _iso(tick.at), schedule.id)
     else:
         if started.created:
             tick.outcome, tick.execution_id = Outcome.STARTED, started.execution.id

@@ -7,6 +7,7 @@ from executions.errors import Conflict
 from executions.models.schedule import Schedule
 from executions.schedules import ticks
 from executions.services import schedules
+from tests.schedules.world import utc
 from tests.support.runs import ADMIN
 
 HOURLY, NIGHTLY = Cron("0 * * * *"), Cron("0 2 * * *")
@@ -51,6 +52,46 @@ def test_the_highest_version_decides(world):
     world.worker("10", report=None)
     world.worker("9", report=HOURLY)
     assert crons(world) == []
+
+
+def test_no_tick_and_no_queue_is_lost_while_only_older_workers_are_alive(world):
+    world.worker("1", report=None)
+    newer = world.worker("2", report=HOURLY)
+    (schedule,) = world.schedules
+    world.jump_to("2040-01-02 00:59:00")
+    schedules.backfill(ADMIN, schedule.id, utc("2040-01-01 20:00"), utc("2040-01-01 20:00"))
+
+    newer.delete()
+    world.scheduler()
+    world.jump(minutes=3)
+    assert (crons(world), world.ran) == ([], [])
+
+    world.worker("2", report=HOURLY)
+    world.passes(minutes=1)
+    assert sorted(world.ran) == ["01:00", "20:00"]
+
+
+def test_a_schedule_that_returns_much_later_does_not_run_its_old_queue(world):
+    world.worker(report=HOURLY)
+    schedules.backfill(ADMIN, world.schedules[0].id, utc("2040-01-01 20:00"), utc("2040-01-01 20:00"))
+    newer = world.worker(report=None)
+    an_hour_later(world)
+    newer.delete()
+    world.scheduler()
+    assert (crons(world), world.outcomes) == (["0 * * * *"], [])
+
+
+def test_a_schedule_whose_input_would_be_refused_is_warned_of_at_the_deploy_and_at_each_tick(world, caplog):
+    world.engine.function(lambda event, context: None, name="sync", concurrency_key="tenant", max_per_key=1)
+    world.worker(sync=[HOURLY, Cron("0 2 * * *", input={"tenant": "acme"})])
+    world.scheduler()
+    (warning,) = caplog.messages
+    assert "'0 * * * *' of sync will start nothing" in warning
+    assert "no concurrency key" in warning
+    assert world.inputs == []
+
+    an_hour_later(world)
+    assert "sync refused the start for 2040-01-02T01:00:00Z" in caplog.messages[-1]
 
 
 def test_a_worker_with_other_functions_removes_nothing(world):
