@@ -137,6 +137,8 @@ def resume(request: HttpRequest, who: Principal, name: str) -> HttpResponse:
         paused_at = Function.objects.select_for_update().get(name=name).paused_at
         if paused_at and request.POST.get("shown", _pause_state(paused_at)) != _pause_state(paused_at):
             raise Conflict(f"{name} has been paused again since you opened this. Reload the page to see it.")
+        if not paused_at and request.POST.get("shown"):
+            raise Conflict(f"Someone has resumed {name} since you opened this. Reload the page to see at what rate.")
         job = bulk.resume_function(who, name, request.POST.get("reason", ""), rate=rate)
     message = f"Resumed {name}." if paused_at else "The rate is changed."
     return done(request, message, reverse("durable:job", args=[job.id]) if job.total else _url(name))
