@@ -21,7 +21,14 @@ from executions.models import Execution
 from executions.worker import remote_call
 
 
-def run(claimed: Execution, handler: Handler, database: EngineConnections, draining: Callable[[], bool]) -> None:
+def run(
+    claimed: Execution,
+    handler: Handler,
+    database: EngineConnections,
+    draining: Callable[[], bool],
+    on_return: Callable[[], None] = lambda: None,
+) -> None:
+    """`on_return` is called when the handler has returned, before the invocation's end is written."""
     # Either error means that the execution is no longer this invocation's to write to.
     with origin.invoking(claimed.id), suppress(StaleToken, NotFound):
         if isinstance(handler, Remote):
@@ -35,6 +42,7 @@ def run(claimed: Execution, handler: Handler, database: EngineConnections, drain
             report = session.report(session.unsent)
         else:
             outcome, report = _call_plain(handler, started.payload, context), Report()
+        on_return()
         try:
             database.retry_on_outage(lambda: invocation.finish(outcome, report))
         except StaleToken:

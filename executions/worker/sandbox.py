@@ -31,7 +31,7 @@ _PR_SET_PDEATHSIG = 1
 def main(pipe: Connection, shared_file: int) -> None:
     """The first message is a source and a function version, or None to list the source's functions.
 
-    Each later one is a claimed execution, answered by any number of hints and then "done".
+    Each later one is a claimed execution, answered by any number of hints, "returned" and then "done".
     """
     terminated = threading.Event()
     _isolate(pipe, terminated)
@@ -64,7 +64,7 @@ def main(pipe: Connection, shared_file: int) -> None:
     while True:
         claimed = build(Execution, pipe.recv())
         json_logs.JsonFormatter.execution_id = claimed.id
-        invoke.run(claimed, function.handler, database, draining)
+        invoke.run(claimed, function.handler, database, draining, lambda: send("returned"))
         send("done", terminated.is_set(), gauge.left_over())
 
 

@@ -18,6 +18,8 @@ from executions.worker.sandboxes import Sandbox, Sandboxes
 
 _LOOK_SECONDS = 0.2
 _RELOAD_SECONDS = 30
+# A sandbox gives up its token before it tells callers and admits the next in a queue, and must not be killed for that.
+_FINISH_SECONDS = 5
 
 
 @dataclass(eq=False)
@@ -25,6 +27,7 @@ class Running:
     execution: Execution
     since: float = field(default_factory=time.monotonic)
     cancelled: bool = False  # it was killed by an operator, or has lost its lease
+    spared_until: float = 0  # set when its handler has returned
     saw_outage: bool = False
     moved_at: float = field(default_factory=time.monotonic)  # when its sandbox was last seen not to be stopped
 
@@ -55,6 +58,8 @@ def _attend(running: Running, sandbox: Sandbox) -> Outcome | None:
             match sandbox.pipe.recv():
                 case ("hint", function, version):
                     hints.send(function, version)
+                case ("returned",):
+                    running.spared_until = time.monotonic() + _FINISH_SECONDS
                 case ("done", terminated, left_over):
                     sandbox.left_over = left_over
                     # A sandbox that has had SIGTERM would suspend every later invocation too.
@@ -69,7 +74,7 @@ def _attend(running: Running, sandbox: Sandbox) -> Outcome | None:
 
 def _reason_to_kill(running: Running, sandbox: Sandbox) -> Outcome | None:
     timeout = running.execution.timeout
-    if running.cancelled:
+    if running.cancelled and time.monotonic() >= running.spared_until:
         return _ours("Runtime.Killed", "The invocation was killed.")
     if time.monotonic() - running.since > timeout:
         error = error_object("Sandbox.Timedout", f"The invocation timed out after {timeout} s.")
