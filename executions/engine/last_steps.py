@@ -1,0 +1,36 @@
+"""Ending the step that a stopped execution is still running, before the execution is deleted or erased.
+
+Deleting it would have the step killed anyway, but only a moment later. A slot and a turn are worked out from the
+execution's row, so during that moment the next in line could begin beside the step.
+"""
+
+from collections.abc import Collection
+from contextlib import suppress
+from time import monotonic, sleep
+from uuid import UUID
+
+from django.db.models import Exists, OuterRef, Q
+
+from executions.engine import expiry, store
+from executions.errors import NotFound
+from executions.models import Execution
+from executions.models.step_limit import Turn
+
+# A live worker takes under a second. After this the worker counts as lost, and its step no longer counts.
+PATIENCE_SECONDS = 3
+_LOOK_SECONDS = 0.05
+
+
+def kill(execution_ids: Collection[UUID]) -> None:
+    """Returns when none of the ended ones holds a slot or a turn. Not in a transaction, since a worker must see it."""
+    has_turn = Exists(Turn.objects.filter(execution_id=OuterRef("id"), state=Turn.State.RUNNING))
+    running = Execution.objects.filter(ended_at__isnull=False, token__isnull=False)
+    counted = running.filter(Q(concurrency_digest__isnull=False) | has_turn).values_list("id", flat=True)
+    ids = set(counted.filter(id__in=execution_ids))
+    ids -= expiry.holds(ids).keys()
+    for execution_id in ids:
+        with suppress(NotFound), store.locked(execution_id, store.NONE) as change:
+            change.execution.kill |= change.execution.ended and change.execution.token is not None
+    give_up_at = monotonic() + PATIENCE_SECONDS
+    while counted.filter(id__in=ids).exists() and monotonic() < give_up_at:
+        sleep(_LOOK_SECONDS)
