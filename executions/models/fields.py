@@ -41,6 +41,10 @@ class ExactTextField(_TextField):
 class JsonTextField(_TextField):
     """A JSON value kept as text: jsonb would refuse \\u0000 and reorder keys."""
 
+    # For django-stubs, which would take these from TextField.
+    _pyi_private_set_type: Any
+    _pyi_private_get_type: Any
+
     def to_python(self, value: Any) -> Any:
         return value
 

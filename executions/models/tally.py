@@ -3,7 +3,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import accumulate
-from typing import Any
 
 from django.db import models
 
@@ -78,7 +77,7 @@ class OutlineTally(models.Model):
     version = models.CharField(max_length=16)
     period = models.CharField(max_length=3)
     starts_at = models.DateTimeField()
-    outline: Any = JsonTextField()  # see queries/outlines.py
+    outline = JsonTextField()  # see queries/outlines.py
 
     class Meta:
         constraints = [
