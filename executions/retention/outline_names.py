@@ -4,7 +4,7 @@ Every function's map is searched, because a purged execution leaves no sign of w
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from executions.engine import places, sql
@@ -52,14 +52,3 @@ def _pattern(value: str) -> re.Pattern[str]:
             words = (f"(?:{part}|#)" if part.isdigit() else re.escape(part) for part in parts)
             spellings.append(r"(?:[^\w#]|_)*".join(words))
     return re.compile(rf"(?<![^\W_])(?:{'|'.join(spellings)})(?![^\W_])", re.IGNORECASE)
-
-
-def rewrite(functions: set[str], without_the_value: Callable[[str], str]) -> None:
-    with sql.atomic():
-        list(Installation.objects.select_for_update())  # as the scheduler does before it adds to an outline
-        for tally in OutlineTally.objects.filter(function__in=functions).iterator(50):
-            places = tally.outline["places"].values()
-            if naming_it := [place for place in places if without_the_value(place["label"]) != place["label"]]:
-                for place in naming_it:
-                    place["label"] = without_the_value(place["label"])
-                tally.save(update_fields=["outline"])

@@ -19,6 +19,7 @@ from tests.support.product import ROOT, free_port
 
 MANAGE = Path(__file__).parent / "project/manage.py"
 PASSWORD = "only for this test"
+MAIN_PAGES = ("", "executions/", "approvals/", "functions/", "functions/ship/", "jobs/", "retention/", "settings/")
 
 
 class Shop:
@@ -75,10 +76,18 @@ def test_it_runs_beside_the_projects_own_users_urls_templates_and_celery(shop):
     page = shop.get(f"/ops/durable/executions/{placed['id']}/")
     assert "ship" in page
     links = {html.unescape(link) for link in re.findall(r'(?:href|src)="(/[^"#]*)', page)}
-    assert links
+    assert {f"/ops/durable/{path}" for path in MAIN_PAGES} <= links
     for link in links:
         assert link.startswith(("/ops/durable/", "/assets/"))
-        shop.get(link)
+        for further in re.findall(r'(?:href|src|action|data-url)="(/[^"#]*)', shop.get(link)):
+            assert further.startswith(("/ops/durable/", "/assets/")), link
+    assert placed["id"] in shop.get("/ops/durable/executions/?function=ship&status=SUCCEEDED")
+
+    # The project's language writes 2592000 as 2.592.000, which the form could not read back.
+    configure = "/ops/durable/functions/ship/configure/"
+    token = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', shop.get(configure))[1]
+    assert "Saved." in shop.get(configure, {"execution_timeout": "30 d", "csrfmiddlewaretoken": token})
+    assert 'name="execution_timeout" value="2592000"' in shop.get(configure)
     with pytest.raises(urllib.error.HTTPError, match="404"):
         shop.get(f"/ops/durable/executions/{cancelled['id']}/")
 
