@@ -96,6 +96,13 @@ class Shapes:
         self.is_decimal = any(DECIMAL in part for part in self._parts)
         self.is_number = any(part.get("type") in ("number", "integer") for part in self._parts)
 
+    def lacks(self, name: str) -> bool:
+        """Whether this is a class that has no such field. A second alias or a validator may still read the name."""
+        classes = [part for part in self._parts if "properties" in part]
+        return bool(classes) and not any(
+            any(inner is not None for inner in _inside(part, name)) for part in self._parts
+        )
+
     def _expanded(self, pending: list[Any]) -> Iterator[dict[str, Any]]:
         seen = set()
         while pending:
@@ -121,13 +128,21 @@ def _inside(part: dict[str, Any], name: str | None) -> list[Any]:
     return [part.get("additionalProperties"), *part.get("patternProperties", {}).values()]
 
 
-def decimals_as_text(value: Any, shapes: Shapes) -> Any:
-    """Pydantic reads a JSON number through a float, so the numbers that are to be Decimals reach it as text."""
+def decimals_as_text(value: Any, shapes: Shapes, undeclared: bool = False) -> Any:
+    """Pydantic reads a JSON number through a float, so the numbers that are to be Decimals reach it as text.
+
+    Under a name that the schema does not have, so do those that a float would round.
+    """
     if isinstance(value, dict):
-        return {name: decimals_as_text(item, shapes.inside(name)) for name, item in value.items()}
+        return {
+            name: decimals_as_text(item, shapes.inside(name), undeclared or shapes.lacks(name))
+            for name, item in value.items()
+        }
     if isinstance(value, list):
-        return [decimals_as_text(item, shapes.inside(None)) for item in value]
-    return str(value) if isinstance(value, Decimal) and shapes.is_decimal else value
+        return [decimals_as_text(item, shapes.inside(None), undeclared) for item in value]
+    if isinstance(value, Decimal) and (shapes.is_decimal or (undeclared and Decimal(repr(float(value))) != value)):
+        return str(value)
+    return value
 
 
 def decimal_places(value: Any) -> list[Place]:

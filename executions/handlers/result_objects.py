@@ -144,3 +144,25 @@ def build_set(members: list[Any], *, frozen: bool) -> Any:
     if len(members) < 2 or all(type(member) is int for member in members):  # the same order in every process
         return frozenset(members) if frozen else set(members)
     return OrderedFrozenSet(members) if frozen else OrderedSet(members)
+
+
+def with_sets_in_order(value: Any, seen: set[int]) -> Any:
+    """The same value, in which every set is looped over in the same order by every process. Changes it in place."""
+    kind = type(value)
+    if kind in (set, frozenset):
+        return build_set([with_sets_in_order(member, seen) for member in value], frozen=kind is frozenset)
+    if kind is tuple or is_named_tuple(kind):
+        return tuple.__new__(kind, [with_sets_in_order(member, seen) for member in value])
+    if kind in (str, int, float) or id(value) in seen:
+        return value
+    seen.add(id(value))
+    if isinstance(value, list | dict):
+        for place, member in list(value.items() if isinstance(value, dict) else enumerate(value)):
+            value[place] = with_sets_in_order(member, seen)
+    elif is_pydantic(kind):
+        with_sets_in_order(value.__dict__, seen)
+    elif dataclasses.is_dataclass(kind):
+        for name, member in dataclass_fields(value).items():
+            if (ordered := with_sets_in_order(member, seen)) is not member:
+                object.__setattr__(value, name, ordered)
+    return value

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from executions.formats import payloads, typed_json
-from executions.handlers import Handler
+from executions.handlers import Handler, result_objects
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -64,7 +64,7 @@ class EventType:
     def _build(self, given: Any) -> Any:
         assert self._adapter is not None
         exact = typed_json.decimals_as_text(given, typed_json.Shapes(self.schema))
-        return self._adapter.validate_json(payloads.dump(exact))
+        return result_objects.with_sets_in_order(self._adapter.validate_json(payloads.dump(exact)), set())
 
 
 def _annotation(function: Handler) -> Any:

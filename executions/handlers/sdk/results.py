@@ -8,7 +8,7 @@ import json
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import time, timedelta
-from decimal import Decimal
+from decimal import Context, Decimal
 from enum import Enum
 from typing import Any
 
@@ -24,6 +24,7 @@ Envelope = dict[str, Any]
 _PRIMITIVE_TAGS = {type(None): "n", str: "s", bool: "b", int: "i", float: "f"}
 _BUILT_IN = (str, int, float, bytes, list, tuple, dict, BatchResult)
 _MICROSECOND = timedelta(microseconds=1)
+_EXACT = Context(prec=28)  # the handler may have lowered its own thread's precision
 
 
 class _UnknownType(SerDesError):
@@ -69,9 +70,11 @@ class Results(SerDes[Any]):
             members = sorted((self._encode(member, True) for member in value), key=json.dumps)
             return {"t": Tag.SET if isinstance(value, set) else Tag.FROZENSET, "v": members}
         if isinstance(value, timedelta):
-            seconds = Decimal(abs(value) // _MICROSECOND).scaleb(-6).normalize()
+            seconds = Decimal(abs(value) // _MICROSECOND).scaleb(-6, _EXACT).normalize(_EXACT)
             return {"t": Tag.TIMEDELTA, "v": f"{'-' if value.days < 0 else ''}PT{seconds:f}S"}
         if isinstance(value, time):
+            if value.tzinfo and value.utcoffset() is None:
+                raise SerDesError(f"The time {value} would lose its zone, {value.tzinfo}. Return the zone's name too.")
             return {"t": Tag.TIME, "v": value.isoformat()}
         with suppress(SerDesError):
             scalar = TYPE_CODEC.encode(value)
@@ -157,7 +160,7 @@ class Results(SerDes[Any]):
             case Tag.SET | Tag.FROZENSET:
                 return objects.build_set([self._decode(member) for member in inner], frozen=tag == Tag.FROZENSET)
             case Tag.TIMEDELTA:
-                return int(Decimal(inner.replace("PT", "").removesuffix("S")).scaleb(6)) * _MICROSECOND
+                return int(Decimal(inner.replace("PT", "").removesuffix("S")).scaleb(6, _EXACT)) * _MICROSECOND
             case Tag.TIME:
                 return time.fromisoformat(inner)
             case Tag.ENUM:
