@@ -2,6 +2,7 @@
 
 import html
 import itertools
+import json
 import re
 from contextlib import suppress
 from functools import cache
@@ -11,12 +12,13 @@ from botocore.exceptions import ClientError
 from django.test import Client
 from django.urls import reverse
 
-from durable_admin import idempotent, request_approval
+from durable_admin import Limit, idempotent, request_approval
 from executions.engine.retry import Request
 from executions.models import Callback, Execution, IdempotencyKey, Operation
 from executions.models.job import Job
+from executions.models.schedule import Schedule
 from executions.scheduler import statistics
-from executions.services import actions, bulk
+from executions.services import actions, bulk, schedules, signals
 from tests.auth import route_roles as roles
 from tests.auth.test_every_route import patterns
 from tests.support.api import Api
@@ -30,11 +32,17 @@ from tests.support.runs import ADMIN
 DATA = {
     *("input", "searched", "idempotent", "stepresult", "message", "errortype", "logline", "result", "pausereason"),
     *("resumereason", "stopreason", "retryreason", "jobreason", "comment", "callbackresult"),
+    *("signaltaken", "signalwaiting", "signalid", "signalreason", "progress", "continuedinput"),
+    *("scheduleinput", "concurrencykey", "limitkey"),
 }
 # Text of the requests that only the group `finance` may answer.
 APPROVAL = {"title", "details", "schema"}
 # Text of the function that `shop` invokes.
-CHILD = {"childfunction", "childstep", "childlog"}
+CHILD = {"childfunction", "childstep", "childlog", "childsignal", "childprogress", "childschedule"}
+NOT_FOR_APPROVERS = {
+    *("comment", "logline", "stepresult", "result", "signaltaken", "signalwaiting", "signalid", "progress"),
+    *("scheduleinput", "limitkey"),
+}
 
 
 def mark(kind):
@@ -54,15 +62,25 @@ def planted(engine):
     @engine.function(name=mark("childfunction"))
     def child(event, context):
         context.step(lambda step: step.logger.info(mark("childlog")), name=mark("childstep"))
+        context.set_progress(mark("childprogress"))
         if event == "sleep":
             context.wait(3600, name=mark("childstep"))
         if event == "fail":
             context.step(lambda: 1 / 0, name=mark("childstep"), config=NO_RETRY)
 
-    @engine.function(search=["customer"], idempotency_key="key")
+    @engine.function(search=["customer"], idempotency_key="key", concurrency_key="tenant", max_per_key=20)
     def shop(event, context):
         context.step(lambda step: step.logger.info(mark("logline")) or receipt(event), name="receipt")
+        context.set_progress({"stage": mark("progress")})
         match event["plan"]:
+            case "listen":
+                context.wait_for_signal("paid")
+                context.wait_for_signal("shipped")
+            case "continue":
+                context.continue_as_new(event | {"plan": "sleep", "note": mark("continuedinput")})
+            case "limited":  # the second step stays in the limit's queue
+                for name in ("first", "second"):
+                    context.step(lambda: None, name=name, limit=hourly.for_key(mark("limitkey")))
             case "fail":
                 context.map([1], lambda inner, *_: inner.step(fail, name="charge", config=NO_RETRY)).throw_if_error()
             case "ask":
@@ -76,13 +94,22 @@ def planted(engine):
                 context.invoke(mark("childfunction"), plan)
         return mark("result")
 
-    numbers = itertools.count()
+    numbers, hourly = itertools.count(), Limit("mail", rate=1, per=3600)
 
     def start(plan):
         event = {"plan": plan, "customer": mark("searched"), "key": f"{mark('idempotent')}{next(numbers)}"}
-        return engine.start("shop", event | {"note": mark("input")})
+        return engine.start("shop", event | {"note": mark("input"), "tenant": mark("concurrencykey")})
 
     start("ask"), start(["invoke", "sleep"]), start(["invoke", "fail"])
+    start("continue"), start("limited")
+    listening = start("listen")
+    signals.send(ADMIN, listening.id, "paid", f'"{mark("signaltaken")}"', id=mark("signalid"))
+    signals.send(ADMIN, listening.id, "refunded", f'"{mark("signalwaiting")}"', reason=mark("signalreason"))
+    sleeping_child = Execution.objects.get(function=mark("childfunction"), ended_at=None)
+    signals.send(ADMIN, sleeping_child.id, mark("childsignal"))
+    nightly = json.dumps({"plan": "none", "key": "nightly", "tenant": "all", "note": mark("scheduleinput")})
+    schedules.run_now(ADMIN, schedules.create(ADMIN, "shop", {"cron": "0 2 * * *", "input": nightly}).id)
+    schedules.create(ADMIN, mark("childfunction"), {"cron": "0 3 * * *", "name": mark("childschedule")})
     finance = type(ADMIN)("treasurer", "admin", groups=frozenset({"finance"}))
     actions.fail_callback(finance, start("ask").callbacks[0], None, mark("comment"))
     actions.succeed_callback(ADMIN, start("callback").callbacks[0], f'"{mark("callbackresult")}"')
@@ -110,7 +137,9 @@ def addresses():
         *({"callbacks": found} for found in Callback.objects.values_list("id", flat=True)),
         *({"jobs": found} for found in Job.objects.values_list("id", flat=True)),
         *({"idempotency": found} for found in IdempotencyKey.objects.values_list("id", flat=True)[:2]),
+        *({"schedules": found} for found in Schedule.objects.values_list("id", flat=True)),
         {"functions": "shop"},
+        {"limits": "mail"},
     ]
     found = {f"/executions/{each['executions']}/?op={each['operations']}" for each in operations}
     for name, pattern in patterns():
@@ -169,10 +198,10 @@ def test_an_admin_sees_every_marker(planted):
 @pytest.mark.parametrize(
     ("role", "grant", "hidden"),
     [
-        ("admin", {"sees_data": False}, DATA | APPROVAL | {"childlog"}),
+        ("admin", {"sees_data": False}, DATA | APPROVAL | {"childlog", "childprogress"}),
         ("admin", {"functions": ["shop"]}, CHILD),
         ("admin", {"functions": ["other"]}, DATA | APPROVAL | CHILD),
-        ("approver", {"groups": ["legal"]}, APPROVAL | CHILD | {"comment", "logline", "stepresult", "result"}),
+        ("approver", {"groups": ["legal"]}, APPROVAL | CHILD | NOT_FOR_APPROVERS),
     ],
     ids=["denied data", "limited to the caller", "limited to another function", "approver of another group"],
 )
