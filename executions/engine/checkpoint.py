@@ -161,20 +161,22 @@ def _finish(change: Change, operation: Operation, update: Update) -> None:
     history.record(change, operation, late=update.late or change.execution.ended)
     if operation.is_batch:
         batches.note_end(change, operation)
-    if update.type == "CONTEXT" and (abandoned := _abandon_under(change, operation)):
-        mailbox.after_abandoning(change, abandoned)
+    if update.type == "CONTEXT":
+        abandoned = _abandon_under(change, operation)
+        if losers := (update.options or {}).get("losers", {}) | abandoned:
+            mailbox.after_abandoning(change, losers)
 
 
-def _abandon_under(change: Change, context: Operation) -> list[str]:
+def _abandon_under(change: Change, context: Operation) -> dict[str, str]:
     """Its unfinished descendants keep their status, which replay needs, but nothing waits for them any more.
 
-    Returns the ids of the contexts among them.
+    Returns the paths of the contexts among them, by id.
     """
-    contexts = []
+    contexts = {}
     for operation in change.open(context.id):
         change.edit(operation).abandoned = True
         if operation.type == "CONTEXT":
-            contexts += [operation.id, *_abandon_under(change, operation)]
+            contexts |= {operation.id: operation.path} | _abandon_under(change, operation)
     return contexts
 
 

@@ -7,12 +7,13 @@ or in the one that adds the signal. Each write is conditional on the execution's
 import json
 from collections.abc import Collection
 
-from executions.engine import history, timers
+from executions.engine import batches, history, paths, store, timers
 from executions.engine.state import Change, build, clone
 from executions.models import Operation
 from executions.models.signal import IN_MAILBOX, Signal
 
 _OUTLINE = [field.attname for field in Signal._meta.concrete_fields if field.name != "data"]
+_CHILDREN = "t.parent_id = %s AND NOT t.discarded"
 
 
 def start_wait(change: Change, wait: Operation) -> None:
@@ -41,17 +42,37 @@ def after_retry(change: Change) -> None:
     _offer(change)
 
 
-def after_abandoning(change: Change, branch_ids: Collection[str]) -> None:
-    """A branch that lost a race with a signal in hand, and had recorded nothing since, has made no use of it."""
-    last = (change.last_under(branch_id) for branch_id in branch_ids)
-    unused = [row for row in last if row and row.is_signal_wait and row.option("took")]
+def after_abandoning(change: Change, branches: dict[str, str]) -> None:
+    """A branch that lost a race with a signal in hand, and had recorded nothing since, has made no use of it.
+
+    `branches` gives their paths by id. One may have finished a moment too late for its result to count.
+    """
+    last = change.last_in_branches(branches.values())
+    for branch_id, path in branches.items():
+        if path not in last and (branch := change.get(branch_id)) and branch.finished:
+            # It finished in an earlier invocation, so this one has not read its operations.
+            for row in store.operations(change.execution, _CHILDREN, branch_id)[-1:]:
+                last[path] = row
+    unused = {path: row for path, row in last.items() if holds_a_signal(row)}
     if not unused:
         return
-    _put_back(change, {wait.id for wait in unused}, [wait.option("took") for wait in unused])
-    for wait in map(change.edit, unused):
-        wait.status, wait.result, wait.ended_at, wait.abandoned, wait.woke = "STARTED", None, None, True, False
-        wait.set_options(took=None)
+    _put_back(change, {wait.id for wait in unused.values()}, [wait.option("took") for wait in unused.values()])
+    for path, wait in unused.items():
+        change.edit(wait).set_options(took=None)
+        # Whatever has the signal in its result is unfinished again, or a retry would get the signal a second time.
+        holder: Operation | None = wait
+        while holder and paths.within(holder.path, path):
+            row = change.edit(holder)
+            row.status, row.result, row.error, row.ended_at = "STARTED", None, None, None
+            row.abandoned, row.woke, row.replay_children = True, False, False
+            if row.is_batch:
+                batches.forget(change, row)
+            holder = change.get(row.parent_id)
     _offer(change)
+
+
+def holds_a_signal(operation: Operation) -> bool:
+    return operation.is_signal_wait and operation.option("took") is not None
 
 
 def _put_back(change: Change, wait_ids: Collection[str], numbers: Collection[int] = ()) -> None:

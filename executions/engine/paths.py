@@ -17,6 +17,13 @@ def branch(path: str) -> str:
     return path.rpartition("/")[0]
 
 
+def branches_around(path: str) -> Iterator[str]:
+    """The paths of the map items and parallel branches that this path is inside."""
+    while "~" in (path := branch(path)):
+        if path.rpartition("/")[2].startswith("~"):
+            yield path
+
+
 def positions(path: str) -> Iterator[tuple[str, int]]:
     """(sequence, position) of this path and of each ancestor that is part of a sequence."""
     while path:

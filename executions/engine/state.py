@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from django.db.models import Model
 from django.db.models.base import ModelState
 
+from executions.engine import paths
 from executions.errors import ErrorObject
 from executions.models import Event, Execution, Operation, WaitingFor
 from executions.models.signal import Signal
@@ -39,7 +40,7 @@ class State:
         self.execution = execution
         self.operations: dict[str, Operation] = {}
         self.open_children: dict[str, set[str]] = defaultdict(set)
-        self.last_children: dict[str, Operation] = {}
+        self.last_in_branch: dict[str, Operation] = {}  # by the path of a map's item or a parallel's branch
         self.absorb(execution, operations)
         self.quiet_since: datetime | None = None  # if known, a time that no event is later than
 
@@ -47,9 +48,10 @@ class State:
         self.execution = execution
         for operation in operations:
             self.operations[operation.id] = operation
-            last = self.last_children.get(operation.parent_id, operation)
-            if operation.sequence >= last.sequence and not operation.discarded:
-                self.last_children[operation.parent_id] = operation
+            for branch in paths.branches_around(operation.path):
+                last = self.last_in_branch.get(branch, operation)
+                if operation.sequence >= last.sequence and not operation.discarded:
+                    self.last_in_branch[branch] = operation
             if operation.open:
                 self.open_children[operation.parent_id].add(operation.id)
             else:
@@ -88,11 +90,11 @@ class Change:
         edited = [row for row in self.operations.values() if row.open and parent_id in (None, row.parent_id)]
         return edited + [self.state.operations[key] for key in stored if key not in self.operations]
 
-    def last_under(self, parent_id: str) -> Operation | None:
-        """The operation directly under this parent that was first recorded last."""
-        edited = [row for row in self.operations.values() if row.parent_id == parent_id and not row.discarded]
-        stored = self.state.last_children.get(parent_id)
-        return max([*edited, stored] if stored else edited, key=lambda row: row.sequence, default=None)
+    def last_in_branches(self, branches: Iterable[str]) -> dict[str, Operation]:
+        """For each of these paths that has any operation under it, the one that was first recorded last."""
+        edited = State(self.execution, self.operations.values()).last_in_branch
+        found = {path: [*filter(None, (edited.get(path), self.state.last_in_branch.get(path)))] for path in branches}
+        return {path: max(rows, key=lambda row: row.sequence) for path, rows in found.items() if rows}
 
     def edit(self, operation: Operation) -> Operation:
         if operation.id not in self.operations:

@@ -17,7 +17,7 @@ from executions.engine.updates import Update
 from executions.errors import ErrorObject, Invalid, StaleToken, TooLarge, error_object
 from executions.handlers import Handler, approvals, step_connections, step_scope
 from executions.handlers.identity import origins
-from executions.handlers.sdk import convert, mistakes
+from executions.handlers.sdk import convert, mistakes, races
 from executions.handlers.sdk.mismatch import Mismatches
 from executions.handlers.sdk.undos import Undos
 from executions.models import Execution, LogLine, Operation
@@ -52,7 +52,7 @@ class Session:
         self._heard_at = time.monotonic() - (clock.estimate() - claimed_at).total_seconds()
 
         self.paths: dict[str, str] = {}  # of every operation that the handler has asked for, by id
-        self.options: dict[str, dict[str, Any]] = {}  # to record with an operation's START, by id
+        self.options: dict[str, dict[str, Any]] = {}  # to send with an operation's next update, by id
         self.contexts: dict[str | None, Any] = {}  # those in progress, by operation id; "" is the handler's own
         self.logs: deque[LogLine] = deque()
         self.unsent: list[sdk.OperationUpdate | None] = []
@@ -236,6 +236,9 @@ class Session:
             raise
         else:
             self._end_context(identifier)
+            is_race = self.is_durable_function and identifier.sub_type in ("Map", "Parallel")
+            if is_race and (losers := races.losers(context_id, self.paths[context_id], result)):
+                self.options[context_id] = {"losers": losers}
             return self._checked(result)
         finally:
             current_context_id.reset(reset)

@@ -17,7 +17,8 @@ from aws_durable_execution_sdk_python.concurrency.models import BranchEvent, Bra
 from aws_durable_execution_sdk_python.exceptions import SuspendExecution, TimedSuspendExecution
 
 from executions.engine import clock
-from executions.handlers.sdk.session import Session
+from executions.handlers.sdk import races
+from executions.handlers.sdk.session import Session, current_context_id
 from executions.models import Operation
 
 # A sibling's checkpoint brings updates with it. During a long step, one row is read this often.
@@ -60,7 +61,7 @@ class WaitingBranches:
     def _submit_branch(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
         events, branch = arguments[-2:]
         if self._events is None:
-            self._events, events.get = events, self._next_event
+            self._events, events.get, events.get_nowait = events, self._next_event, self._next_late_event
         self._running += 1
         self._awaited[branch.index] = set()
         return self._submit(self._run, self._awaited[branch.index], function, *arguments)
@@ -93,6 +94,18 @@ class WaitingBranches:
             for index in [index for index, moment in self._timed.items() if moment <= time.time()]:
                 self._ready.append(self._release(index))
         return self._ready.popleft()
+
+    def _next_late_event(self) -> BranchEvent[Any]:
+        """Once the outcome is decided, the coordinator adds the branches that have finished since.
+
+        A handler that asked for one winner would read one signal and lose the others, so those branches stay losers.
+        """
+        session, batch_id = self._session, current_context_id.get() or ""
+        while True:
+            event, state = self._next_event(block=False), session.invocation.state
+            is_winner = event.kind is BranchEventKind.COMPLETED
+            if not (is_winner and races.ends_with_a_signal(state, batch_id, session.paths[batch_id], event.index)):
+                return event
 
     def _receive(self, event: BranchEvent[Any] | list[str]) -> None:
         if isinstance(event, list):
