@@ -10,10 +10,10 @@ from uuid import UUID
 from django.db import connection
 from django.db.models import QuerySet
 
-from executions.engine import after_end, clock, control, expiry, idempotency_keys, sql
+from executions.engine import after_end, clock, control, expiry, idempotency_keys, last_steps, sql
 from executions.errors import Conflict, NotFound, error_object
 from executions.formats import search_values
-from executions.models import ENDED, AuditEntry, Execution, IdempotencyKey, Operation
+from executions.models import ENDED, AuditEntry, Execution, IdempotencyKey, Operation, WaitingFor
 from executions.models.idempotency_key import ResultCopy
 from executions.models.purge import SearchTrace
 from executions.retention import erase_reasons, erase_schedules, outline_names
@@ -102,9 +102,10 @@ class Erasure:
         # Again and again, for children that started, or retries that came, meanwhile.
         while (matches := self._subject.matches(MOST_EXECUTIONS - len(self.receipt.erased))).free:
             # Parents stop first, so that none reacts to its child's end. Children go first, so that none is orphaned.
-            for row in matches.free:
+            for row in _queued_first(matches.free):
                 self._stop(row)
             for batch in batches(matches.free[::-1]):
+                last_steps.kill([row.id for row in batch])
                 self._remove(batch, record)
         for ids in batches(self._subject.removed_earlier()):
             with sql.atomic():
@@ -197,6 +198,13 @@ class Erasure:
 
 def _listed_keys(keys: "QuerySet[IdempotencyKey]") -> list[ListedKey]:
     return [ListedKey(*columns) for columns in keys.order_by("id").values_list("id", "scope", "key")]
+
+
+def _queued_first(rows: list[Listed]) -> list[Listed]:
+    """Otherwise each stop would hand its slot to the next of them, which would begin before it is stopped in turn."""
+    queueing = Execution.objects.filter(waiting_for=WaitingFor.SLOT, awaited=False).values_list("id", flat=True)
+    queued = {row_id for batch in batches(rows) for row_id in queueing.filter(id__in=[row.id for row in batch])}
+    return sorted(rows, key=lambda row: row.id not in queued)
 
 
 def _topmost(rows: list[Listed]) -> list[Listed]:
