@@ -16,6 +16,7 @@ from executions.engine import (
     expiry,
     head_start,
     holding,
+    last_steps,
     pausing,
     sql,
     store,
@@ -166,6 +167,11 @@ def delete(execution_id: UUID) -> Execution:
         if expiry.holds([execution.id]):
             raise Conflict(
                 "Cannot delete this execution: it, or one that invoked it, is on hold. Release the hold first."
+            )
+        if execution.token and last_steps.counted([execution.id]).exists():
+            raise Conflict(
+                "Cannot delete this execution yet: a step of it is still running, and counts towards a limit. "
+                "Wait for the step, or kill it."
             )
         expiry.remove([execution.id])
         for child_id in (

@@ -55,7 +55,8 @@ class Job(models.Model):
     at_once = models.IntegerField(null=True)  # retries that may be RUNNING together
     halt_after = models.IntegerField(null=True)  # failures among twice as many latest outcomes
     latest = JsonTextField(default=list)  # whether each of the latest outcomes was a failure
-    last_item = models.UUIDField(null=True)  # no item up to this one is pending
+    taking_queued = models.BooleanField(default=False, db_default=False)  # in its first pass: see bulk/items.py
+    last_item = models.UUIDField(null=True)  # this pass has dealt with the items up to this one
     next_item_at = models.DateTimeField(null=True)
     due_at = models.DateTimeField(null=True)  # when a scheduler must look
 

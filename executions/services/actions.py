@@ -8,9 +8,11 @@ from contextlib import contextmanager
 from typing import Any
 from uuid import UUID
 
+from django.db import connection
+
 from executions.auth import audit, lookup
 from executions.auth.principal import Permission, Principal
-from executions.engine import callbacks, cancelling, chains, control, descendants, functions, sql
+from executions.engine import callbacks, cancelling, chains, control, descendants, functions, last_steps, sql
 from executions.engine import retry as retrying
 from executions.engine import start as starting
 from executions.engine.retry_plan import Plan
@@ -152,6 +154,8 @@ def set_hold(who: Principal, execution_id: Id, held: bool, reason: str = "") -> 
 
 
 def delete(who: Principal, execution_id: Id, reason: str = "") -> Execution:
+    if not connection.in_atomic_block:  # no worker could see a kill before the caller commits
+        last_steps.kill([lookup.execution(who, execution_id, ADMINISTER).id])
     with _audited(who, ADMINISTER, "delete", execution_id, reason) as found:
         return control.delete(found)
 

@@ -15,7 +15,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from executions.auth.principal import Principal
-from executions.engine import clock, places, retry_plan, sql, store
+from executions.engine import clock, last_steps, places, retry_plan, sql, store
 from executions.engine.retry import Request
 from executions.errors import Conflict
 from executions.models import RETRYABLE, AuditEntry, Execution, Operation, Status, WaitingFor
@@ -131,6 +131,8 @@ def release(execution: Execution) -> Preview:
 def delete(who: Principal, execution: Execution) -> Preview:
     if not execution.ended:
         return Preview(obstacle="It has not ended. Stop it first.")
+    if execution.token and last_steps.counted([execution.id]).exists():
+        return Preview(obstacle="A step of it is still running, and counts towards a limit. Wait for it, or kill it.")
     callers = _callers_that_need(execution)
     visible = [caller for caller in callers if who.covers(caller.function)]
     facts = [("run", execution.retries), *(("caller", caller.id) for caller in callers)]

@@ -7,7 +7,7 @@ from django.db import connection
 from django.db.models import Exists, OuterRef, QuerySet
 
 from executions.engine import clock
-from executions.models import Execution
+from executions.models import Execution, WaitingFor
 from executions.models.job import Job, JobItem, Outcome
 from executions.services.bulk import job_actions
 
@@ -23,6 +23,7 @@ def add(job: Job, selection: QuerySet[Execution]) -> int:
             [job.id.hex, *parameters],
         )
         job.total, job.last_item = job.total + cursor.rowcount, None
+        job.taking_queued = job_actions.ACTIONS[job.action].frees_slots
         _tally(job, Outcome.PENDING, cursor.rowcount)
         return cursor.rowcount
     return 0
@@ -30,10 +31,26 @@ def add(job: Job, selection: QuerySet[Execution]) -> int:
 
 def take(job: Job) -> JobItem:
     """The oldest pending one. Starting from the last keeps a long job from reading its finished items again."""
-    pending = job.items.filter(outcome=Outcome.PENDING).order_by("execution_id")
-    item = (pending.filter(execution_id__gt=job.last_item) if job.last_item else pending)[0]
+    item = _next_queued(job) if job.taking_queued else None
+    item = item or _not_yet_passed(job)[0]
     job.last_item = item.execution_id
     return item
+
+
+def _next_queued(job: Job) -> JobItem | None:
+    """Those that queue for a concurrency key go first, or each would begin in the slot of the one before it.
+
+    Not one that has a caller, which would hear of its end and react to that.
+    """
+    queued = Execution.objects.filter(id=OuterRef("execution_id"), waiting_for=WaitingFor.SLOT, awaited=False)
+    if (item := _not_yet_passed(job).filter(Exists(queued)).first()) is None:
+        job.taking_queued, job.last_item = False, None
+    return item
+
+
+def _not_yet_passed(job: Job) -> QuerySet[JobItem]:
+    pending = job.items.filter(outcome=Outcome.PENDING).order_by("execution_id")
+    return pending.filter(execution_id__gt=job.last_item) if job.last_item else pending
 
 
 def settle(job: Job, item: JobItem, outcome: str, detail: str = "") -> None:

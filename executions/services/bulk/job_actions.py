@@ -25,6 +25,7 @@ class Action:
     # Executions that it still applies to by status, but no longer for the reason that they were selected for.
     moved_on: Callable[[Job], Q] | None = None
     moved_on_text: str = ""  # completes "It has … since it was selected."
+    frees_slots: bool = False  # of concurrency keys
 
 
 def _retry(who: Principal, execution_id: UUID, reason: str, *, version: str | None = None) -> None:
@@ -49,7 +50,7 @@ def _in_a_later_wait(job: Job) -> Q:
 
 _LIVE = Q(status__in=sorted(set(Status.values) - ENDED))
 ACTIONS = {
-    "stop": Action(actions.stop, _LIVE, ("kill", "children")),
+    "stop": Action(actions.stop, _LIVE, ("kill", "children"), frees_slots=True),
     "retry": Action(
         _retry,
         Q(status__in=sorted(RETRYABLE)),
@@ -58,7 +59,7 @@ ACTIONS = {
         moved_on=lambda job: Q(handled_at__gt=job.created_at),
         moved_on_text="been marked as handled",
     ),
-    "cancel": Action(actions.cancel, _LIVE & Q(ending_as=""), rate=10),
+    "cancel": Action(actions.cancel, _LIVE & Q(ending_as=""), rate=10, frees_slots=True),
     "retry_undos": Action(_retry_undos, Q(status__in=sorted(RETRYABLE), failed_undos__gt=0), rate=5),
     "pause": Action(actions.pause, Q(status=Status.RUNNING), ("pause_deadline",)),
     "resume": Action(
