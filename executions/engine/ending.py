@@ -1,6 +1,8 @@
 """How an invocation ends, and how an execution ends: transitions, in the order in which they happen.
 
-An execution that has undos does not end when it fails, times out or is cancelled. It is undone first, and ends then.
+An execution that has undos does not end when it fails, times out or is cancelled. It is undone first, as
+engine/undo_phase.py decides, and ends then.
+
 The caller writes the change, and then calls `after_end.on_commit` to tell the execution's callers.
 """
 
@@ -8,7 +10,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from executions import limits
-from executions.engine import current_operation, history, pausing, suspension, timers, undo, undo_record
+from executions.engine import current_operation, history, pausing, suspension, timers, undo, undo_phase
 from executions.engine.state import Change
 from executions.errors import MISMATCH, ErrorObject, TooLarge, error_object
 from executions.formats import payloads
@@ -146,7 +148,8 @@ def apply_due(change: Change) -> None:
     overdue = not execution.deadline_paused and execution.deadline <= change.now
     timers.fire_until(change, execution.deadline if overdue else change.now)
     if overdue and execution.undoing:
-        _undos_overdue(change)
+        if undo_phase.pass_deadline(change):
+            end_undone(change)
     elif overdue:
         message = f"The execution passed its deadline (execution_timeout is {execution.execution_timeout:,} s)."
         if execution.waiting_for == WaitingFor.RECOVERY:
@@ -158,95 +161,34 @@ def apply_due(change: Change) -> None:
 
 def fail(change: Change, status: str, error: ErrorObject) -> None:
     """End the execution as FAILED or TIMED_OUT, after its undos if it has any. Needs every open operation."""
-    execution = change.execution
-    if execution.undoing:
-        _fail_undos(change, error)
+    if change.execution.undoing:
+        undo_phase.blame(change, error)
+        carry_on_undoing(change, was_invoked=True)
     # After a mismatch the code is at fault, and the execution carries on once that is mended.
-    elif error.get("ErrorType") != MISMATCH and _may_have_steps_to_undo(change):
-        _begin_undoing(change, status, error)
+    elif error.get("ErrorType") != MISMATCH and undo_phase.may_be_needed(change):
+        undo_phase.begin(change, status, error)
+        carry_on_undoing(change)
     else:
         end_execution(change, status, error=error)
-
-
-def _may_have_steps_to_undo(change: Change) -> bool:
-    if not change.execution.has_undos:
-        return undo.may_inherit(change.execution)
-    undo.load_record(change)
-    return change.execution.token is not None or bool(undo_record.steps_to_undo(change.all()))
 
 
 def cancel(change: Change, error: ErrorObject) -> None:
     """The caller goes on to cancel the children. Needs every open operation in the state."""
     execution = change.execution
     if execution.undoing:
-        _lift_pause(change)
-        change.edit(undo.open_group(change)).set_options(then_retry=None)
-    elif execution.token or undo.live_children(execution).exists() or _may_have_steps_to_undo(change):
-        _begin_undoing(change, Status.STOPPED, error)
+        undo_phase.see_through(change)
+    elif execution.token or undo.live_children(execution).exists() or undo_phase.may_be_needed(change):
+        undo_phase.begin(change, Status.STOPPED, error)
+        carry_on_undoing(change)
     else:
         execution.ending_as = Status.STOPPED
         _end(change, Status.STOPPED, None, error)
 
 
-def _begin_undoing(change: Change, status: str, error: ErrorObject) -> None:
-    _lift_pause(change)
-    undo.begin(change, status, payloads.bounded_error(error) or {})
-    carry_on_undoing(change)
-
-
-def _lift_pause(change: Change) -> None:
-    execution = change.execution
-    if execution.status == Status.PAUSED:
-        pausing.record_resumed(change, "Resumed to be cancelled or undone.")
-    if execution.paused_at:
-        execution.status = Status.RUNNING
-        pausing.clear_pause(execution)
-        undo.renew_deadline(change)
-
-
-def carry_on_undoing(change: Change, *, was_invoked: bool = False, overdue: bool = False) -> None:
-    """Wait for the running steps, the children and the undos in turn, and then end. Needs every open operation."""
-    execution, group = change.execution, undo.open_group(change)
-    if execution.token is None and not (was_invoked or overdue) and undo.may_inherit(execution, own_rows=1):
-        change.wake()
-    elif execution.token is None and not group.option("listed"):
-        undo.load_record(change)
-        undo.set_aside(change)
-        steps = undo_record.steps_to_undo(change.all())
-        children_matter = not overdue and (steps or undo.is_cancelled(group))
-        if not (children_matter and undo.must_wait_for_children(change, group)):
-            undo.list_undos(change, group, steps)
-    if execution.token is None and (group := undo.open_group(change)).option("listed"):
-        if undos := change.open(group.id):
-            if all(row.status != "PENDING" for row in undos):
-                change.wake()
-        elif group.option("then_retry"):
-            timers.set_due(change, change.edit(group), change.now)  # a retry takes locks, so the scheduler does it
-        else:
-            end_undone(change)
-            return
-    timers.reschedule(change)
-
-
-def _fail_undos(change: Change, error: ErrorObject) -> None:
-    """The invocation failed, or kept crashing. An undo that had begun is to blame, and otherwise none can run."""
-    undos = change.open(undo.open_group(change).id)
-    for row in sorted([row for row in undos if row.status == "STARTED"] or undos, key=lambda row: row.sequence):
-        undo.fail_undo(change, row, error)
-    change.note_progress()
-    carry_on_undoing(change, was_invoked=True)
-
-
-def _undos_overdue(change: Change) -> None:
-    group = undo.open_group(change)
-    if not group.option("listed") and change.execution.token is None:
-        carry_on_undoing(change, overdue=True)
-        return
-    error = error_object("Execution.Timeout", "The undos passed their deadline before this one had succeeded.")
-    for row in sorted(change.open(group.id), key=lambda row: row.sequence):
-        if row.status != "STARTED" or change.execution.token is None:  # one that is running may still report
-            undo.fail_undo(change, row, error)
-    end_undone(change)
+def carry_on_undoing(change: Change, *, was_invoked: bool = False) -> None:
+    """End the execution if its undos are over. Needs every open operation."""
+    if undo_phase.advance(change, was_invoked=was_invoked):
+        end_undone(change)
 
 
 def end_undone(change: Change) -> None:

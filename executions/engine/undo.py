@@ -1,4 +1,4 @@
-"""The rows of an execution that is being undone. engine/ending.py decides when each of these transitions happens.
+"""The rows of an execution that is being undone. engine/undo_phase.py decides when these transitions happen.
 
 Unlike other transitions these read the database: an undo can lie in a context that finished long ago.
 """
