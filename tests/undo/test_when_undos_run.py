@@ -169,7 +169,7 @@ def test_a_handler_that_keeps_crashing_after_its_step_is_undone(engine, shop):
         sys.exit(1)
 
     assert engine.complete("fragile").status == "FAILED"
-    assert shop.effects == ["seat", *["crash"] * 5, "release seat"]
+    assert shop.effects == ["seat", *["crash"] * 6, "release seat"]  # the sixth is the replay that finds the undo
 
 
 def test_undos_that_no_worker_can_run_fail_at_their_deadline(engine, shop, trip):

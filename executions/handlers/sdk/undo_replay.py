@@ -46,20 +46,26 @@ class Collector(Session):
         self._found: dict[str, Found] = {}
         self._entered: set[str] = set()
         self._closures = closures.Closures()
+        # An undo may read what the code after its step sets, so that code is left out only if it has killed a replay.
         # Changed code is replayed to its end, since only a later operation may show that an earlier one has moved.
-        self._may_stop_early = not self.mismatches.code_has_changed()
+        self._may_stop_early = self._last_replay_died() and not self.mismatches.code_has_changed()
+
+    def _last_replay_died(self) -> bool:
+        state = self.invocation.state
+        in_an_undo = any(undo_record.is_undo(row) and row.status == "STARTED" for row in state.operations.values())
+        return bool(state.execution.crashes or state.execution.lost_workers) and not in_an_undo
 
     def fail(self, error: ErrorObject) -> None:
         """A mismatch in one branch must not keep the undos of the others from being found."""
         self.problems.append(error)
 
     def _note(self, step_id: str, declared: Declared, result: Any) -> None:
-        if step_id not in self._wanted or step_id in self._found:
-            return
-        # A copy, because the handler may go on to change the result.
-        self._found[step_id] = Found(declared, copy.deepcopy(result), self._closures.remember(declared.function))
+        variables = self._closures.remember(declared.function, result)
+        if step_id in self._wanted and step_id not in self._found:
+            # A copy, because the handler may go on to change the result.
+            self._found[step_id] = Found(declared, copy.deepcopy(result), variables)
         if len(self._found) == len(self._wanted) and self._may_stop_early and not self._closures.awaits_assignments:
-            self.suspend_between_operations()  # the code that comes next may be what crashed
+            self.suspend_between_operations()
 
     def found(self) -> dict[str, Found]:
         """By step id. An undo at or after a mismatch may have been given another step's result, and is left out."""

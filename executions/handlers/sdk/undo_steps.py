@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 from aws_durable_execution_sdk_python import durable_execution
@@ -65,8 +66,10 @@ def _run(undo: Operation, step: Found, step_context: Any) -> None:
     reset = origin.step_id.set(undo.id)
     try:
         with closures.restored(step.variables):
-            returned = declared.function(step.result) if declared.takes_result else declared.function()
-            if hasattr(returned, "_original_name"):  # a call to a @durable_step gives the function to run
+            returned: Any = declared.function
+            if not _is_durable_step(returned):
+                returned = returned(step.result) if declared.takes_result else returned()
+            if _is_durable_step(returned):
                 returned = returned(step_context)
             returned = event_loop.resolve(returned)
     except SuspendExecution:
@@ -77,3 +80,8 @@ def _run(undo: Operation, step: Found, step_context: Any) -> None:
         raise TypeError(mistake["ErrorMessage"])
     # Before the undo is recorded, so that a crash in between cannot leave the keys taken.
     idempotency_keys.release_taken_by(undo.execution_id, {undo.option("step")})
+
+
+def _is_durable_step(value: Any) -> bool:
+    """A call to a @durable_step gives a function that has its arguments, and needs only the step's context."""
+    return isinstance(value, FunctionType) and hasattr(value, "_original_name")

@@ -60,14 +60,12 @@ class Undos:
 
 
 def _takes_result(undo: Any) -> bool:
-    """A parameter with a default does not count, so that `lambda item=item: ...` keeps its item.
-
-    An undo that could never be called is refused now, before its step has done anything.
-    """
+    """An undo that could never be called is refused now, before its step has done anything."""
     if not callable(undo):
         raise TypeError(f"undo= takes a function, such as lambda seat: release(seat), not a {type(undo).__name__}.")
     try:
-        parameters = inspect.signature(undo, follow_wrapped=False).parameters.values()
+        parameters = list(inspect.signature(undo, follow_wrapped=False).parameters.values())
+        undecorated = list(inspect.signature(undo).parameters.values())
     except ValueError:  # some built-ins have no signature
         return True
     variable = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
@@ -75,4 +73,12 @@ def _takes_result(undo: Any) -> bool:
     if len(required) > 1 or any(p.kind is p.KEYWORD_ONLY for p in required):
         names = ", ".join(p.name for p in required)
         raise TypeError(f"An undo is given one argument, the result of its step, but this one needs {names}.")
-    return bool(required) or any(p.kind is p.VAR_POSITIONAL for p in parameters)
+    if required:
+        return True
+    # A decorator that takes any arguments passes them on, so the function under it decides.
+    first = next(iter(undecorated if any(p.kind is p.VAR_POSITIONAL for p in parameters) else parameters), None)
+    if first is None or first.kind > first.VAR_POSITIONAL:
+        return False
+    # `lambda item=item: ...` keeps its item, but a module's `def release(seat=None)` cannot have captured anything.
+    is_local = "<" in getattr(undo, "__qualname__", "<partial>")
+    return first.default is first.empty or (first.default is None and not is_local)
