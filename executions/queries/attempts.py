@@ -29,6 +29,7 @@ class Attempt:
     delay: int | None = None  # seconds until the next, if its retry strategy asked for one
     by_hand: bool = False
     retried_at: datetime | None = None  # on the first attempt after an operator's retry
+    crash_before: datetime | None = None  # on the first attempt: when an invocation last crashed before it
 
     @property
     def took(self) -> timedelta | None:
@@ -56,7 +57,18 @@ def of_steps(execution: Execution, steps: Collection[Operation], *, errors: bool
             # An at-most-once step does not run again: the next invocation records it as failed.
             if crashes and not step.at_most_once:
                 attempts[step.id] = [part for attempt in attempts[step.id] for part in _split(attempt, crashes)]
+                for first in attempts[step.id][:1]:
+                    in_code = (crash.at for crash in crashes if crash.error.get("ErrorType") not in _RAN_NO_CODE)
+                    first.crash_before = max((at for at in in_code if at <= first.started_at), default=None)
     return attempts
+
+
+def may_have_run_unrecorded(execution: Execution, step: Operation, tried: list[Attempt]) -> bool:
+    """A step begins before its start is recorded, so one that comes first after a crash may have been its cause."""
+    if not tried or tried[0].crash_before is None:
+        return False
+    between = execution.operations.filter(ended_at__gt=tried[0].crash_before, ended_at__lte=tried[0].started_at)
+    return not between.exclude(id=step.id).exists()
 
 
 @dataclass

@@ -257,3 +257,12 @@ def test_a_steady_step_is_not_called_slow_for_being_above_its_mean(engine, admin
     statistics.tally()
     pages = [admin.get(f"/executions/{run.id}/", {"op": run.operation("call").id}).text for run in runs[-2:]]
     assert [("21 runs in 7 d" in page, "Slower than 95%" in page) for page in pages] == [(True, False), (True, True)]
+
+
+def test_a_stale_resume_form_does_not_change_the_rate_of_a_colleagues_resume(shop, admin):
+    admin.post("/functions/order/pause/")
+    shop.order(), shop.order()
+    shown = admin.get("/functions/order/resume/").context["shown"]
+    admin.post("/functions/order/resume/", {"rate": "0.5", "shown": shown})
+    assert admin.post("/functions/order/resume/", {"rate": "50", "shown": shown}).status_code == 409
+    assert 'name="rate" value="0.5"' in admin.get("/functions/order/resume/").text

@@ -41,6 +41,7 @@ def context(who: Principal, execution: Execution, lineage: list[Operation]) -> d
         unreported = status_label.RUNNING if status is status_label.RUNNING else status_label.INTERRUPTED
         found["attempts"] = [(row, _OUTCOMES.get(row.outcome, unreported)) for row in tried[: -_ATTEMPTS - 1 : -1]]
         found["earlier_attempts"] = len(tried) > _ATTEMPTS
+        found["follows_crash"] = attempts.may_have_run_unrecorded(execution, operation, tried)
     return found | _data(execution, operation) if who.sees_data else found
 
 

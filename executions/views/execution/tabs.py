@@ -77,7 +77,9 @@ def history(request: HttpRequest, who: Principal, execution_id: str) -> HttpResp
     hidden = HiddenInvokes(who, execution)
     for event in events.items if who.sees_data else ():
         parts = {"Id": event.operation_id, "ParentId": event.parent_id, "SubType": event.sub_type}
-        parts |= visibility.event_details(who, event) | {"Error": hidden.concealed(event.error)}
+        error = hidden.concealed(event.error)
+        # A long error is read in its tree, which it would otherwise push off the screen.
+        parts |= visibility.event_details(who, event) | {"Error": len(str(error)) < _RAW_CHARS / 4 and error}
         raw = json.dumps({name: part for name, part in parts.items() if part}, indent=2, ensure_ascii=False)
         event.raw = raw[:_RAW_CHARS] if any(parts.values()) else ""
         if event.beginning is not None or event.error is not None:

@@ -1,12 +1,11 @@
 """What the page and the API say of maps, attempts, answers and actors is what happened."""
 
-from datetime import timedelta
-
 import pytest
 from aws_durable_execution_sdk_python.config import MapConfig, NestingType
 
+from executions.engine import clock
 from executions.models import Operation
-from executions.queries import function_map
+from executions.scheduler import statistics
 from executions.services import actions
 from tests.support.api import Api
 from tests.support.engine import NO_RETRY
@@ -142,6 +141,20 @@ def test_crashed_attempts_show_and_a_retry_divides_them(engine, scenes, admin):
     assert page.text.count('<rect class="divider') == 1
 
 
+def test_the_first_step_after_a_crash_says_that_it_may_have_run_unrecorded(engine, scenes, admin):
+    def fragile(event, context):
+        context.step(lambda: clock.advance(1), "before")
+        if not scenes.calls["crash"]:
+            scenes.crash()  # it leaves the same record as a crash in the first moment of the next step
+        context.step(lambda: clock.advance(1), "next")
+        context.step(lambda: clock.advance(1), "later")
+
+    run = scenes.start(fragile)
+    engine.run(run.id)
+    pages = [admin.get(url(run), {"op": run.operation(name).id}) for name in ("before", "next", "later")]
+    assert ["may have begun then too" in page.text for page in pages] == [False, True, False]
+
+
 def test_a_callback_answered_during_a_pause_is_not_shown_as_waiting(scenes, admin):
     run = scenes.callback()
     actions.pause(ADMIN, run.id)
@@ -151,13 +164,17 @@ def test_a_callback_answered_during_a_pause_is_not_shown_as_waiting(scenes, admi
     assert "Resolve callback" not in page.text
 
 
-def test_the_panel_gives_the_source_line_and_compares_with_the_usual(engine, scenes, admin, monkeypatch):
+def test_the_panel_gives_the_source_line_and_compares_with_the_usual(engine, scenes, admin):
     run = scenes.callback()
     address = url(run, f"?op={run.operation('signature').id}")
     assert "Source tests/views/scenes.py:" in text_of(admin.get(address))
     assert "Usually" not in text_of(admin.get(address))
-    usual = function_map.Usual(40, timedelta(minutes=10), timedelta(minutes=25))
-    monkeypatch.setattr(function_map, "usual", lambda *_: usual)
-    assert "Usually 10 min (p95 25 min, 40 runs in 7 d) Source" in text_of(admin.get(address))
-    engine.advance(1900)
+    earlier = [engine.start(run.row.function, {}) for _ in range(20)]
+    engine.advance(600)
+    for each in earlier:
+        actions.succeed_callback(ADMIN, each.callbacks[0], "1")
+        engine.run(each.id)
+    statistics.tally()
+    assert "Usually 10 min (p95 10 min, 20 runs in 7 d) Source" in text_of(admin.get(address))
+    engine.advance(1300)
     assert "Slower than 95% of runs, at 3 times the usual" in text_of(admin.get(address))
