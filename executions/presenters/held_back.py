@@ -51,6 +51,14 @@ def _place(ahead: int) -> str:
     return {0: "it is next", 1: "1 is ahead of it"}.get(ahead, f"{ahead:,} are ahead of it")
 
 
+def note(execution: Execution) -> str:
+    """For the timeline's row of invocations: why the next one is held back."""
+    if not execution.held_back or execution.ended:
+        return ""
+    ahead = key_queues.ahead_of(execution)
+    return "start delayed" if ahead is None else f"queued for a slot; {_place(ahead)}"
+
+
 def spans(execution: Execution, now: datetime) -> Iterator[tuple[datetime, datetime, str]]:
     """For the timeline: the delay of its start, and its latest time in the queue."""
     horizon = execution.ended_at or now

@@ -29,6 +29,7 @@ def test_the_explanation_and_the_timeline_say_why_and_how_many_are_ahead(runs):
     assert (later["state"], later["waiting_for"], later["ahead"]) == ("delayed", "start", None)
     page = client.get(f"/executions/{runs['urgent'].id}/").text
     assert "; it is next</title>" in page
+    assert "0 · queued for a slot; it is next</span>" in page
     assert "secret&lt;tenant&gt;" in page
     assert "<title>Start delayed" in client.get(f"/executions/{runs['later'].id}/").text
 

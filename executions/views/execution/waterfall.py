@@ -6,7 +6,7 @@ from datetime import datetime
 from executions.auth.principal import Principal
 from executions.formats.durations import spoken
 from executions.models import Execution, Operation
-from executions.presenters import explain_limit, visibility
+from executions.presenters import explain_limit, held_back, visibility
 from executions.queries import attempts, timeline
 from executions.queries.timeline import Gap, Node
 from executions.views.execution.address import Address
@@ -51,6 +51,7 @@ class Waterfall:
     rows: list[Row | More] = field(default_factory=list)
     lane: list[Bar] = field(default_factory=list)
     crashes: int = 0
+    held_back: str = ""
     bands: list[Label] = field(default_factory=list)  # where time is compressed
     ticks: list[Label] = field(default_factory=list)
 
@@ -70,6 +71,7 @@ def draw(who: Principal, execution: Execution, address: Address, selected: list[
     until = max(bar.end for bar in bars) if paged else None
     lane = attempts.lane(execution, until)
     drawn.lane = [bar for bar in painter.lane(lane) if bar.end >= since and bar.start <= (until or bar.start)]
+    drawn.held_back = held_back.note(execution)
     drawn.crashes = sum(invocation.error is not None for invocation in lane.invocations)
     for bar in drawn.lane:
         bar.start, bar.end = max(bar.start, since), min(bar.end, until or bar.end)
