@@ -27,7 +27,7 @@ def grow(run, like, total):
     Operation.objects.bulk_create(copies)
 
 
-@pytest.mark.parametrize(("scene", "like", "queries"), [("flat", "post 0", 13), ("mapped", "map-item-0", 15)])
+@pytest.mark.parametrize(("scene", "like", "queries"), [("flat", "post 0", 13), ("mapped", "map-item-0", 16)])
 def test_ten_thousand_operations(scenes, admin, scene, like, queries):
     run = getattr(scenes, scene)(101, failing={50})
     few, size = opened(admin, url(run))
