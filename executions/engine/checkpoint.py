@@ -172,7 +172,7 @@ def _abandon_under(change: Change, context: Operation) -> dict[str, str]:
 
     Returns the paths of the contexts among them, by id.
     """
-    contexts = {}
+    contexts: dict[str, str] = {}
     for operation in change.open(context.id):
         change.edit(operation).abandoned = True
         if operation.type == "CONTEXT":

@@ -32,6 +32,11 @@ def test_each_race_takes_one_of_the_signals_that_are_all_there(engine, send, nes
     assert sorted(run.result) == [[number] for number in range(12)]
     assert sum(row.is_signal_wait and row.status == "SUCCEEDED" for row in run.operations) == 12
 
+    # This enters the first race again, with its losers, and discards the other races.
+    first_winner = next(row for row in run.operations if row.is_signal_wait and row.status == "SUCCEEDED")
+    engine.retry(run, from_operation=first_winner.id)
+    assert sorted(run.result) == [[number] for number in range(12)]
+
 
 @pytest.mark.parametrize("in_an_earlier_invocation", [False, True])
 def test_a_branch_that_finished_too_late_is_unfinished_again(engine, collector, send, in_an_earlier_invocation):
