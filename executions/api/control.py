@@ -91,6 +91,9 @@ class ExecutionCancelPlan(Schema):
     undone: list[schemas.OperationOutline] = Field(description="Steps whose undos run, in that order.")
     running: list[schemas.OperationOutline] = Field(description="Steps that finish first, and are then undone too.")
     unknown: list[schemas.OperationOutline] = Field(description="Steps that may have had their effect. Not undone.")
+    runs_first_step: bool = Field(
+        description="It continues another execution and has not begun, so a first step with an undo runs and is undone."
+    )
 
 
 class CancelPlan(ExecutionCancelPlan):
@@ -101,7 +104,8 @@ class CancelPlan(ExecutionCancelPlan):
 def _cancel_plan(plan: cancelling.Preview) -> records.Record:
     steps = {"undone": plan.undone, "running": plan.running, "unknown": plan.unknown}
     outlines = {name: [records.operation_outline(row) for row in rows] for name, rows in steps.items()}
-    return outlines | {"execution": str(plan.execution.id), "parent": plan.execution.parent_id}
+    about = {"execution": str(plan.execution.id), "parent": plan.execution.parent_id}
+    return outlines | about | {"runs_first_step": plan.runs_first_step}
 
 
 def _plan(plan: Plan) -> records.Record:

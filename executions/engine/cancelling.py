@@ -19,6 +19,7 @@ class Preview:
     undone: list[Operation] = field(default_factory=list)  # steps, in the order in which their undos run
     running: list[Operation] = field(default_factory=list)  # steps that finish first, and are undone if they can be
     unknown: list[Operation] = field(default_factory=list)  # steps that may have had their effect, and are not undone
+    runs_first_step: bool = False  # see `undo.may_inherit`
     children: list["Preview"] = field(default_factory=list)  # every descendant that is cancelled, parents first
     left_running: int = 0  # descendants that another caller needs, or that are out of the operator's reach
 
@@ -103,6 +104,7 @@ def _preview(execution: Execution) -> Preview:
     rows = store.outlines(execution)
     done = {undo.option("step") for undo in undo_record.current_undos(rows) if undo.finished}
     found = Preview(execution, [step for step in undo_record.steps_to_undo(rows) if step.id not in done])
+    found.runs_first_step = undo.may_inherit(execution)
     for step in undo_record.of_handler(rows):
         if (step.type, step.status) == ("STEP", "STARTED") and execution.token and not step.abandoned:
             found.running.append(step)

@@ -111,3 +111,16 @@ def test_the_explanation_names_a_step_that_could_not_be_undone(engine, shop, int
     actions.cancel(ADMIN, interrupted.id)
     invocation.close(engine.claim(), Outcome("FAILED", error={}))
     assert "`room` may have had its effect, and could not be undone." in explain(interrupted.row, ADMIN).text
+
+
+def test_the_preview_says_that_a_successor_runs_its_first_step(engine, shop):
+    @engine.function
+    def monthly(event, context):
+        context.continue_as_new(shop.hold(context, "seat"))
+
+    first = Run.start("monthly")
+    engine.invoke(engine.claim())
+    second = Run(first.row.continued_as)
+
+    assert Api().post(f"/executions/{second.id}/cancel", {"dry_run": True}).json()["runs_first_step"]
+    assert 'id="first-step"' in signed_in("operator").get(_url("execution_cancel", second)).text
