@@ -105,3 +105,13 @@ def read(model: type[M], rows: list[tuple[Any, ...]]) -> list[M]:
 def select(model: type[M], where: str, parameters: Sequence[Any]) -> list[M]:
     """Rows of the model's table, which `where` may call `t`."""
     return read(model, run(f"SELECT {columns(model)} FROM {model._meta.db_table} t WHERE {where}", parameters))
+
+
+def exists(model: type[Model], where: str) -> bool:
+    """For a look that is repeated all day and mostly finds nothing: the ORM would cost more than the query."""
+    return bool(run(f"SELECT 1 FROM {model._meta.db_table} WHERE {where} LIMIT 1"))
+
+
+def any_due(model: type[Model], column: str, moment: datetime) -> bool:
+    """`exists` for a time in an indexed column. Without the order, a prepared plan would scan the table."""
+    return bool(run(f"SELECT 1 FROM {model._meta.db_table} WHERE {column} <= %s ORDER BY {column} LIMIT 1", [moment]))

@@ -27,9 +27,9 @@ def work() -> bool:
 
 
 def _announce_callbacks(*, wanted: bool) -> bool:
-    new = Callback.objects.filter(status=CallbackStatus.WAITING, announced=False)
-    if not new.exists():
+    if not sql.exists(Callback, "NOT announced AND status = 'WAITING'"):
         return False
+    new = Callback.objects.filter(status=CallbackStatus.WAITING, announced=False)
     with sql.atomic():
         # A message is written under its execution's lock, so a deletion cannot leave it behind.
         rows = new.select_related("execution") if wanted else new.only("id")
@@ -45,9 +45,9 @@ def _announce_callbacks(*, wanted: bool) -> bool:
 
 def _announce_failures(*, wanted: bool) -> bool:
     # One that has been retried already is left alone: an invocation may hold a copy of its row.
-    new = Execution.objects.filter(announced=False, ended_at__isnull=False)
-    if not new.exists():
+    if not sql.exists(Execution, "NOT announced AND ended_at IS NOT NULL"):
         return False
+    new = Execution.objects.filter(announced=False, ended_at__isnull=False)
     with sql.atomic():
         if wanted:
             Installation.objects.select_for_update().first()  # or two schedulers could each open the same burst

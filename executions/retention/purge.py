@@ -48,8 +48,10 @@ def expired_keys(moment: datetime, functions: Functions = None) -> "QuerySet[Ide
 
 def work() -> bool:
     """The scheduler's task. It covers every requested purge too."""
-    removed = _batch(clock.now(), None)
-    for request in Purge.objects.filter(finished_at=None):
+    now, removed = clock.now(), 0
+    if sql.any_due(Execution, "purge_at", now) or sql.any_due(IdempotencyKey, "expires_at", now):
+        removed = _batch(now, None)
+    for request in sql.select(Purge, "finished_at IS NULL", []):
         _close_if_done(request)
     return removed > 0
 

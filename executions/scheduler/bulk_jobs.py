@@ -38,12 +38,18 @@ def work() -> bool:
     global _tidied_at
     function_pause.sweep()
     unfinished = False
-    for job_id in list(Job.objects.filter(due_at__lte=clock.now()).order_by("id").values_list("id", flat=True)):
+    for job_id in _due():
         with outages.log_and_continue("work on a bulk job"):
             unfinished |= _turn(job_id)
     if time.monotonic() - _tidied_at > _TIDY_SECONDS and not remove_old():
         _tidied_at = time.monotonic()
     return unfinished
+
+
+def _due() -> list[UUID]:
+    if not sql.any_due(Job, "due_at", now := clock.now()):
+        return []
+    return list(Job.objects.filter(due_at__lte=now).order_by("id").values_list("id", flat=True))
 
 
 def remove_old() -> bool:
