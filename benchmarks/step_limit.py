@@ -10,6 +10,8 @@ import sys
 import time
 from bisect import bisect_left
 
+import psutil
+
 from benchmarks import limited_functions, versus_dbos
 
 RATE = limited_functions.RATE
@@ -39,6 +41,10 @@ def cpu_seconds(up):
     return sum(sum(process.cpu_times()[:2]) for process in (up, *up.children(recursive=True)))
 
 
+def idle_seconds():
+    return psutil.cpu_times().idle
+
+
 def measure(calls, names):
     from benchmarks import side_ours
 
@@ -46,13 +52,15 @@ def measure(calls, names):
     with side_ours.running("benchmarks.limited_functions") as system:
         for name in names:
             function, argument, executions = shapes(calls)[name]
-            before = cpu_seconds(system.up)
+            before, idle_before, began = cpu_seconds(system.up), idle_seconds(), time.monotonic()
             handles = [system.start(function, argument) for _ in range(executions)]
             system.result(handles[-1])  # asks far less often than `all_ended`
             system.all_ended(handles)
             spent = cpu_seconds(system.up) - before
+            idle_cores = (idle_seconds() - idle_before) / (time.monotonic() - began)
             found[name] = figures([moment for handle in handles for moment in system.result(handle)])
             found[name]["cpu_ms_per_call"] = round(spent / calls * 1000, 1)
+            found[name]["idle_cores"] = round(idle_cores, 2)  # near 0, the machine set the pace and not the limit
             time.sleep(1)  # an empty window for the next
     print(json.dumps(found))
 

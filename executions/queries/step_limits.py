@@ -11,7 +11,7 @@ from heapq import nlargest
 from uuid import UUID
 
 from executions.engine import clock, sql
-from executions.engine.step_limits.queues import QUEUES, STANDING, TURNS
+from executions.engine.step_limits.queues import OWNER_STATUS, QUEUES, TURNS
 from executions.models import Execution, Operation
 from executions.models.step_limit import StepLimit, Turn
 
@@ -60,7 +60,7 @@ def in_use(functions: Collection[str] | None, name: str | None = None) -> list[U
     visible, names = _of_functions(functions)
     statement = f"""SELECT q.name, t.queue, t.state, COUNT(*), MIN(t.arrived_at)
         FROM {QUEUES} q JOIN {TURNS} t ON t.queue = q.id
-        WHERE t.state IN ('WAITING', 'CALLED', 'RUNNING') AND {STANDING} <> 'gone' AND {visible}
+        WHERE t.state IN ('WAITING', 'CALLED', 'RUNNING') AND {OWNER_STATUS} <> 'gone' AND {visible}
         GROUP BY q.name, t.queue, t.state"""
     for limit_name, queue, *counted in sql.run(statement, names):
         if use := uses.get(limit_name):
@@ -105,7 +105,7 @@ def longest_lines(uses: list[Use], functions: Collection[str] | None) -> list[Li
 def _in_order(queue: str, state: str, functions: Collection[str] | None, most: int) -> list[tuple[UUID, str]]:
     visible, names = _of_functions(functions)
     statement = f"""SELECT t.execution_id, t.operation_id FROM {TURNS} t
-        WHERE t.queue = %s AND t.state = %s AND {STANDING} = 'here' AND {visible}
+        WHERE t.queue = %s AND t.state = %s AND {OWNER_STATUS} = 'active' AND {visible}
         ORDER BY t.priority DESC, t.arrived_at, t.id LIMIT %s"""
     return [(UUID(str(row[0])), row[1]) for row in sql.run(statement, [queue, state, *names, most])]
 

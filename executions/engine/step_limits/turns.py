@@ -17,6 +17,12 @@ _EXECUTIONS = Execution._meta.db_table
 _ASK = f"""INSERT INTO {TURNS} (queue, state, execution_id, operation_id, token, retries, priority, arrived_at)
     SELECT %s, 'WAITING', id, %s, token, retries, priority, %s FROM {_EXECUTIONS} WHERE id = %s AND token = %s
     RETURNING id, state, priority"""
+# For a step that has no turn yet. If it has one, as when a call is repeated, this inserts nothing.
+_FIRST_ASK = f"""INSERT INTO {TURNS}
+    (queue, state, not_before, operation_id, arrived_at, execution_id, token, retries, priority)
+    SELECT %s, %s, %s, %s, %s, e.id, e.token, e.retries, e.priority FROM {_EXECUTIONS} e
+    WHERE e.id = %s AND e.token = %s
+    AND NOT EXISTS (SELECT 1 FROM {TURNS} WHERE execution_id = %s AND operation_id = %s)"""
 # The `||` keeps the database from going through the whole queue for it.
 _ASK_AGAIN = f"""UPDATE {TURNS} SET token = %s, retries = %s
     WHERE execution_id = %s AND operation_id = %s AND (state <> 'RUNNING' OR token = %s) AND queue || '' = %s
@@ -45,7 +51,11 @@ class Granted(NamedTuple):
 def ask(execution: Execution, place: Place, name: str, waiting_since: float | None) -> Granted | None:
     """Take a turn now, or else join the queue. `waiting_since` is for a step that has had a place in it before."""
     step, token = place.operation_id, execution.token
+    if waiting_since is None and _join_waiters(execution, place):
+        return None
     with queues.locked(place.queue, name) as queue:
+        if waiting_since is None and (granted := _take_free_turn(execution, place, queue)):
+            return granted
         # Until the queue is due there is no room, unless this step is one that was called.
         may_have_room = not queue.has_waiters or queue.due_at <= queue.now or waiting_since is not None
         found = sql.run(_ASK_AGAIN, [token, execution.retries, execution.id, step, token, queue.id])
@@ -59,6 +69,28 @@ def ask(execution: Execution, place: Place, name: str, waiting_since: float | No
         if may_have_room:
             queue.call_waiters()
         return accept(execution, turn_id) if queue.called.pop(turn_id, None) or state != "WAITING" else None
+
+
+def _join_waiters(execution: Execution, place: Place) -> bool:
+    """Join a queue that has waiters and no room, in one statement. False if it is not so, or someone has its lock."""
+    now, lock = clock.now().timestamp(), "FOR UPDATE SKIP LOCKED" if sql.is_postgres() else ""
+    statement = f"""{_FIRST_ASK}
+        AND EXISTS (SELECT 1 FROM {QUEUES} WHERE id = %s AND has_waiters AND due_at > %s {lock}) RETURNING 1"""
+    return bool(sql.run(statement, [*_first_ask(execution, place, "WAITING", None, now), place.queue, now]))
+
+
+def _take_free_turn(execution: Execution, place: Place, queue: queues.Queue) -> Granted | None:
+    if (moment := queue.next_free_moment()) is None:
+        return None
+    now, parameter = clock.in_sql()
+    statement = f"{_FIRST_ASK} RETURNING id, not_before - {now}"
+    rows = sql.run(statement, [*_first_ask(execution, place, "RUNNING", moment, queue.now), parameter])
+    return Granted(rows[0][0], time.monotonic() + rows[0][1]) if rows else None
+
+
+def _first_ask(execution: Execution, place: Place, state: str, not_before: float | None, now: float) -> list[object]:
+    step = place.operation_id
+    return [place.queue, state, not_before, step, now, execution.id, execution.token, execution.id, step]
 
 
 def accept(execution: Execution, turn_id: int) -> Granted | None:

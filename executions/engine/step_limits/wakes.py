@@ -1,5 +1,6 @@
 """Having an execution invoked because of its step's turn."""
 
+import json
 from collections.abc import Collection
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -21,6 +22,8 @@ _FIRST_OF_THE_OTHERS = f"""{_READY} AND COALESCE((
     WHERE o.execution_id = t.id AND o.id = t.current_id), '') <> 'READY'
     ORDER BY t.ready_at LIMIT 1"""
 _LAST_BEFORE = f"{_READY} AND t.ready_at < %s ORDER BY t.ready_at DESC LIMIT 1"
+_AMONG_POSTGRES = "t.id = ANY(ARRAY(SELECT json_array_elements_text(%s::json)::uuid))"
+_AMONG_SQLITE = "t.id IN (SELECT value FROM json_each(%s))"
 _DROP = f"DELETE FROM {Turn._meta.db_table} WHERE id = %s AND state IN ('WAITING', 'CALLED') RETURNING 1"
 
 
@@ -30,15 +33,26 @@ def wake(execution_ids: Collection[UUID]) -> None:
     One that is being invoked looks for its own called turns, when it has ended at the latest.
     """
     front = cache(_front_of_the_line)
-    for number, execution_id in enumerate(execution_ids, 1):
+    idle = _neither_ready_nor_invoked(execution_ids)
+    for number, execution in enumerate((idle[each] for each in execution_ids if each in idle), 1):
         with suppress(NotFound):
-            while _is_suspended(execution := store.execution(execution_id)):
+            while _is_suspended(execution):
                 ready_at = front(execution.function, execution.version, execution.priority)
                 change = Change(State(execution), clock.now())
                 change.execution.ready_at = ready_at + number * _TICK
                 change.wake()
                 if writer.write(change):
                     break
+                execution = store.execution(execution.id)
+
+
+def _neither_ready_nor_invoked(execution_ids: Collection[UUID]) -> dict[UUID, Execution]:
+    if not execution_ids:
+        return {}
+    among = _AMONG_POSTGRES if sql.is_postgres() else _AMONG_SQLITE
+    ids = json.dumps([each.hex for each in execution_ids])
+    found = sql.select(Execution, f"{among} AND t.token IS NULL AND t.ready_at IS NULL", [ids])
+    return {execution.id: execution for execution in found}
 
 
 def _is_suspended(execution: Execution) -> bool:
@@ -55,7 +69,7 @@ def _front_of_the_line(function: str, version: str, priority: int) -> datetime:
     return now - _ROOM
 
 
-def send_away(turn_id: int, execution_id: UUID, operation_id: str) -> bool:
+def drop_turn(turn_id: int, execution_id: UUID, operation_id: str) -> bool:
     """Drop a turn that can't be used now. Its step asks again at its next invocation, and has its old place."""
     with suppress(NotFound), store.locked(execution_id, "t.id = %s", operation_id) as change:
         step = change.get(operation_id)

@@ -15,7 +15,7 @@ from aws_durable_execution_sdk_python.operation.step import StepOperationExecuto
 from aws_durable_execution_sdk_python.state import ExecutionState
 from aws_durable_execution_sdk_python.suspend import suspend_with_optional_resume_timestamp
 
-from executions.engine import clock
+from executions.engine import clock, head_start
 from executions.engine.step_limits import declarations, queues, turns, wakes
 from executions.engine.step_limits.turns import Granted, Place
 from executions.formats.bounds import Bounds
@@ -66,7 +66,7 @@ def step(context: Any, func: Callable[[Any], Any], name: str | None, config: Ste
         attempt = _Attempt(context.state, asked, limit, at_most_once)
         granted = attempt.take_turn()
         try:
-            time.sleep(_until(granted))
+            attempt.sleep_until_turn(granted)
             return run(partial(attempt.run_body, granted, func))
         finally:
             attempt.give_back(granted)
@@ -99,7 +99,7 @@ class _Attempt:
             "limit": limit.name,
             "limit_key": limit.key or None,
         }
-        self._counted_by: float | None = None  # set as its body begins
+        self._counted_by: float | None = None  # set as its body begins, and brought forward if that ends sooner
         self._timer: threading.Timer | None = None
 
     def take_turn(self) -> Granted:
@@ -115,17 +115,31 @@ class _Attempt:
             granted = self._accept(turn_id) if turn_id else None
         else:
             granted = self._ask()
-        in_branch = "~" in session.paths[self._place.operation_id]
         while granted is None:
             if self._queued_at is None:
                 self._record_wait()
-            if (turn_id := self._shared.waiters.wait(session, self._place, in_branch=in_branch)) is None:
+            if (turn_id := self._wait_in_place()) is None:
                 self._shared.left_waiting = True
                 raise SuspendExecution("The step waits for its limit.")
             granted = self._accept(turn_id)
         self._shared.waiters.running.add(self._place)
         session.options[self._place.operation_id] = self._options | {"queued": None} | self._time_waited(granted)
         return granted
+
+    def _wait_in_place(self) -> int | None:
+        session, waiters = self._session, self._shared.waiters
+        if not waiters.is_worth_waiting(session, in_branch="~" in session.paths[self._place.operation_id]):
+            return None  # and the wait is written with the end of the invocation
+        self._state._send_now()
+        return waiters.wait(session, self._place)
+
+    def sleep_until_turn(self, granted: Granted) -> None:
+        """A step that has slept must check for a stop. It does so just before its turn, so as not to begin late."""
+        if not self._at_most_once and (early := _until(granted) - head_start.SECONDS / 2) > 0:
+            time.sleep(early)
+            if self._session.must_ask_before(self._place.operation_id):
+                self._state._send_now(force=True)
+        time.sleep(_until(granted))
 
     def _read_once(self) -> None:
         session, shared, limit = self._session, self._shared, self._limit
@@ -155,7 +169,6 @@ class _Attempt:
         if update := self._session.admit(sent, self._at_most_once):
             update.awaits_reply = False
         ExecutionState.create_checkpoint(self._state, sent, is_sync=False)
-        self._state._send_now()
 
     def _time_waited(self, granted: Granted) -> dict[str, float]:
         if self._queued_at is None:
@@ -171,14 +184,17 @@ class _Attempt:
         self._timer = threading.Timer(max(margin, min(per / 4, _LONGEST_MARGIN)), self._note_begun, [granted])
         self._timer.start()
         self._counted_by = time.monotonic() + margin
-        return func(step_context)
+        try:
+            return func(step_context)
+        finally:
+            self._counted_by = min(self._counted_by, time.monotonic())
 
     def _note_begun(self, granted: Granted) -> None:
         if counted_by := self._counted_by:
             self._session.call(lambda: turns.note_begun(granted.turn_id, counted_by))
 
     def give_back(self, granted: Granted) -> None:
-        name, counted_at = self._limit.name, self._counted_by and min(self._counted_by, time.monotonic())
+        name, counted_at = self._limit.name, self._counted_by
         if self._timer:
             self._timer.cancel()
             _used_in_this_process.add(name)

@@ -30,14 +30,15 @@ class Waiters:
     def __init__(self) -> None:
         self.running: set[Place] = set()  # limited steps that have their turn
         self._waiting: dict[Place, Future[int | None]] = {}
-        self._lock, self._stirred = threading.Lock(), threading.Event()
+        self._lock, self._step_finished = threading.Lock(), threading.Event()
         self._polling = False
         self._active_at = time.monotonic()
 
-    def wait(self, session: Session, place: Place, *, in_branch: bool) -> int | None:
+    def is_worth_waiting(self, session: Session, *, in_branch: bool) -> bool:
+        return in_branch or self._stay(session) > _SHORTEST_STAY
+
+    def wait(self, session: Session, place: Place) -> int | None:
         """The id of the step's turn once that is called, or None if the step should suspend."""
-        if not in_branch and self._stay(session) <= _SHORTEST_STAY:
-            return None
         answer: Future[int | None] = Future()
         with self._lock:
             self._waiting[place] = answer
@@ -50,7 +51,7 @@ class Waiters:
     def note_finished(self, place: Place) -> None:
         self._active_at = time.monotonic()
         self.running.discard(place)
-        self._stirred.set()
+        self._step_finished.set()
 
     def _poll(self, session: Session) -> None:
         try:
@@ -64,8 +65,8 @@ class Waiters:
 
     def _hand_out(self, session: Session) -> bool:
         """False when the others should stop waiting."""
-        self._stirred.wait(min(_SHORTEST_POLL + (time.monotonic() - self._active_at) / 20, _LONGEST_POLL))
-        self._stirred.clear()
+        self._step_finished.wait(min(_SHORTEST_POLL + (time.monotonic() - self._active_at) / 20, _LONGEST_POLL))
+        self._step_finished.clear()
         if self._waiting:
             for place, turn_id in session.call(lambda: turns.called(session.invocation.execution.id)).items():
                 with self._lock:
