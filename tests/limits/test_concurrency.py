@@ -105,7 +105,7 @@ def test_branches_hand_their_turns_on_without_a_replay(engine):
         with lock:
             running.add(value)
             seen.append(len(running))
-        eventually(lambda: len(seen) > 2 or Turn.objects.filter(state="WAITING").count() == 10)
+        eventually(lambda: len(seen) > 2 or (len(seen), Turn.objects.filter(state="WAITING").count()) == (2, 10))
         with lock:
             running.remove(value)
         return value

@@ -35,7 +35,7 @@ class Waiters:
         self._active_at = time.monotonic()
 
     def is_worth_waiting(self, session: Session, *, in_branch: bool) -> bool:
-        return in_branch or self._stay(session) > _SHORTEST_STAY
+        return in_branch or self._stay(session, unwritten=1) > _SHORTEST_STAY  # a replay would meet this step too
 
     def wait(self, session: Session, place: Place) -> int | None:
         """The id of the step's turn once that is called, or None if the step should suspend."""
@@ -92,8 +92,8 @@ class Waiters:
         longest_waiting, execution_id = list(self._waiting)[:1], session.invocation.execution.id
         return any(session.call(partial(turns.is_next, execution_id, place.queue, within)) for place in longest_waiting)
 
-    def _stay(self, session: Session) -> float:
+    def _stay(self, session: Session, unwritten: int = 0) -> float:
         """How long to go on waiting when nothing happens."""
-        operations = len(session.invocation.state.operations)
+        operations = len(session.invocation.state.operations) + unwritten
         replay = len(self._waiting) * _STAY_FOR_A_BRANCH + operations * _STAY_FOR_AN_OPERATION
         return max(_SHORTEST_STAY, min(replay, _LONGEST_STAY) if queues.lead_seconds else 0)
