@@ -31,6 +31,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.bench
+	-@$(BIN)/python -m benchmarks.step_limit
 	@$(BIN)/python -m benchmarks.versus_dbos $(ARGS)
 
 soak: $(VENV)/.dev

@@ -10,17 +10,16 @@ from django.test.utils import setup_databases, teardown_databases
 from executions.server import startup
 from tests.support.database import close_other_connections, database_url, empty_tables
 from tests.support.engine import Engine
-from tests.support.product import Launcher
+from tests.support.product import ROOT, Launcher
 
 _INTEGRATION_FIXTURES = {"launch", "launch_for_module", "chromium"}
+_INTEGRATION_PLACES = {"api", "auth", "host", "lambda_api", "metrics", "server", "views", "test_pytest_plugin.py"}
 
 
 def pytest_itemcollected(item):
     if item.path.parent.name == "faults":
         item.add_marker("slow")
-    if item.path.parent.name == "host" or item.path.name == "test_pytest_plugin.py":
-        item.add_marker("integration")
-    if _INTEGRATION_FIXTURES.intersection(item.fixturenames):
+    if _INTEGRATION_PLACES & {*item.path.relative_to(ROOT).parts} or _INTEGRATION_FIXTURES & {*item.fixturenames}:
         item.add_marker("integration")
 
 

@@ -122,6 +122,7 @@ def values_for(schema, components):
     return by_type.get(schema.get("type"), anything)
 
 
+@pytest.mark.slow
 def test_no_request_to_any_route_gives_a_500(shop, engine, client):
     api, document = Api(), client.get("/api/v1/openapi.json").json()
     runs = [engine.start(name) for name in ("pay", "ask", "approve", "sleep", "echo")]

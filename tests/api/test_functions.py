@@ -45,7 +45,7 @@ def test_a_failure_group_selects_its_executions_for_a_job(api, engine):
     for name in ("pay", "pay", "sleep", "echo"):
         engine.start(name)
     found = api.get("/overview").data
-    assert found["counts"] == {"running": 0, "waiting": 1, "failed": 2, "overdue": 0}
+    assert found["counts"] == {"running": 0, "waiting": 1, "failed": 2, "overdue": 0, "will_time_out": 0}
     (group,) = found["failures"]
     assert (group["function"], group["step"], group["failed"]) == ("pay", "charge", 2)
     assert api.post("/jobs", {"action": "retry", "filters": group["filters"]}).data["total"] == 2

@@ -28,6 +28,8 @@ from tests.support.jobs import run_jobs
 from tests.support.lambda_api import lambda_client
 from tests.support.runs import ADMIN
 
+pytestmark = pytest.mark.slow
+
 # Text of the function `shop`, which takes permission to see data.
 DATA = {
     *("input", "searched", "idempotent", "stepresult", "message", "errortype", "logline", "result", "pausereason"),

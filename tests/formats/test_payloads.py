@@ -43,7 +43,7 @@ def test_brackets_inside_strings_do_not_count_as_depth(value):
 @pytest.mark.parametrize(
     "read",
     [
-        lambda body: ExactParser().parse_body(SimpleNamespace(body=body)),
+        lambda body: ExactParser().parse_body(SimpleNamespace(body=body, path="/api/v1/jobs")),
         lambda body: members._document(body, from_handler=True),
     ],
     ids=["admin API", "Lambda API"],

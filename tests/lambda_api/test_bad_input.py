@@ -73,6 +73,7 @@ def test_a_bad_path_or_query_is_named(send, target, cause):
 
 
 @pytest.mark.parametrize("name", dispatch.OPERATIONS)
+@pytest.mark.slow
 def test_no_value_in_any_member_causes_a_server_error(send, start, name):
     labels = start("approval") | {"FunctionName": "approval", "CallbackId": Callback.objects.get().id}
     operation = routes.service().operation_model(name)

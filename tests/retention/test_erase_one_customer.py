@@ -208,6 +208,7 @@ def test_a_refused_preview_replaces_the_earlier_one(engine):
 
 
 @pytest.mark.parametrize("removal", ["erase", "purge"])
+@pytest.mark.slow
 def test_the_work_grows_in_step_with_the_length_of_a_chain(engine, removal):
     def statements_for(length):
         chain = [start.start("order", '{"who": "ann"}').execution]
