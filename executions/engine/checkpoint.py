@@ -148,6 +148,8 @@ def _finish(change: Change, operation: Operation, update: Update) -> None:
     operation.error = payloads.bounded_error(update.error)
     if update.type == "STEP":
         operation.attempt += 1
+        if (update.options or {}).get("undo"):
+            operation.set_options(undo=True)
     if update.action == "RETRY":
         operation.status = "PENDING"
         if update.payload is not None:

@@ -226,3 +226,39 @@ def test_an_undo_that_cannot_be_called_is_refused_before_its_step_runs(engine, s
 
     assert "needs seat, room" in engine.start("careless").error["ErrorMessage"]
     assert shop.effects == []
+
+
+def test_a_killed_step_that_still_reports_after_a_retry_keeps_its_undo(engine, shop):
+    @engine.function
+    def overtaken(event, context):
+        def reserve():
+            actions.stop(ADMIN, run.id, kill=True)
+            actions.retry(ADMIN, run.id)  # forgets the step's start
+            return shop.do("seat")
+
+        context.step(reserve, undo=lambda seat: shop.do(f"release {seat}"))
+        context.wait(3600)
+
+    run = Run.start("overtaken")
+    engine.settle()
+    shop.cancel(run)
+    assert shop.effects == ["seat", "release seat"]
+
+
+def test_a_step_that_gains_an_undo_after_it_was_interrupted_is_undone(engine, shop):
+    undo = []
+
+    @engine.function
+    def mended(event, context):
+        def reserve():
+            if not undo:
+                undo.append(lambda seat: shop.do(f"release {seat}"))
+                sys.exit(1)
+            return shop.do("seat")
+
+        shop.hold(context, "room")
+        context.step(reserve, undo=next(iter(undo), None))
+        context.wait(3600)
+
+    shop.cancel(engine.start("mended"))
+    assert shop.released == ["seat", "room"]

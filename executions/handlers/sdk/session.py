@@ -136,6 +136,7 @@ class Session:
             trace = self._tracebacks.pop(update.id, None)
             if update.error is not None and trace:
                 update.error.setdefault("StackTrace", trace)
+            self.undos.annotate_outcome(update)
         elif update.type == "STEP":
             update.at_most_once = is_sync
             update.awaits_reply = is_sync or not self._has_head_start()

@@ -58,6 +58,11 @@ class Undos:
             start.awaits_reply |= not execution.has_undos
         start.awaits_reply |= execution.undoing
 
+    def annotate_outcome(self, outcome: Update) -> None:
+        """Its START is not enough: a retry may have discarded that meanwhile, or earlier code may have sent it."""
+        if outcome.id in self._running:
+            outcome.options = (outcome.options or {}) | {"undo": True}
+
 
 def _takes_result(undo: Any) -> bool:
     """An undo that could never be called is refused now, before its step has done anything."""
