@@ -28,7 +28,10 @@ GRACE = timedelta(seconds=4)
 _TABLE = Execution._meta.db_table
 _READY = "ready_at IS NOT NULL AND status = 'RUNNING' AND token IS NULL AND ready_at <= %s AND deadline > %s"
 _APART, _ALONE = limits.LOST_WORKERS_BEFORE_RUNNING_APART, limits.LOST_WORKERS_BEFORE_RUNNING_ALONE
-_ON_WORKER = f"SELECT 1 FROM {_TABLE} WHERE worker = %s AND token IS NOT NULL"
+# PostgreSQL plans a prepared statement afresh each time if its parameters' values make the plan look cheaper, and
+# planning a claim costs more than running it. A parameter in a subquery of its own is one that the planner cannot see.
+_UNSEEN = "(SELECT %s)"
+_ON_WORKER = f"SELECT 1 FROM {_TABLE} WHERE worker = {_UNSEEN} AND token IS NOT NULL"
 _FITS_WORKER = f"""NOT EXISTS ({_ON_WORKER} AND lost_workers >= {_APART} AND lost_workers >= {_ALONE})
     AND (lost_workers < {_APART} OR NOT EXISTS ({_ON_WORKER} AND lost_workers >= {_APART}))
     AND (lost_workers < {_ALONE} OR NOT EXISTS ({_ON_WORKER}))"""
@@ -38,7 +41,7 @@ _TAKE = f"""UPDATE {_TABLE} SET token = %s, worker = %s, invoked_at = %s, lease_
     worker_draining = FALSE"""
 # Of the first function in the list that has a ready execution: the oldest of those with the highest priority.
 _CLAIM_POSTGRES = f"""{_TAKE} WHERE id = (
-    SELECT oldest.id FROM unnest(string_to_array(%s, ' ')) wanted, LATERAL (
+    SELECT oldest.id FROM unnest(string_to_array({_UNSEEN}, ' ')) wanted, LATERAL (
         SELECT id FROM {_TABLE}
         WHERE function = split_part(wanted, ':', 1) AND version = split_part(wanted, ':', 2) AND {_READY}
         AND {_FITS_WORKER} ORDER BY priority DESC, ready_at LIMIT 1 FOR UPDATE SKIP LOCKED) oldest
