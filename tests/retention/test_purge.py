@@ -1,13 +1,14 @@
 import subprocess
 import sys
 from datetime import timedelta
+from unittest.mock import patch
 
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from durable_admin import idempotent
-from executions.engine import clock, expiry
+from executions.engine import clock, expiry, sql
 from executions.models import AuditEntry, Event, Execution, IdempotencyKey
 from executions.retention import purge
 from executions.services import retention
@@ -57,9 +58,12 @@ def test_a_purge_removes_all_data_and_leaves_who_did_what(engine, effects):
 
 def test_with_nothing_to_do_the_duty_only_reads(engine, effects):
     engine.complete("report")
-    with CaptureQueriesContext(connection) as queries:
+    with CaptureQueriesContext(connection) as queries, patch.object(sql, "run", wraps=sql.run) as run:
         purge.work()
-    assert [query["sql"].split()[0] for query in queries] == ["SELECT"] * 3
+    statements = [query["sql"] for query in queries]
+    if sql.is_postgres():  # where hand-written statements do not pass through Django
+        statements += [call.args[0] for call in run.call_args_list]
+    assert [statement.split()[0] for statement in statements] == ["SELECT"] * 3
 
 
 def test_batches_are_bounded_by_executions_and_by_events(engine, effects, monkeypatch):
