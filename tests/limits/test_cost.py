@@ -55,7 +55,7 @@ def test_joining_waiters_takes_one_statement_and_asking_twice_takes_one_place(
     assert (ask(), Turn.objects.filter(state="WAITING").count()) == (None, 2)
 
 
-def test_calling_waiters_takes_one_more_statement_for_each(engine, provider, statements):
+def test_calling_waiters_takes_two_more_statements_for_each(engine, provider, statements):
     provider.allows(rate=10, per=600)
     for who in range(20):
         provider.start(who)
@@ -63,7 +63,7 @@ def test_calling_waiters_takes_one_more_statement_for_each(engine, provider, sta
     statements.clear()
     queues.run_due()
     assert Turn.objects.filter(state="CALLED").count() == 10
-    assert len(statements) < 10 + 15
+    assert len(statements) < 2 * 10 + 15
 
 
 def test_a_stop_is_heard_by_a_step_that_sleeps_until_its_turn(engine, provider, monkeypatch):

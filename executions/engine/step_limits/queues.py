@@ -1,7 +1,6 @@
 """Deciding whose turn it is. The turns of one queue are given out under its lock."""
 
 import hashlib
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -29,12 +28,14 @@ _MOST_CALLED, _MOST_PASSED_OVER, _MOST_DROPPED = 200, 500, 50
 
 # Whether the step or invocation that owns the turn `t` is 'active', 'paused' or 'gone'. A running turn lasts as long as
 # its invocation, even after a stop. A step asks for its turn just before its own row is written.
+# The step is looked up in the order of the primary key, for the reason given at `store.REPLAYED`.
 OWNER_STATUS = f"""COALESCE((SELECT CASE
     WHEN t.state = 'RUNNING' THEN CASE WHEN e.token = t.token THEN 'active' END
     WHEN e.ended_at IS NOT NULL THEN NULL
-    WHEN COALESCE((SELECT o.status IN ('STARTED', 'PENDING', 'READY') AND NOT o.abandoned
+    WHEN COALESCE((SELECT CASE WHEN o.id = t.operation_id AND NOT o.discarded
+                   THEN o.status IN ('STARTED', 'PENDING', 'READY') AND NOT o.abandoned END
                    FROM {Operation._meta.db_table} o
-                   WHERE o.execution_id = t.execution_id AND o.id = t.operation_id AND NOT o.discarded),
+                   WHERE o.execution_id = t.execution_id AND o.id >= t.operation_id ORDER BY o.id LIMIT 1),
                   e.token = t.token)
     THEN CASE WHEN e.status = 'PAUSED' THEN 'paused' ELSE 'active' END END
     FROM {Execution._meta.db_table} e WHERE e.id = t.execution_id), 'gone')"""
@@ -46,11 +47,6 @@ _NEXT_IN_LINE = (
 )
 _WINDOW = f"""SELECT counted_at FROM {TURNS} WHERE queue = %s AND counted_at > %s
     ORDER BY counted_at DESC LIMIT %s OFFSET %s"""
-# The parameters are JSON: each turn's moment by its id, and then the ids.
-_CALL = f"UPDATE {TURNS} SET state = 'CALLED', not_before ="
-_CALL_POSTGRES = f"""{_CALL} (%s::jsonb ->> id::text)::float
-    WHERE id = ANY(ARRAY(SELECT json_array_elements_text(%s::json)::bigint))"""
-_CALL_SQLITE = f"""{_CALL} json_extract(%s, '$."' || id || '"') WHERE id IN (SELECT value FROM json_each(%s))"""
 _USE = f"""SELECT COALESCE(l.rate, l.rate_in_code), COALESCE(l.per, l.per_in_code),
     COALESCE(l.concurrency, l.concurrency_in_code), t.under_way, t.uncounted
     FROM {StepLimit._meta.db_table} l, (
@@ -112,9 +108,9 @@ class Queue:
         moments = self._moments(bounds, sum(turn.counted_at is None for turn in under_way), room)
         due = [moment for moment in moments if moment <= self.now + lead_seconds]
         waiters, more = self._next_in_line(len(due))
-        if calls := {turn.id: moment for turn, moment in zip(waiters, due, strict=False)}:
-            sql.run(_CALL_POSTGRES if sql.is_postgres() else _CALL_SQLITE, [json.dumps(calls), json.dumps(list(calls))])
-            self.called |= {turn.id: turn for turn in waiters[: len(calls)]}
+        for turn, moment in zip(waiters, due, strict=False):
+            sql.run(f"UPDATE {TURNS} SET state = 'CALLED', not_before = %s WHERE id = %s", [moment, turn.id])
+            self.called[turn.id] = turn
         self.has_waiters = more or len(waiters) > len(due)
 
         if not self.has_waiters:

@@ -18,12 +18,16 @@ _ROOM = timedelta(milliseconds=10)  # for 10,000 of those
 _READY = """t.function = %s AND t.version = %s AND t.priority = %s
     AND t.ready_at IS NOT NULL AND t.status = 'RUNNING' AND t.token IS NULL"""
 _FIRST_OF_THE_OTHERS = f"""{_READY} AND COALESCE((
-    SELECT o.status FROM {Operation._meta.db_table} o
-    WHERE o.execution_id = t.id AND o.id = t.current_id), '') <> 'READY'
+    SELECT CASE WHEN o.id = t.current_id THEN o.status END FROM {Operation._meta.db_table} o
+    WHERE o.execution_id = t.id AND o.id >= t.current_id ORDER BY o.id LIMIT 1), '') <> 'READY'
     ORDER BY t.ready_at LIMIT 1"""
 _LAST_BEFORE = f"{_READY} AND t.ready_at < %s ORDER BY t.ready_at DESC LIMIT 1"
-_AMONG_POSTGRES = "t.id = ANY(ARRAY(SELECT json_array_elements_text(%s::json)::uuid))"
-_AMONG_SQLITE = "t.id IN (SELECT value FROM json_each(%s))"
+_TABLE, _IDLE = Execution._meta.db_table, "t.token IS NULL AND t.ready_at IS NULL"
+# The LIMIT makes PostgreSQL look each one up. Given a list, it may keep a plan that reads the whole table.
+_IDLE_AMONG_POSTGRES = f"""SELECT {sql.columns(Execution, "t")} FROM json_array_elements_text(%s::json) wanted,
+    LATERAL (SELECT * FROM {_TABLE} WHERE id = wanted.value::uuid LIMIT 1) t WHERE {_IDLE}"""
+_IDLE_AMONG_SQLITE = f"""SELECT {sql.columns(Execution, "t")} FROM json_each(%s) wanted
+    CROSS JOIN {_TABLE} t ON t.id = wanted.value WHERE {_IDLE}"""
 _DROP = f"DELETE FROM {Turn._meta.db_table} WHERE id = %s AND state IN ('WAITING', 'CALLED') RETURNING 1"
 
 
@@ -49,9 +53,8 @@ def wake(execution_ids: Collection[UUID]) -> None:
 def _neither_ready_nor_invoked(execution_ids: Collection[UUID]) -> dict[UUID, Execution]:
     if not execution_ids:
         return {}
-    among = _AMONG_POSTGRES if sql.is_postgres() else _AMONG_SQLITE
-    ids = json.dumps([each.hex for each in execution_ids])
-    found = sql.select(Execution, f"{among} AND t.token IS NULL AND t.ready_at IS NULL", [ids])
+    statement = _IDLE_AMONG_POSTGRES if sql.is_postgres() else _IDLE_AMONG_SQLITE
+    found = sql.read(Execution, sql.run(statement, [json.dumps([each.hex for each in execution_ids])]))
     return {execution.id: execution for execution in found}
 
 

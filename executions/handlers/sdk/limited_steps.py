@@ -121,7 +121,11 @@ class _Attempt:
             if (turn_id := self._wait_in_place()) is None:
                 self._shared.left_waiting = True
                 raise SuspendExecution("The step waits for its limit.")
-            granted = self._accept(turn_id)
+            try:
+                granted = self._accept(turn_id)
+            finally:
+                if granted is None:
+                    self._shared.waiters.running.discard(self._place)
         self._shared.waiters.running.add(self._place)
         session.options[self._place.operation_id] = self._options | {"queued": None} | self._time_waited(granted)
         return granted

@@ -28,7 +28,7 @@ class Waiters:
     """One thread polls for them all. It keeps no reference to the session once they have left."""
 
     def __init__(self) -> None:
-        self.running: set[Place] = set()  # limited steps that have their turn
+        self.running: set[Place] = set()  # limited steps that have their turn, or are taking it up
         self._waiting: dict[Place, Future[int | None]] = {}
         self._lock, self._step_finished = threading.Lock(), threading.Event()
         self._polling = False
@@ -50,8 +50,8 @@ class Waiters:
 
     def note_finished(self, place: Place) -> None:
         self._active_at = time.monotonic()
+        self._step_finished.set()  # first, so that the poll sees either this or a step that is running
         self.running.discard(place)
-        self._step_finished.set()
 
     def _poll(self, session: Session) -> None:
         try:
@@ -72,6 +72,7 @@ class Waiters:
                 with self._lock:
                     if answer := self._waiting.pop(place, None):
                         self._active_at = time.monotonic()
+                        self.running.add(place)  # now, or the others might leave before its thread has woken
                         answer.set_result(turn_id)
         return self._is_worth_staying(session)
 
@@ -81,7 +82,7 @@ class Waiters:
         if session.halting or execution.token is None or spent > execution.timeout * _SHARE_OF_TIMEOUT:
             return False
         idle, stay = time.monotonic() - self._active_at, self._stay(session)
-        if self.running or idle < stay:
+        if self.running or self._step_finished.is_set() or idle < stay:
             return True
         if stay >= _COSTLY_STAY and idle < _LONGEST_STAY and self._is_next(session, within=_LONGEST_STAY - idle):
             return True
