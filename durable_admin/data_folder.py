@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def secret_key(folder: Path) -> str:
-    """The folder's key, made on first use. Of several processes that start at once, the first link wins."""
+    """The folder's secret key, made on first use. If several processes start at once, the first link wins."""
     path = folder / "secret_key"
     if not path.exists():
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

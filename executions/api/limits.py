@@ -27,7 +27,7 @@ class Limit(Bounds):
     functions: list[str] = Field(description="Those whose steps have used it.")
     running: int
     begun: int | None = Field(
-        description="In the last `per` seconds. Null with no rate, or for a key of some functions."
+        description="In the last `per` seconds. Null with no rate, or if you see only some functions."
     )
     waiting: int
     waiting_since: datetime | None = Field(description="Of the step that has waited longest.")

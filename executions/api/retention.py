@@ -70,7 +70,7 @@ class EraseReceipt(Schema):
     erased: list[ListedExecution]
     stopped: int = Field(description="How many of them were still running.")
     rows: dict[str, int] = Field(description="What went with them, by kind.")
-    removed_earlier: int = Field(description="Deleted or purged executions whose keys and audit reasons went now.")
+    removed_earlier: int = Field(description="Executions already gone, whose remaining data was erased now.")
     erased_keys: list[erase.ListedKey] = Field(description="The idempotency keys that those had left.")
     map_names: int = Field(0, description="Operations on functions' maps that had the value in their name.")
     unguarded: int = Field(description="Erased executions that a redelivered event would start again.")

@@ -33,11 +33,11 @@ def keep(execution: Execution, slot: str, request_digest: str, answer: str = "")
     )
 
 
-def once(execution: Execution, slot: str, request: dict[str, Any], act: Callable[[], object]) -> None:
+def once(execution: Execution, slot: str, request: dict[str, Any], action: Callable[[], object]) -> None:
     with sql.atomic():
         store.execution(execution.id, lock=True)
         if (earlier := find(execution, slot)) is None:
-            act()
+            action()
             keep(execution, slot, digest(request))
         elif earlier.digest != digest(request):
             raise Invalid("This ClientToken was used with other parameters in the last 15 minutes.")

@@ -95,10 +95,11 @@ def remove(execution_ids: Collection[UUID]) -> None:
         return
     marks, table = ", ".join(["%s"] * len(ids)), Execution._meta.db_table
     flags = sql.run(f"SELECT DISTINCT keyed, has_children FROM {table} WHERE id IN ({marks})", ids)
-    # `after_end` may not have run for them, and afterwards nothing would start their keys' and children's expiry.
+    # `after_end` may not have run for them, and afterwards nothing would start the expiry of their
+    # idempotency keys and children.
     if any(keyed for keyed, _ in flags):
         idempotency_keys.follow_locked(ids, only_unfinished=True)
-        # A key that outlives its execution needs only its digest; the readable form came from the input.
+        # An idempotency key that outlives its execution needs only its digest; its text came from the input.
         IdempotencyKey.objects.filter(kind=idempotency_keys.FUNCTION, execution_id__in=ids).update(key="")
     search_traces.leave(ids)
     for model in parts().values():

@@ -99,7 +99,7 @@ def _check_updates(sent: Sequence[Update]) -> None:
 
 
 def _needed(execution: Execution, token: _Token, sent: Sequence[Update], now: datetime) -> list[Operation]:
-    """Usually just the rows that the updates name, found by key: so a step costs the same however many came before."""
+    """Usually just the rows that the updates name, found by id: so a step costs the same however many came before."""
     named = sorted({key for update in sent for key in (update.id, update.parent_id) if key})
     rows = store.operations(execution, f"t.id IN ({', '.join(['%s'] * len(named))})", *named) if named else []
     closes_others = any(update.type in ("CONTEXT", "EXECUTION") and update.action != "START" for update in sent)

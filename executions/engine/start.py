@@ -1,4 +1,4 @@
-"""Starting an execution, or finding the one that this name or key already has."""
+"""Starting an execution, or finding the one that this name or idempotency key already has."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -41,8 +41,8 @@ _LONGEST_DELAY_YEARS = 100
 class Started:
     execution: Execution
     created: bool
-    # A duplicate whose key has outlived its execution. `execution` is then an unsaved stand-in with the first one's
-    # id, version, last status and times, and there is no input, result or history to read.
+    # A duplicate whose idempotency key has outlived its execution. `execution` is then an unsaved stand-in with the
+    # first one's id, version, last status and times, and there is no input, result or history to read.
     gone: bool = False
 
 

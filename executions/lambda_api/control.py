@@ -31,12 +31,12 @@ def resume(call: Call) -> dict[str, Any]:
     return _once(call, "resume", lambda found: actions.resume(call.who, found.id, call.get("Reason", "")))
 
 
-def _once(call: Call, verb: str, act: Callable[[Execution], object]) -> dict[str, Any]:
+def _once(call: Call, verb: str, action: Callable[[Execution], object]) -> dict[str, Any]:
     execution = names.execution(call)
     if client_token := call.get("ClientToken"):
-        client_tokens.once(execution, f"{verb}:{client_token}", call.members, lambda: act(execution))
+        client_tokens.once(execution, f"{verb}:{client_token}", call.members, lambda: action(execution))
     else:
-        act(execution)
+        action(execution)
     return {}
 
 

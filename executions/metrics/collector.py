@@ -19,7 +19,7 @@ _UNFINISHED = (Status.RUNNING, Status.PAUSING, Status.PAUSED)
 
 
 class Readings:
-    """One scrape, limited to the functions that the key covers. Every function has each series, if only at 0."""
+    """One scrape, limited to the API key's functions. Every function has each series, if only at 0."""
 
     def __init__(self, who: Principal) -> None:
         self._who, self._now = who, clock.now()

@@ -22,7 +22,7 @@ def metrics(request: HttpRequest) -> HttpResponse:
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
     try:
         if scheme.lower() != "bearer":
-            raise api_keys.Unauthenticated("Send a key's token in the header `Authorization: Bearer TOKEN`.")
+            raise api_keys.Unauthenticated("Send an API key's token in the header `Authorization: Bearer TOKEN`.")
         who = api_keys.authenticate(token)
         who.require(Permission.VIEW)
         return HttpResponse(generate_latest(Readings(who)), content_type=CONTENT_TYPE_PLAIN_0_0_4)

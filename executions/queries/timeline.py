@@ -104,7 +104,7 @@ class _Reader:
         self.folding = folding
         self.operations: QuerySet[Operation] = execution.operations.filter(discarded=False).defer("result")
         self.budget = _ROW_BUDGET
-        # The selected operation and the one where the execution is stay in sight, whatever is folded.
+        # The selected operation and the one where the execution is stay visible, whatever is folded.
         current = lineage(execution, execution.current_id) if execution.operation_count > _WHOLE_BATCH else []
         self.pinned = {row.id: row for row in selected + current if not row.discarded}
         self.around_selected = {row.parent_id for row in selected}

@@ -45,7 +45,7 @@ class Receipt:
     erased: list[Listed] = field(default_factory=list)
     stopped: int = 0
     rows: dict[str, int] = field(default_factory=dict)  # by kind, such as events or idempotency_keys
-    removed_earlier: int = 0  # executions that had been deleted or purged, whose keys and audit reasons go now
+    removed_earlier: int = 0  # executions already gone, whose idempotency keys and audit reasons go now
     erased_keys: list[ListedKey] = field(default_factory=list)  # the idempotency keys that those had left
     map_names: int = 0  # operations on functions' maps that had the value in their name
     unguarded: int = 0  # erased executions that no idempotency key would keep a redelivered event from starting again
@@ -137,7 +137,7 @@ class Erasure:
             expiry.remove(ids)
             self._clear_what_outlives(ids)
             record({row.id: row.function for row in listed})
-        # A step that was still running may have taken a key before it could see the deletion.
+        # A step that was still running may have taken an idempotency key before it could see the deletion.
         idempotency_keys.erase(IdempotencyKey.objects.filter(execution_id__in=ids, erased=False))
 
     def _clear_what_outlives(self, ids: Sequence[UUID]) -> None:

@@ -139,7 +139,7 @@ class Subject:
 
 
 def keys_with_data() -> "QuerySet[IdempotencyKey]":
-    """A durable function's key stores no result, and loses its text with its execution."""
+    """A durable function's idempotency key stores no result, and loses its text with its execution."""
     return IdempotencyKey.objects.filter(erased=False).exclude(kind=idempotency_keys.FUNCTION)
 
 

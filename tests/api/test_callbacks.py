@@ -18,8 +18,8 @@ def test_the_handler_gets_the_results_json_text(api, engine, text):
 def test_a_failure_reaches_the_handler_and_closes_the_callback(api, engine):
     path = f"/callbacks/{(run := engine.start('ask')).callbacks[0]}"
     assert api.post(f"{path}/fail", {"error": {"type": "Denied", "message": "no budget"}}).status_code == 200
-    for act in ("succeed", "fail", "heartbeat"):
-        late = api.post(f"{path}/{act}")
+    for action in ("succeed", "fail", "heartbeat"):
+        late = api.post(f"{path}/{action}")
         assert (late.status_code, late.data["detail"]) == (409, "key:admin already rejected this callback.")
     engine.settle()
     assert (run.status, run.error["ErrorMessage"]) == ("FAILED", "no budget")

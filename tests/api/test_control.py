@@ -13,10 +13,10 @@ def test_stop_is_audited_with_who_and_why(api, engine):
     assert api.all("/audit", action="stop", actor="key:admin") == [entry]
 
 
-@pytest.mark.parametrize("act", ["stop", "retry", "pause", "resume", "wake", "mark-handled"])
-def test_a_status_that_forbids_the_act_is_a_conflict(api, engine, act):
+@pytest.mark.parametrize("action", ["stop", "retry", "pause", "resume", "wake", "mark-handled"])
+def test_a_status_that_forbids_the_action_is_a_conflict(api, engine, action):
     path = f"/executions/{engine.start('echo').id}"
-    assert api.post(f"{path}/{act}").status_code == 409
+    assert api.post(f"{path}/{action}").status_code == 409
     assert [entry["action"] for entry in api.all(f"{path}/audit")] == ["start"]
 
 

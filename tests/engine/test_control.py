@@ -17,12 +17,12 @@ def calls():
 def act_in_a_step(request, engine, calls):
     """Starts an execution whose first step, while it runs, does something to that execution."""
 
-    def start(act):
+    def start(action):
         @engine.function
         def two_steps(event, context):
             def first():
                 calls.append("first")
-                act(this_execution(context))
+                action(this_execution(context))
                 return "paid"
 
             paid = context.run_in_child_context(lambda child: child.step(first, name="first", config=request.param))
@@ -141,12 +141,12 @@ def test_stopping_a_parent_stops_its_descendants_only_if_asked(engine, sleeping,
     assert (run.children[0].status, run.children[0].children[0].status) == (status, status)
 
 
-@pytest.mark.parametrize("act", [actions.stop, actions.pause, actions.resume, actions.retry, actions.wake])
-def test_a_succeeded_execution_refuses(engine, act):
+@pytest.mark.parametrize("action", [actions.stop, actions.pause, actions.resume, actions.retry, actions.wake])
+def test_a_succeeded_execution_refuses(engine, action):
     engine.function(lambda event, context: 1, name="one")
     run = engine.start("one")
     with pytest.raises(Conflict, match="SUCCEEDED"):
-        act(ADMIN, run.id)
+        action(ADMIN, run.id)
 
 
 def test_a_stopped_execution_that_never_ran_is_not_claimed(engine, sleeping):

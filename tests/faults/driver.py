@@ -1,6 +1,6 @@
 """One seeded run: executions and faults, spread evenly over each other, and then the audit.
 
-The seed fixes the executions, the operator's acts and the order of the faults. Their timing is the machine's.
+The seed fixes the executions, the operator's actions and the order of the faults. Their timing is the machine's.
 """
 
 import time

@@ -35,7 +35,7 @@ def clean_environment():
 
 
 def request(port, token, method, path, body=None):
-    """(status, reply) from the admin API. The status is None if no answer came, and the act may have happened."""
+    """(status, reply) from the admin API. The status is None if no answer came, and the action may have happened."""
     headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
     try:
         with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as connection:

@@ -58,7 +58,7 @@ def _soak(folder, options):
         "Events": totals["events"],
         "Effects": f"{len(effects)}, of which at most once {sum(bool(entry.get('once')) for entry in effects)}",
         "Answers": _listed(Counter(fate for answers in traffic.answers.values() for fate in answers.values())),
-        "Operator's acts that took effect": _listed(traffic.acts),
+        "Operator's actions that took effect": _listed(traffic.actions),
         f"Faults ({report.faults.total()})": _listed(report.faults),
         "Invocations cut short": _listed(Counter(row["error"].split('"')[3] for row in cut_short)),
         "Problems": len(report.problems),

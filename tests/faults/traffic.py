@@ -14,8 +14,8 @@ from uuid import UUID, uuid4
 
 from tests.faults.site import UNREACHABLE
 
-_ACTS = ["stop", "stop", "cancel", "kill", "retry", "retry", "pause", "pause", "resume"]
-_ACTS_ON_TRIPS = ["cancel", "cancel", *_ACTS]
+_ACTIONS = ["stop", "stop", "cancel", "kill", "retry", "retry", "pause", "pause", "resume"]
+_ACTIONS_ON_TRIPS = ["cancel", "cancel", *_ACTIONS]
 _REMOVALS = ["stop", "retry", "delete", "purge"]
 _UNFINISHED = """SELECT id, parent_id, status FROM executions_execution
     WHERE status <> 'SUCCEEDED' AND (purge_at IS NULL OR purge_at > %s)"""
@@ -32,7 +32,7 @@ class Traffic:
         self.started = {}  # execution id: (function, event), for each acknowledged start
         self.answers = defaultdict(dict)  # callback id: {answer: "taken", "refused" or "unknown"}
         self.stopped, self.removable, self.deleted = set(), set(), set()
-        self.acts, self.errors = Counter(), []
+        self.actions, self.errors = Counter(), []
         self.asleep, self.unfinished = set(), 0
         self._pending, self._asked, self._answering, self._closed = set(), {}, set(), False
         self._clients, self._answerers, self._operators = (ThreadPoolExecutor(size) for size in (4, 32, 32))
@@ -73,20 +73,20 @@ class Traffic:
         random = Random(f"{self._seed}/{n}")
         function = random.choice(["order", "order", "batch", "race", "hurried", "trip"])
         event = {"n": n} | ({"timeout": 2} if function == "order" and random.random() < 0.4 else {})
-        acts = random.choices([[], _ACTS, _REMOVALS], [70, 24, 6])[0]
-        if function == "trip" and not acts and random.random() < 0.5:
-            acts = _ACTS_ON_TRIPS
-        self._later(self._clients, self.start, function, event, acts, random)
+        actions = random.choices([[], _ACTIONS, _REMOVALS], [70, 24, 6])[0]
+        if function == "trip" and not actions and random.random() < 0.5:
+            actions = _ACTIONS_ON_TRIPS
+        self._later(self._clients, self.start, function, event, actions, random)
 
-    def start(self, function, event, acts=(), random=None):
+    def start(self, function, event, actions=(), random=None):
         body = {"name": f"run-{event['n']}", "input": event}
         status, execution = self.site.retry_on_outage("POST", f"/functions/{function}/executions", body)
         assert status in (200, 201), (status, execution)
         self.started[execution_id := UUID(execution["id"]).hex] = function, event
-        if acts is _REMOVALS:
+        if actions is _REMOVALS:
             self.removable.add(execution_id)
-        if acts:
-            rounds = [(random.uniform(0, 1), random.choices(acts, k=3)) for _ in range(2)]
+        if actions:
+            rounds = [(random.uniform(0, 1), random.choices(actions, k=3)) for _ in range(2)]
             self._later(self._operators, self._meddle, execution_id, rounds)
         return execution_id
 
@@ -121,33 +121,33 @@ class Traffic:
     # ---- the operator
 
     def _meddle(self, execution_id, rounds):
-        for delay, acts in rounds:
+        for delay, actions in rounds:
             time.sleep(delay)
-            with ThreadPoolExecutor(len(acts)) as at_once:
-                list(at_once.map(lambda act: self._act(execution_id, act), acts))
+            with ThreadPoolExecutor(len(actions)) as at_once:
+                list(at_once.map(lambda action: self._operate(execution_id, action), actions))
 
-    def _act(self, execution_id, act):
+    def _operate(self, execution_id, action):
         path, gone = f"/executions/{execution_id}", [404] if execution_id in self.removable else []
-        if act == "delete":
+        if action == "delete":
             status, _ = self._call("DELETE", path, None, (204, 409, *gone))
             if status == 204:
                 self.deleted.add(execution_id)
-        elif act == "purge":
+        elif action == "purge":
             with suppress(*UNREACHABLE):  # stands for the days that its retention takes to pass
                 expire = "UPDATE executions_execution SET expires_at = ended_at, purge_at = ended_at WHERE id = %s"
                 self.site.query(f"{expire} AND ended_at IS NOT NULL", execution_id)
             status, _ = self._call("POST", "/purge", {}, (200, 202))
-        elif act == "cancel":
+        elif action == "cancel":
             self.stopped.add(execution_id)
             status, _ = self._call("POST", f"{path}/cancel", {}, (200, 409, *gone))
-        elif act in ("stop", "kill"):
+        elif action in ("stop", "kill"):
             self.stopped.add(execution_id)
-            status, _ = self._call("POST", f"{path}/stop", {"kill": act == "kill"}, (200, 409, *gone))
+            status, _ = self._call("POST", f"{path}/stop", {"kill": action == "kill"}, (200, 409, *gone))
         else:
-            status, reply = self._call("POST", f"{path}/{act}", {}, (200, 409, *gone))
+            status, reply = self._call("POST", f"{path}/{action}", {}, (200, 409, *gone))
             if status == 409 and reply["code"] == "NeedsDecision":
                 status, _ = self._call("POST", f"{path}/retry", {"repeat_interrupted": True}, (200, 409, *gone))
-        self.acts[act] += status in (200, 202, 204)
+        self.actions[action] += status in (200, 202, 204)
 
     def tend(self):
         """Resume what is paused, retry what has ended badly, and answer what still waits. Returns the event total."""
@@ -159,7 +159,7 @@ class Traffic:
             self.unfinished = sum(row["id"] in self.started or row["status"] == "RUNNING" for row in rows)
             for row in rows:
                 if row["id"] in self.started and row["status"] != "RUNNING":
-                    self._act(row["id"], "resume" if row["status"].startswith("PAUS") else "retry")
+                    self._operate(row["id"], "resume" if row["status"].startswith("PAUS") else "retry")
             for row in self.site.query("SELECT id FROM executions_callback WHERE status = 'WAITING'"):
                 if row["id"] in self._asked and row["id"] not in self._answering:
                     self._answer_soon(row["id"])

@@ -55,10 +55,10 @@ def test_adding_editing_and_removing_a_user(shop, scenes, tab):
 
 def test_a_key_is_shown_once_and_can_be_revoked(tab):
     page = tab("/settings/keys/", permissions=["clipboard-read", "clipboard-write"])
-    page.get_by_role("link", name="Create key").click()
+    page.get_by_role("link", name="Create API key").click()
     page.get_by_role("textbox", name="Name", exact=False).first.fill("deploys")
     page.get_by_label("Last valid day").fill("2099-01-01")
-    page.get_by_role("button", name="Create key").click()
+    page.get_by_role("button", name="Create API key").click()
     page.get_by_label("Copy the token").click()
     expect(page.get_by_text("Copied")).to_be_attached()
     assert_accessible(page)
@@ -68,7 +68,7 @@ def test_a_key_is_shown_once_and_can_be_revoked(tab):
     page.get_by_role("button", name="Done").click()
     page.get_by_label("Revoke deploys").click()
     assert token not in page.content()
-    page.get_by_role("button", name="Revoke key").click()
+    page.get_by_role("button", name="Revoke API key").click()
     expect(page.get_by_text("Revoked deploys")).to_be_visible()
     with pytest.raises(api_keys.Unauthenticated):
         api_keys.authenticate(token)

@@ -13,7 +13,7 @@ from executions.models import Role
 
 
 class Command(ProductCommand):
-    help = "Creates a key and prints its credentials, once: a pair for the Lambda API and a token for the admin API."
+    help = "Creates an API key and prints its credentials once: a pair for the Lambda API, a token for the admin API."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("name", help="what the audit trail calls it")
