@@ -143,7 +143,7 @@ def note_draining(worker: str) -> None:
 def expire(change: Change, *, stalled: bool) -> None:
     """Take the execution from a worker that has gone silent. Needs every open operation in the state.
 
-    A stalled database stops renewals too, so the first sight of a lapsed lease only starts the grace period.
+    A stalled database stops renewals too, so finding a lapsed lease at first only starts the grace period.
     """
     execution = change.execution
     if execution.lease_until is None or execution.lease_until > change.now:
