@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 CORES := $(shell getconf _NPROCESSORS_ONLN)
 # Tests that start processes spend much of their time waiting, so there are two test processes for each core.
 JOBS ?= $(shell expr 2 \* $(CORES))
-PYTEST = $(BIN)/python -m pytest --numprocesses $(JOBS) --dist loadfile
+PYTEST = $(BIN)/python -m pytest --numprocesses $(JOBS)
 # Without cached bytecode, each of the hundreds of processes that the tests start would compile the project again.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -15,14 +15,14 @@ run: $(VENV)/.run
 	exec $(BIN)/durable-admin up --demo --port $(PORT)
 
 test: $(VENV)/.dev $(VENV)/typescript/node_modules
-	$(PYTEST) -m "not slow" $(ARGS)
+	$(PYTEST) --dist loadfile -m "not slow" $(ARGS)
 
 test-fast: JOBS = $(CORES)
 test-fast: $(VENV)/.dev
-	$(PYTEST) -m "not slow and not integration" $(ARGS)
+	$(PYTEST) --dist loadfile -m "not slow and not integration" $(ARGS)
 
 test-slow: $(VENV)/.dev $(VENV)/typescript/node_modules
-	$(PYTEST) -m slow $(ARGS)
+	$(PYTEST) --dist worksteal -m slow $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

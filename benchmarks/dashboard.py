@@ -39,7 +39,7 @@ def fill(executions: int) -> None:
     from django.contrib.auth import get_user_model
     from django.core.management import call_command
 
-    from executions.engine import start
+    from executions.engine.starting import start
     from executions.functions import registry
     from executions.worker.inline import Inline
 

@@ -20,8 +20,9 @@ from benchmarks.side_ours import running  # sets Django up
 from django.db import transaction
 
 from durable_admin import start
-from executions.engine import clock, expiry, sql
-from executions.engine.state import build
+from executions.database import clock, sql
+from executions.database.rows import build
+from executions.engine import expiry
 from executions.models import Execution, Process
 from executions.server import startup
 

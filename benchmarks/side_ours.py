@@ -16,7 +16,8 @@ set_up_django()
 
 from durable_admin import start  # noqa: E402
 from executions.auth.principal import APPLICATION  # noqa: E402
-from executions.engine import sql, store, waiting  # noqa: E402
+from executions.database import sql  # noqa: E402
+from executions.engine import store, waiting  # noqa: E402
 from executions.models import Callback, Event, Execution, Operation, Process  # noqa: E402
 from executions.services import actions  # noqa: E402
 

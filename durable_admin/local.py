@@ -15,8 +15,10 @@ from durable_admin.client import ExecutionFailed
 from executions import models
 from executions.auth import lookup
 from executions.auth.principal import APPLICATION
-from executions.engine import chains, functions, inputs, store, waiting
-from executions.engine.outages import reconnecting
+from executions.database.outages import reconnecting
+from executions.engine import functions, store, waiting
+from executions.engine.signaling import chains
+from executions.engine.starting import inputs
 from executions.errors import ErrorObject, Invalid, NotFound, error_object
 from executions.formats import exact_json, payloads, typed_json
 from executions.functions import catalog, registry

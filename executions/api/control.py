@@ -9,8 +9,9 @@ from executions import models
 from executions.api import base, schemas
 from executions.auth import lookup
 from executions.auth.principal import Permission
-from executions.engine import cancelling, retry
-from executions.engine.retry_plan import Plan
+from executions.engine.retrying import retry
+from executions.engine.retrying.retry_plan import Plan
+from executions.engine.undoing import cancelling
 from executions.errors import Invalid
 from executions.formats import values
 from executions.presenters import records

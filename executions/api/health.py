@@ -1,7 +1,7 @@
 from django.db import Error
 from django.http import HttpRequest, HttpResponse
 
-from executions.engine import outages
+from executions.database import outages
 from executions.models import Installation
 
 

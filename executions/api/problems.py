@@ -11,7 +11,7 @@ from ninja import Field, Schema
 from ninja.errors import HttpError, ValidationError
 
 from executions.api import wire
-from executions.engine.outages import OUTAGE
+from executions.database.outages import OUTAGE
 from executions.errors import Refused
 
 logger = logging.getLogger(__name__)

@@ -9,7 +9,8 @@ from executions.api import base, schemas
 from executions.api.executions import DECIMALS
 from executions.auth import lookup
 from executions.auth.principal import Permission, Principal
-from executions.engine import functions, inputs
+from executions.engine import functions
+from executions.engine.starting import inputs
 from executions.formats import values
 from executions.formats.exact_json import Json
 from executions.models.signal import Signal as SignalRow

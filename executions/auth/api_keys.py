@@ -16,7 +16,7 @@ from django.utils.crypto import salted_hmac
 
 from executions.auth import audit, grants, principal
 from executions.auth.principal import Principal
-from executions.engine import clock, sql
+from executions.database import clock, sql
 from executions.errors import Conflict, Invalid, NotFound, Refused
 from executions.formats import payloads
 from executions.models import ApiKey

@@ -3,8 +3,8 @@
 from typing import Any
 
 from executions.auth.principal import Principal
-from executions.engine import clock
-from executions.engine.state import build
+from executions.database import clock
+from executions.database.rows import build
 from executions.models import AuditEntry, Execution
 
 

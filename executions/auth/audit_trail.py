@@ -6,7 +6,7 @@ from uuid import UUID
 from django.db.models import Q, QuerySet
 
 from executions.auth.principal import Permission, Principal
-from executions.engine import clock
+from executions.database import clock
 from executions.models import AuditEntry, Callback, Execution, Operation
 
 # The details that hold an operation's id, or a list of them.

@@ -8,7 +8,7 @@ from django.urls import reverse
 
 from executions.auth import sign_ins, users
 from executions.auth.principal import Principal
-from executions.engine import sql
+from executions.database import sql
 from executions.errors import NotFound
 from executions.models import Installation, Role
 

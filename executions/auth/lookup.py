@@ -3,7 +3,8 @@
 from uuid import UUID
 
 from executions.auth.principal import Permission, Principal
-from executions.engine import callbacks, clock, functions, store
+from executions.database import clock
+from executions.engine import callbacks, functions, store
 from executions.errors import NotFound
 from executions.formats import payloads
 from executions.models import Callback, Execution

@@ -8,7 +8,7 @@ from django.http import HttpRequest
 
 from executions.auth import audit, sign_ins, throttle, users
 from executions.auth.principal import Principal
-from executions.engine import sql
+from executions.database import sql
 from executions.errors import Invalid
 
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from django.utils.crypto import salted_hmac
 
-from executions.engine import clock
+from executions.database import clock
 from executions.errors import Refused
 from executions.models.sign_in import SignInAttempt
 

@@ -18,7 +18,7 @@ from django.utils.crypto import salted_hmac
 
 from executions.auth import audit, grants, principal, sign_ins, throttle
 from executions.auth.principal import Principal
-from executions.engine import sql
+from executions.database import sql
 from executions.errors import Conflict, Forbidden, Invalid, NotFound
 from executions.formats import payloads
 from executions.models import Installation, Member, Role

@@ -8,8 +8,9 @@ import logging
 
 from django.db import transaction
 
-from executions.engine import children, expiry, idempotency_keys
-from executions.engine.outages import OUTAGE
+from executions.database.outages import OUTAGE
+from executions.engine import children, expiry
+from executions.engine.starting import idempotency_keys
 from executions.models import Execution
 
 logger = logging.getLogger(__name__)

@@ -6,7 +6,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from executions import limits
-from executions.engine import approvals, sql, store, timers
+from executions.database import sql
+from executions.engine import approvals, store, timers
 from executions.engine.state import Change
 from executions.errors import CallbackClosed, ErrorObject, Forbidden, Invalid, NotFound
 from executions.formats import payloads

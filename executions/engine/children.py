@@ -3,9 +3,13 @@
 from contextlib import suppress
 from datetime import timedelta
 
-from executions.engine import chains, history, sql, start, store, timers, undo
+from executions.database import sql
+from executions.engine import history, store, timers
+from executions.engine.checkpoints.updates import Update
+from executions.engine.signaling import chains
+from executions.engine.starting import start
 from executions.engine.state import Change
-from executions.engine.updates import Update
+from executions.engine.undoing import undo
 from executions.errors import ErrorObject, NotFound, Refused, error_object
 from executions.models import Execution, Operation, Status
 

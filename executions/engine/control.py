@@ -6,23 +6,22 @@ from datetime import timedelta
 from uuid import UUID
 
 from executions import limits
+from executions.database import clock, sql
 from executions.engine import (
     after_end,
-    chains,
-    clock,
     current_operation,
     descendants,
     ending,
     expiry,
-    head_start,
-    holding,
     last_steps,
     pausing,
-    sql,
     store,
     timers,
 )
+from executions.engine.checkpoints import head_start
 from executions.engine.descendants import Reach
+from executions.engine.flow import holding
+from executions.engine.signaling import chains
 from executions.engine.state import Change
 from executions.errors import Conflict, ErrorObject, Invalid, NotFound, error_object
 from executions.formats import durations

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from django.db.models import Model
 
-from executions.engine import sql
+from executions.database import sql
 from executions.models import Execution
 
 

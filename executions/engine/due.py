@@ -7,9 +7,13 @@ from uuid import UUID
 
 from django.db.models import F
 
-from executions.engine import after_end, cancelling, clock, ending, leases, retry, sql, start, store, undo
-from executions.engine.outages import OUTAGE
+from executions.database import clock, sql
+from executions.database.outages import OUTAGE
+from executions.engine import after_end, ending, leases, store
+from executions.engine.retrying import retry
+from executions.engine.starting import start
 from executions.engine.state import Change, State
+from executions.engine.undoing import cancelling, undo
 from executions.models import Execution
 
 logger = logging.getLogger(__name__)

@@ -1,7 +1,7 @@
 """How an invocation ends, and how an execution ends: transitions, in the order in which they happen.
 
 An execution that has undos does not end when it fails, times out or is cancelled. It is undone first, as
-engine/undo_phase.py decides, and ends then.
+engine/undoing/undo_phase.py decides, and ends then.
 
 The caller writes the change, and then calls `after_end.on_commit` to tell the execution's callers.
 """
@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from executions import limits
-from executions.engine import current_operation, history, pausing, suspension, timers, undo, undo_phase
+from executions.engine import current_operation, history, pausing, suspension, timers
 from executions.engine.state import Change
+from executions.engine.undoing import undo, undo_phase
 from executions.errors import MISMATCH, ErrorObject, TooLarge, error_object
 from executions.formats import payloads
 from executions.models import Status, WaitingFor

@@ -8,7 +8,8 @@ from uuid import UUID
 from django.db.models import CASCADE, Case, DateTimeField, Model, Value, When
 from django.db.models.functions import Greatest
 
-from executions.engine import idempotency_keys, search_traces, sql
+from executions.database import sql
+from executions.engine.starting import idempotency_keys, search_traces
 from executions.models import Execution, IdempotencyKey
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from executions import limits
-from executions.engine import clock, sql
+from executions.database import clock, sql
 from executions.errors import Invalid, NotFound
 from executions.models import LATEST, Function, FunctionVersion
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import psutil
 
-from executions.engine import clock
+from executions.database import clock
 from executions.models import Process
 
 

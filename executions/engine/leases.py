@@ -15,7 +15,8 @@ from typing import NamedTuple
 from django.db import IntegrityError
 
 from executions import limits
-from executions.engine import clock, ending, sql
+from executions.database import clock, sql
+from executions.engine import ending
 from executions.engine.ending import Outcome
 from executions.engine.state import Change
 from executions.errors import error_object

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from uuid import UUID
 
-from executions.engine import clock, sql, writer
+from executions.database import clock, sql
+from executions.engine import writer
 from executions.engine.state import Change, State
 from executions.errors import NotFound
 from executions.models import Event, Execution, Operation

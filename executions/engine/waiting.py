@@ -8,8 +8,10 @@ from uuid import UUID
 
 from django.db import connection
 
-from executions.engine import chains, sql, store
-from executions.engine.outages import OUTAGE, drop_connection, reconnecting
+from executions.database import sql
+from executions.database.outages import OUTAGE, drop_connection, reconnecting
+from executions.engine import store
+from executions.engine.signaling import chains
 from executions.models import Execution
 
 _SHORTEST_POLL, _LONGEST_POLL = 0.001, 0.2

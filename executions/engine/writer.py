@@ -12,8 +12,11 @@ from typing import Any
 from django.db import connection, transaction
 from django.db.models import Model
 
-from executions.engine import hints, slot_changes, sql
-from executions.engine.state import Change, build
+from executions.database import sql
+from executions.database.rows import build
+from executions.engine import hints
+from executions.engine.flow import slot_changes
+from executions.engine.state import Change
 from executions.models import Callback, CallbackStatus, Execution, LogLine, Operation, Status
 from executions.models.fields import ExactTextField, JsonTextField
 from executions.models.signal import Signal

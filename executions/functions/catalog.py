@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import fields
 from datetime import timedelta
 
-from executions.engine import clock, sql
+from executions.database import clock, sql
 from executions.functions.registry import Spec
 from executions.models import Function, FunctionVersion, Process
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from executions import conf
-from executions.engine import clock
+from executions.database import clock
 from executions.models import Event, Execution
 
 

@@ -47,7 +47,8 @@ class EventType:
         session = getattr(context.state, "session", None)
         if session is None:  # on Lambda, where there is nowhere to record the defaults
             return self._build(given)
-        from executions.engine import inputs, undo_record
+        from executions.engine.starting import inputs
+        from executions.engine.undoing import undo_record
         from executions.formats import record_defaults
 
         started, invocation = context.lambda_context.started, session.invocation

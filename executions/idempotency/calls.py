@@ -11,8 +11,8 @@ from typing import Any, NoReturn
 
 from django.db import Error, OperationalError, connection, transaction
 
-from executions.engine import sql
-from executions.engine.outages import is_busy
+from executions.database import sql
+from executions.database.outages import is_busy
 from executions.idempotency import holders, results, side_connection
 from executions.idempotency.claims import Claim, Stored
 from executions.idempotency.errors import KeyInProgress, ResultNotStored

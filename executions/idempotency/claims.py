@@ -9,9 +9,10 @@ from uuid import UUID
 from django.db import transaction
 from django.db.models import F
 
-from executions.engine import clock, idempotency_keys
-from executions.engine.key_expressions import Key
-from executions.engine.outages import require_writable
+from executions.database import clock
+from executions.database.outages import require_writable
+from executions.engine.starting import idempotency_keys
+from executions.engine.starting.key_expressions import Key
 from executions.errors import NotFound
 from executions.idempotency import holders, origin
 from executions.idempotency.errors import PayloadMismatch

@@ -12,8 +12,8 @@ import jmespath
 from django.db import connection
 from jmespath.exceptions import JMESPathError
 
-from executions.engine import key_expressions
-from executions.engine.outages import reconnecting
+from executions.database.outages import reconnecting
+from executions.engine.starting import key_expressions
 from executions.idempotency import origin, scopes, targets
 from executions.idempotency.calls import Call
 from executions.idempotency.claims import Claim

@@ -1,6 +1,6 @@
 """What a call of an `@idempotent` function can raise, besides the function's own errors."""
 
-from executions.engine.key_expressions import MissingKey
+from executions.engine.starting.key_expressions import MissingKey
 
 __all__ = ["KeyInProgress", "MissingKey", "PayloadMismatch", "ResultNotStored"]
 

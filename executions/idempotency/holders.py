@@ -15,7 +15,7 @@ from functools import cache
 
 from django.db import Error, connection
 
-from executions.engine import sql
+from executions.database import sql
 from executions.idempotency import side_connection
 
 # A living holder whose connection PostgreSQL dropped has this long to take its lock again.

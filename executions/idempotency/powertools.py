@@ -12,7 +12,7 @@ from aws_lambda_powertools.utilities.idempotency.exceptions import (
 from aws_lambda_powertools.utilities.idempotency.persistence.datarecord import DataRecord
 from django.db import connection
 
-from executions.engine import idempotency_keys, key_expressions
+from executions.engine.starting import idempotency_keys, key_expressions
 from executions.idempotency import claims, holders, origin, side_connection
 from executions.models import IdempotencyKey
 from executions.models.idempotency_key import IdempotencyKeyQuerySet

@@ -15,8 +15,8 @@ import psycopg
 from django.db import Error, connections
 
 from executions import conf
-from executions.engine import connection_watch, poolers, sql
-from executions.engine.outages import OUTAGE, is_busy, require_writable
+from executions.database import connection_watch, poolers, sql
+from executions.database.outages import OUTAGE, is_busy, require_writable
 
 T = TypeVar("T")
 _TICK_SECONDS = 1

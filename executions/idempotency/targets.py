@@ -7,7 +7,7 @@ from typing import Any
 from aws_durable_execution_sdk_python.types import OperationContext
 from celery import Task
 
-from executions.engine.key_expressions import plain
+from executions.engine.starting.key_expressions import plain
 
 
 def check(function: Callable[..., Any], argument: str | None) -> None:

@@ -6,8 +6,9 @@ from typing import Any
 from django.db import connection
 
 from executions.auth.principal import Permission
-from executions.engine import client_tokens, clock, remote_checkpoint, wire
-from executions.engine.updates import Update
+from executions.database import clock
+from executions.engine.checkpoints import client_tokens, remote_checkpoint, wire
+from executions.engine.checkpoints.updates import Update
 from executions.lambda_api import names, reads
 from executions.lambda_api.members import Call
 from executions.models import Execution

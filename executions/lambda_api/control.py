@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from executions.engine import client_tokens, clock
+from executions.database import clock
+from executions.engine.checkpoints import client_tokens
 from executions.errors import Conflict
 from executions.formats import payloads
 from executions.lambda_api import names

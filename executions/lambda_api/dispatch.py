@@ -15,7 +15,7 @@ from django.views.decorators.csrf import csrf_exempt
 from executions import limits
 from executions.auth import api_keys
 from executions.auth.principal import Permission
-from executions.engine.outages import OUTAGE
+from executions.database.outages import OUTAGE
 from executions.errors import Invalid, Refused, TooLarge
 from executions.lambda_api import (
     checkpoints,

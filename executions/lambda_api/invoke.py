@@ -7,8 +7,9 @@ from typing import Any
 from django.http import HttpResponse
 
 from executions import limits
-from executions.engine import inputs, store
-from executions.engine.start import Started
+from executions.engine import store
+from executions.engine.starting import inputs
+from executions.engine.starting.start import Started
 from executions.errors import ErrorObject, InvalidPayload, error_object
 from executions.formats import payloads
 from executions.lambda_api import names, replies

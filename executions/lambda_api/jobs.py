@@ -5,7 +5,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from executions.engine import clock
+from executions.database import clock
 from executions.errors import Conflict, Invalid, NotFound
 from executions.lambda_api import names, reads
 from executions.lambda_api.members import Call

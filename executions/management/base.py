@@ -10,8 +10,8 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import BaseCommand, CommandError
 
 from executions import conf, processes
-from executions.engine import connections
-from executions.engine.outages import OUTAGE
+from executions.database import connections
+from executions.database.outages import OUTAGE
 from executions.errors import Refused
 from executions.functions import sam, sources
 from executions.functions.registry import FunctionError

@@ -8,7 +8,7 @@ from django.db.models import Count, Min, QuerySet
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
 from executions.auth.principal import Principal
-from executions.engine import clock
+from executions.database import clock
 from executions.metrics import held_back, limits
 from executions.models import ENDED, Callback, CallbackStatus, Execution, Function, Process, Status
 from executions.models.tally import Tally

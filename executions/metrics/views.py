@@ -8,7 +8,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from executions.auth import api_keys
 from executions.auth.principal import Permission
-from executions.engine.outages import OUTAGE
+from executions.database.outages import OUTAGE
 from executions.errors import Refused
 from executions.metrics.collector import Readings
 

@@ -35,7 +35,7 @@ class WaitingFor(models.TextChoices):
     LIMIT = "limit"  # a step's turn under a Limit
 
 
-# It may not be invoked yet, whatever else happens to it: see engine/holding.py.
+# It may not be invoked yet, whatever else happens to it: see engine/flow/holding.py.
 HELD_BACK = (WaitingFor.START.value, WaitingFor.SLOT.value)
 # Nothing else records a slot, so nothing can forget to give one back. A step that outlives a stop still counts.
 HOLDS_SLOT = (
@@ -98,7 +98,7 @@ class Execution(models.Model):
     queued_at = models.DateTimeField(null=True)  # when it last asked for a slot
     admitted_at = models.DateTimeField(null=True)  # and when it got that one
 
-    # A chain of executions that `continue_as_new` made: see engine/chains.py.
+    # A chain of executions that `continue_as_new` made: see engine/signaling/chains.py.
     chain_id = models.UUIDField(null=True)  # the id of its first execution
     chain_position = models.IntegerField(default=1, db_default=1)
     continued_from = models.UUIDField(null=True)
@@ -107,7 +107,7 @@ class Execution(models.Model):
     progress = ExactTextField(null=True)  # JSON text, from set_progress
     progress_revision = models.IntegerField(default=0, db_default=0)  # when that was written
 
-    # Undoing: see engine/undo.py.
+    # Undoing: see engine/undoing/undo.py.
     has_undos = models.BooleanField(default=False, db_default=False)  # a step that has an undo has begun
     ending_as = models.CharField(max_length=9, default="", db_default="")  # its status once cancelled or undone
     failed_undos = models.IntegerField(default=0, db_default=0)  # at its end: those that failed or never ran

@@ -8,7 +8,7 @@ IN_MAILBOX = Q(taken_at=None)
 
 
 class Signal(models.Model):
-    """A message to an execution. It is in that execution's mailbox until a wait takes it: see engine/mailbox.py."""
+    """A message to an execution. It is in its mailbox until a wait takes it: see engine/signaling/mailbox.py."""
 
     pk = models.CompositePrimaryKey("execution_id", "number")
     execution = part_of_execution("signals")

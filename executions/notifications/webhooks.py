@@ -6,7 +6,7 @@ from collections import defaultdict
 from datetime import datetime, timedelta
 from uuid import uuid4
 
-from executions.engine import clock, sql
+from executions.database import clock, sql
 from executions.models import Callback, CallbackStatus, Execution, Installation
 from executions.models.webhook import Webhook
 from executions.notifications import webhook_messages, webhook_target

@@ -7,7 +7,7 @@ from django.db.models import Q
 
 from executions import limits
 from executions.auth.principal import Principal
-from executions.engine import clock
+from executions.database import clock
 from executions.engine.ending import WORKER_LOST
 from executions.formats.durations import spoken
 from executions.formats.error_names import short

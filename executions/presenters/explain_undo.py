@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from django.db.models import Count
 
-from executions.engine import store, undo, undo_record
+from executions.engine import store
+from executions.engine.undoing import undo, undo_record
 from executions.errors import CANCELLED, ErrorObject
 from executions.formats.error_names import short
 from executions.models import Operation, Status

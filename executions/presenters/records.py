@@ -55,7 +55,7 @@ def summary(row: Execution, sees_data: bool) -> Record:
 
 
 def execution(row: Execution, who: Principal, *, gone: bool = False) -> Record:
-    """With `gone`, the row is the stand-in for one that has passed retention: see `engine.start.Started`."""
+    """With `gone`, the row is the stand-in for one that has passed retention: see `engine.starting.start.Started`."""
     sees_data = who.sees_data
     record = summary(row, sees_data) | _columns(row, "timeout", "execution_timeout", "retention_days")
     record |= {"input": None, "result": None, "error": None, "search": {}, "redacted": not sees_data, "gone": gone}

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from executions import limits
-from executions.engine import clock, retry_plan
-from executions.engine.retry_plan import Plan
+from executions.database import clock
+from executions.engine.retrying import retry_plan
+from executions.engine.retrying.retry_plan import Plan
 from executions.errors import CANCELLED, MISMATCH
 from executions.models import Execution, Status
 

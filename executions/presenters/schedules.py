@@ -9,7 +9,7 @@ from uuid import UUID
 from django.db.models import Sum
 
 from executions.auth.principal import Principal
-from executions.engine import clock
+from executions.database import clock
 from executions.formats import times
 from executions.models.schedule import Outcome, Schedule, Tick
 from executions.schedules import history, rows, ticks, timing

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from executions.auth.principal import Principal
-from executions.engine import functions, inputs
+from executions.engine import functions
+from executions.engine.starting import inputs
 from executions.errors import Invalid
 from executions.models import Event, Operation
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from executions.engine import clock
+from executions.database import clock
 from executions.engine import places as placing
 from executions.models import Execution, Operation
 from executions.models.tally import PERIODS, OutlineTally

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from django.db.models import Count, QuerySet
 
-from executions.engine import clock
+from executions.database import clock
 from executions.errors import NotFound
 from executions.models import ENDED, Execution, Function, FunctionVersion, Process, Status
 from executions.queries import statistics

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from django.db.models import Count, Min, QuerySet
 
-from executions.engine import clock
+from executions.database import clock
 from executions.models import Execution, Process
 from executions.queries.search import OVERDUE_AFTER, waiting
 

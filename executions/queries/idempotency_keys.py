@@ -7,7 +7,7 @@ from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
-from executions.engine import clock
+from executions.database import clock
 from executions.errors import Forbidden, Invalid
 from executions.idempotency import holders
 from executions.models import Execution, IdempotencyKey

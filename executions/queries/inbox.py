@@ -8,7 +8,7 @@ from uuid import UUID
 
 from django.db.models import Count, Q, QuerySet
 
-from executions.engine import clock
+from executions.database import clock
 from executions.models import Callback, CallbackStatus
 
 # Each matches an index, so a page costs the same however many executions there are.

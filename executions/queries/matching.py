@@ -9,7 +9,7 @@ from django.db.models import CharField, Exists, F, OuterRef, Q, Subquery, Value
 from django.db.models.functions import Cast, Lower, Replace, StrIndex
 from django.db.models.lookups import Exact, GreaterThan, IContains
 
-from executions.engine.search_fields import search_text, spellings
+from executions.engine.starting.search_fields import search_text, spellings
 from executions.models import Execution, Function, FunctionVersion, SearchField
 from executions.models.execution import ExecutionQuerySet
 from executions.models.fields import escape

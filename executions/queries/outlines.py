@@ -8,8 +8,8 @@ from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
+from executions.database.rows import build
 from executions.engine import paths, places
-from executions.engine.state import build
 from executions.models import Operation
 from executions.models.tally import Tally
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from django.db.models import Count, Q, QuerySet, Subquery
 
-from executions.engine import clock
+from executions.database import clock
 from executions.models import Execution, Status
 from executions.models.execution import FAILING
 from executions.models.fields import escape

@@ -11,7 +11,7 @@ from django.db.models.expressions import Combinable
 from django.db.models.functions import Coalesce, Length
 
 from executions import limits
-from executions.engine import clock
+from executions.database import clock
 from executions.errors import Invalid
 
 Row = TypeVar("Row")

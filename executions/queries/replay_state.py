@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from executions.engine import sql, store, wire
+from executions.database import sql
+from executions.engine import store
+from executions.engine.checkpoints import wire
 from executions.models import Execution, Operation
 from executions.queries import paging
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from django.db.models import BigIntegerField, Count, Func, Min, Model, Q, QuerySet, Sum
 
-from executions.engine import clock
+from executions.database import clock
 from executions.models import Event, Execution, FunctionVersion, LogLine, Operation
 from executions.models.purge import Purge, PurgeCount
 from executions.retention import change as retention_change

@@ -9,7 +9,7 @@ from uuid import UUID
 
 from django.db.models import Q
 
-from executions.engine import clock
+from executions.database import clock
 from executions.errors import Forbidden, Invalid
 from executions.formats import times
 from executions.models import Execution, Status, WaitingFor

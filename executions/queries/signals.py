@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from executions.engine import signals
+from executions.engine.signaling import signals
 from executions.models import Execution
 from executions.models.operation import WAIT_FOR_SIGNAL
 from executions.models.signal import IN_MAILBOX

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 from django.db.models import QuerySet, Sum
 
-from executions.engine import clock
+from executions.database import clock
 from executions.errors import Invalid
 from executions.models.tally import PERIODS, Tally
 

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from heapq import nlargest
 from uuid import UUID
 
-from executions.engine import clock, sql
+from executions.database import clock, sql
 from executions.engine.step_limits.queues import OWNER_STATUS, QUEUES, TURNS
 from executions.models import Execution, Operation
 from executions.models.step_limit import StepLimit, Turn

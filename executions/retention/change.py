@@ -4,7 +4,9 @@ from datetime import timedelta
 
 from django.db.models import Case, F, QuerySet, When
 
-from executions.engine import clock, expiry, functions, idempotency_keys, sql
+from executions.database import clock, sql
+from executions.engine import expiry, functions
+from executions.engine.starting import idempotency_keys
 from executions.models import Execution
 
 _BATCH = 200

@@ -10,7 +10,9 @@ from uuid import UUID
 from django.db import connection
 from django.db.models import QuerySet
 
-from executions.engine import after_end, clock, control, expiry, idempotency_keys, last_steps, sql
+from executions.database import clock, sql
+from executions.engine import after_end, control, expiry, last_steps
+from executions.engine.starting import idempotency_keys
 from executions.errors import Conflict, NotFound, error_object
 from executions.formats import search_values
 from executions.models import ENDED, AuditEntry, Execution, IdempotencyKey, Operation, WaitingFor

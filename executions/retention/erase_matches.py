@@ -9,7 +9,10 @@ from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
-from executions.engine import chains, clock, expiry, idempotency_keys, key_expressions, search_fields
+from executions.database import clock
+from executions.engine import expiry
+from executions.engine.signaling import chains
+from executions.engine.starting import idempotency_keys, key_expressions, search_fields
 from executions.errors import Invalid
 from executions.formats import payloads, search_values
 from executions.models import Event, Execution, IdempotencyKey, SearchField

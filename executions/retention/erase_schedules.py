@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from uuid import UUID
 
-from executions.engine import search_fields, sql
+from executions.database import sql
+from executions.engine.starting import search_fields
 from executions.formats import payloads, search_values
 from executions.models import AuditEntry, FunctionVersion
 from executions.models.schedule import Schedule

@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 from django.core.exceptions import ValidationError
 from django.db.models import DateTimeField, Field, Model, QuerySet
 
-from executions.engine import clock, store
+from executions.database import clock
+from executions.engine import store
 from executions.errors import Invalid
 from executions.models import Callback, Event, Execution, LogLine, Operation, SearchField
 from executions.models.fields import JsonTextField

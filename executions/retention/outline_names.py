@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from executions.engine import places, sql
+from executions.database import sql
+from executions.engine import places
 from executions.models import Installation
 from executions.models.tally import OutlineTally
 

@@ -11,7 +11,9 @@ from typing import Any
 from django.db import connection
 from django.db.models import QuerySet
 
-from executions.engine import clock, expiry, search_traces, sql
+from executions.database import clock, sql
+from executions.engine import expiry
+from executions.engine.starting import search_traces
 from executions.models import Execution, IdempotencyKey
 from executions.models.purge import Purge, PurgeCount
 

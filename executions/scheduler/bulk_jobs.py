@@ -15,7 +15,8 @@ from django.db.models import Q
 
 from executions.auth import lookup
 from executions.auth.principal import Principal
-from executions.engine import clock, outages, sql, store
+from executions.database import clock, outages, sql
+from executions.engine import store
 from executions.errors import NeedsDecision, NotFound, Refused
 from executions.models import Execution, Role
 from executions.models.job import Job, JobItem, JobStatus, Outcome

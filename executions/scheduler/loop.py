@@ -5,9 +5,10 @@ import threading
 import time
 from collections.abc import Callable
 
-from executions.engine import clock, due
+from executions.database import clock
+from executions.database.outages import log_and_continue
+from executions.engine import due
 from executions.engine.heartbeats import Heartbeat
-from executions.engine.outages import log_and_continue
 from executions.models import Process
 from executions.models.installation import HEARTBEAT_SECONDS
 from executions.scheduler.periodic_tasks import TASKS

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from django.db.models import Max, Q
 
-from executions.engine import clock
+from executions.database import clock
 from executions.models import Event, Execution
 from executions.models.tally import PERIODS, OutlineTally
 from executions.queries import outlines

@@ -6,7 +6,7 @@ once.
 
 from collections.abc import Callable
 
-from executions.engine import slots
+from executions.engine.flow import slots
 from executions.functions import catalog
 from executions.idempotency import claims
 from executions.notifications import webhooks

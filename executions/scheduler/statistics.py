@@ -7,7 +7,7 @@ from typing import Any
 
 from django.db.models import Q
 
-from executions.engine import clock, sql
+from executions.database import clock, sql
 from executions.models import Execution, Installation, Status
 from executions.models.tally import ALL_TIME, PERIODS, Tally
 from executions.scheduler import outlines

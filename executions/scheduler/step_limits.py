@@ -2,7 +2,7 @@
 
 import time
 
-from executions.engine import clock
+from executions.database import clock
 from executions.engine.step_limits import queues
 
 LOOK_SECONDS = 0.25

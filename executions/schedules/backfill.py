@@ -5,7 +5,7 @@ from datetime import datetime
 from itertools import islice
 
 from executions import limits
-from executions.engine import clock
+from executions.database import clock
 from executions.errors import Conflict, Invalid
 from executions.formats import times
 from executions.models.schedule import TAKEN, Cause, Outcome, Schedule, Tick

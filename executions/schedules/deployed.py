@@ -13,7 +13,7 @@ from functools import partial
 
 from django.db import transaction
 
-from executions.engine import clock, sql
+from executions.database import clock, sql
 from executions.errors import Conflict, Invalid, NotFound
 from executions.models import LATEST, Function, Process
 from executions.models.schedule import Schedule, Source

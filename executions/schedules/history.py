@@ -8,7 +8,7 @@ from uuid import UUID
 from django.db.models import Max
 
 from executions import limits
-from executions.engine import clock
+from executions.database import clock
 from executions.errors import NotFound
 from executions.models import ENDED, Execution
 from executions.models.schedule import Outcome, Schedule, Tick

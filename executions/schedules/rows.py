@@ -7,7 +7,7 @@ from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
-from executions.engine import clock, sql
+from executions.database import clock, sql
 from executions.errors import NotFound
 from executions.models import Execution
 from executions.models.schedule import Outcome, Schedule, Tick

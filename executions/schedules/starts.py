@@ -9,8 +9,8 @@ from uuid import UUID, uuid5
 from django.db import transaction
 
 from executions import conf
-from executions.engine import clock, sql
-from executions.engine import start as starting
+from executions.database import clock, sql
+from executions.engine.starting import start as starting
 from executions.errors import Conflict, Invalid, NotFound
 from executions.models import AuditEntry, Execution
 from executions.models.schedule import Cause, Outcome, Schedule, Source, Tick

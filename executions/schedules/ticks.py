@@ -12,8 +12,8 @@ from uuid import UUID
 from django.db.models import Exists, OuterRef, Q
 
 from executions import limits
-from executions.engine import clock, sql
-from executions.engine.outages import OUTAGE
+from executions.database import clock, sql
+from executions.database.outages import OUTAGE
 from executions.models import Execution
 from executions.models.schedule import TAKEN, Cause, Outcome, Overlap, Schedule, Tick
 from executions.schedules import deployed, rows, starts, timing

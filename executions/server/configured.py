@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 
 from executions import conf
 from executions.auth.principal import Permission, Principal
-from executions.engine import functions, inputs
-from executions.engine.start import Started
+from executions.engine import functions
+from executions.engine.starting import inputs
+from executions.engine.starting.start import Started
 from executions.errors import NotFound
 from executions.functions import catalog, sam, sources
 from executions.functions.registry import FunctionError, Spec

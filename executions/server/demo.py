@@ -4,7 +4,7 @@ import json
 from importlib import import_module
 
 from executions.auth.principal import COMMAND_LINE
-from executions.engine import sql
+from executions.database import sql
 from executions.models import Installation
 from executions.services import actions
 

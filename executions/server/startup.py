@@ -15,8 +15,8 @@ from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.recorder import MigrationRecorder
 from django.utils.crypto import salted_hmac
 
-from executions.engine import connection_watch, poolers, sql
-from executions.engine.outages import OUTAGE
+from executions.database import connection_watch, poolers, sql
+from executions.database.outages import OUTAGE
 from executions.models import Installation
 from executions.server import checks
 

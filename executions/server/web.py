@@ -19,7 +19,7 @@ from django.db import connection, connections
 from django.urls import get_resolver
 
 from executions import conf, limits, processes
-from executions.engine import connection_watch
+from executions.database import connection_watch
 from executions.notifications import links
 from executions.server import waiting_calls
 

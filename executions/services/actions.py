@@ -12,10 +12,13 @@ from django.db import connection
 
 from executions.auth import audit, lookup
 from executions.auth.principal import Permission, Principal
-from executions.engine import callbacks, cancelling, chains, control, descendants, functions, last_steps, sql
-from executions.engine import retry as retrying
-from executions.engine import start as starting
-from executions.engine.retry_plan import Plan
+from executions.database import sql
+from executions.engine import callbacks, control, descendants, functions, last_steps
+from executions.engine.retrying import retry as retrying
+from executions.engine.retrying.retry_plan import Plan
+from executions.engine.signaling import chains
+from executions.engine.starting import start as starting
+from executions.engine.undoing import cancelling
 from executions.errors import ErrorObject, error_object
 from executions.formats import payloads
 from executions.models import Callback, Execution
@@ -52,7 +55,7 @@ def _newest(who: Principal, execution_id: Id) -> UUID:
 def start(
     who: Principal, function: str, input: str | None = None, *, reason: str = "", **options: Any
 ) -> starting.Started:
-    """`options` are those of `engine.start.start`: name, tenant_id, client_context, trace_id."""
+    """`options` are those of `engine.starting.start.start`: name, tenant_id, client_context, trace_id."""
     who.require(OPERATE, functions.split(function)[0])
     reason = payloads.reason(reason)
     return starting.start(

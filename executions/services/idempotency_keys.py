@@ -4,7 +4,8 @@ from django.db.models import Q, QuerySet
 
 from executions.auth import audit, lookup
 from executions.auth.principal import Permission, Principal
-from executions.engine import clock, idempotency_keys, search_traces, sql
+from executions.database import clock, sql
+from executions.engine.starting import idempotency_keys, search_traces
 from executions.errors import Conflict, NotFound
 from executions.formats import payloads
 from executions.models import Execution, IdempotencyKey

@@ -15,8 +15,10 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from executions.auth.principal import Principal
-from executions.engine import clock, last_steps, places, retry_plan, sql, store
-from executions.engine.retry import Request
+from executions.database import clock, sql
+from executions.engine import last_steps, places, store
+from executions.engine.retrying import retry_plan
+from executions.engine.retrying.retry import Request
 from executions.errors import Conflict
 from executions.models import RETRYABLE, AuditEntry, Execution, Operation, Status, WaitingFor
 from executions.services import actions

@@ -4,8 +4,9 @@ from uuid import UUID
 
 from executions.auth import audit, lookup
 from executions.auth.principal import Permission, Principal
-from executions.engine import priorities, sql
+from executions.database import sql
 from executions.engine.descendants import Reach
+from executions.engine.flow import priorities
 from executions.formats import payloads
 from executions.models import Execution
 from executions.services.previews import Preview

@@ -11,8 +11,8 @@ from django.db.models import Model
 from executions import limits
 from executions.auth import audit, lookup
 from executions.auth.principal import Permission, Principal
-from executions.engine import sql
-from executions.engine.search_fields import search_text
+from executions.database import sql
+from executions.engine.starting.search_fields import search_text
 from executions.errors import Conflict, Invalid, NotFound
 from executions.formats import payloads
 from executions.models import AuditEntry, Event, Execution, FunctionVersion, Operation, SearchField

@@ -4,8 +4,9 @@ from uuid import UUID
 
 from executions.auth import audit, lookup
 from executions.auth.principal import Permission, Principal
-from executions.engine import functions, signals
-from executions.engine.signals import Delivery
+from executions.engine import functions
+from executions.engine.signaling import signals
+from executions.engine.signaling.signals import Delivery
 from executions.errors import Invalid
 from executions.formats import payloads
 from executions.models import AuditEntry, Execution

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from executions.auth import audit
 from executions.auth.principal import Permission, Principal
-from executions.engine import sql
+from executions.database import sql
 from executions.engine.step_limits import declarations
 from executions.errors import Invalid, NotFound
 from executions.formats import bounds, payloads

@@ -2,7 +2,8 @@ from uuid import UUID
 
 from django import template
 
-from executions.engine import chains, clock
+from executions.database import clock
+from executions.engine.signaling import chains
 from executions.models import Execution
 
 register = template.Library()

@@ -10,7 +10,7 @@ from django import template
 from django.urls import reverse
 from django.utils.html import format_html
 
-from executions.engine import clock
+from executions.database import clock
 from executions.formats import durations, error_names, numbers
 from executions.queries.overview import COUNT_CAP
 from executions.templatetags.icons import PATHS

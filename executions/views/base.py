@@ -24,8 +24,8 @@ from django_htmx.http import HttpResponseClientRedirect
 
 from executions.auth import principal, sign_ins
 from executions.auth.principal import Permission, Principal
-from executions.engine import clock
-from executions.engine.outages import OUTAGE
+from executions.database import clock
+from executions.database.outages import OUTAGE
 from executions.errors import Forbidden, Invalid, Refused, TooLarge
 from executions.queries.paging import BadCursor
 from executions.views import csrf, navigation

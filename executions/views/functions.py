@@ -9,7 +9,7 @@ from django.urls import reverse
 from executions import conf, limits
 from executions.auth import lookup
 from executions.auth.principal import Permission, Principal
-from executions.engine import sql
+from executions.database import sql
 from executions.errors import Conflict, NotFound
 from executions.formats import durations, numbers
 from executions.models import RETRYABLE, Function, FunctionVersion

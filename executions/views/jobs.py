@@ -8,7 +8,7 @@ from django.urls import reverse
 
 from executions.auth import lookup
 from executions.auth.principal import Permission, Principal
-from executions.engine import clock
+from executions.database import clock
 from executions.errors import Conflict, Invalid
 from executions.formats import numbers
 from executions.models import Process

@@ -8,7 +8,7 @@ from django.utils.http import content_disposition_header
 
 from executions.auth import lookup
 from executions.auth.principal import Principal
-from executions.engine import clock
+from executions.database import clock
 from executions.errors import Invalid
 from executions.formats import times
 from executions.models import Execution, FunctionVersion

@@ -14,7 +14,8 @@ from django.utils.http import content_disposition_header
 
 from executions import limits
 from executions.auth.principal import Permission, Principal
-from executions.engine import clock, functions
+from executions.database import clock
+from executions.engine import functions
 from executions.errors import Conflict, Invalid
 from executions.models import Process
 from executions.retention.erase import NEAR_MATCHES_PER_VALUE, Receipt

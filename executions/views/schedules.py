@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import path, reverse
 
 from executions.auth.principal import Permission, Principal
-from executions.engine import clock
+from executions.database import clock
 from executions.errors import Conflict, Invalid, Refused
 from executions.models import Execution, Process
 from executions.models.schedule import Outcome, Schedule

@@ -8,7 +8,7 @@ from django.urls import reverse
 
 from executions.auth import api_keys, audit_trail, choices, passwords, sign_ins, users
 from executions.auth.principal import Permission, Principal
-from executions.engine import clock
+from executions.database import clock
 from executions.errors import Invalid, NotFound
 from executions.formats import times
 from executions.models import AuditEntry, Role

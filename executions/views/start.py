@@ -10,7 +10,7 @@ from django.urls import reverse
 from executions.auth import lookup
 from executions.auth.principal import Permission, Principal
 from executions.engine import store
-from executions.engine.inputs import InvalidInput
+from executions.engine.starting.inputs import InvalidInput
 from executions.errors import Invalid, Refused
 from executions.formats import numbers, payloads
 from executions.models import LATEST, Execution, FunctionVersion

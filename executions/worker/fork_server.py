@@ -29,7 +29,7 @@ def main() -> None:
         signal.signal(ignored, lambda *_: None)
     django.setup()
     import_module("executions.worker.sandbox")
-    import_module("executions.engine.connections").configure_for_role()
+    import_module("executions.database.connections").configure_for_role()
     gc.freeze()  # so that collections in a sandbox do not copy the shared pages
     sandboxes: set[int] = set()
     try:

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from executions.engine import clock, due, hints, leases, store
-from executions.engine.connections import EngineConnections
+from executions.database import clock
+from executions.database.connections import EngineConnections
+from executions.engine import due, hints, leases, store
 from executions.engine.leases import Wanted
 from executions.engine.step_limits import queues
 from executions.functions import catalog

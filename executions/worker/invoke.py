@@ -6,10 +6,10 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
+from executions.database.connections import EngineConnections
 from executions.engine import store
-from executions.engine.connections import EngineConnections
+from executions.engine.checkpoints.invocation import Invocation, Report
 from executions.engine.ending import Outcome
-from executions.engine.invocation import Invocation, Report
 from executions.errors import Invalid, NotFound, StaleToken
 from executions.functions.remote import Remote
 from executions.handlers import Handler, step_connections

@@ -6,11 +6,12 @@ import time
 from collections import Counter
 
 from executions.broker import consumer
-from executions.engine import hints, invocation, leases
-from executions.engine.connections import EngineConnections
+from executions.database.connections import EngineConnections
+from executions.database.outages import OUTAGE, is_busy, log_and_continue
+from executions.engine import hints, leases
+from executions.engine.checkpoints import invocation
 from executions.engine.heartbeats import Heartbeat
 from executions.engine.leases import Wanted
-from executions.engine.outages import OUTAGE, is_busy, log_and_continue
 from executions.engine.step_limits import declarations
 from executions.errors import ErrorObject
 from executions.functions import catalog

@@ -9,8 +9,9 @@ from itertools import takewhile
 from typing import Any
 
 from executions import conf, limits
-from executions.engine import invocation, remote_checkpoint, store, wire
-from executions.engine.connections import EngineConnections
+from executions.database.connections import EngineConnections
+from executions.engine import store
+from executions.engine.checkpoints import invocation, remote_checkpoint, wire
 from executions.engine.ending import Outcome
 from executions.errors import ErrorObject, error_object
 from executions.functions.remote import Remote

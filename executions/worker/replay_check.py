@@ -9,7 +9,8 @@ from pathlib import Path
 
 from django.db.models import Count
 
-from executions.engine import clock, store
+from executions.database import clock
+from executions.engine import store
 from executions.errors import Invalid, NotFound
 from executions.functions import remote, sources
 from executions.functions.registry import Registered, VersionId

@@ -14,9 +14,9 @@ from typing import Any
 from django.db import connections
 
 from executions import conf
+from executions.database.connections import EngineConnections
+from executions.database.rows import build
 from executions.engine import hints
-from executions.engine.connections import EngineConnections
-from executions.engine.state import build
 from executions.formats import json_logs
 from executions.functions import sources
 from executions.functions.registry import FunctionError, Registered, VersionId

@@ -4,7 +4,7 @@ import pytest
 
 from executions.auth import api_keys
 from executions.auth.principal import Principal
-from executions.engine import clock
+from executions.database import clock
 from executions.errors import Conflict, Forbidden, Invalid
 from executions.models import ApiKey, AuditEntry, Execution
 from executions.models.job import Job, JobStatus

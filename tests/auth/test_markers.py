@@ -13,7 +13,7 @@ from django.test import Client
 from django.urls import reverse
 
 from durable_admin import Limit, idempotent, request_approval
-from executions.engine.retry import Request
+from executions.engine.retrying.retry import Request
 from executions.models import Callback, Execution, IdempotencyKey, Operation
 from executions.models.job import Job
 from executions.models.schedule import Schedule

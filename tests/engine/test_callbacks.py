@@ -4,7 +4,7 @@ from aws_durable_execution_sdk_python.config import CallbackConfig, Duration
 from durable_admin import request_approval
 from executions import limits
 from executions.auth.principal import Principal
-from executions.engine import clock
+from executions.database import clock
 from executions.errors import CallbackClosed, Forbidden, Invalid, NotFound, TooLarge
 from executions.services import actions
 from tests.support.runs import ADMIN

@@ -3,7 +3,8 @@
 import pytest
 from django.db import connection
 
-from executions.engine import leases, sql
+from executions.database import sql
+from executions.engine import leases
 from executions.engine.leases import Wanted
 from executions.models import Execution
 

@@ -6,8 +6,10 @@ import pytest
 from django.db import connection
 
 from executions.auth.principal import Principal
-from executions.engine import children, idempotency_keys, sql, store
-from executions.engine.retry import Request
+from executions.database import sql
+from executions.engine import children, store
+from executions.engine.retrying.retry import Request
+from executions.engine.starting import idempotency_keys
 from executions.errors import Forbidden
 from executions.models import AuditEntry, Execution
 from executions.services import actions

@@ -3,9 +3,10 @@ from aws_durable_execution_sdk_python.exceptions import SuspendExecution
 from django.db import IntegrityError, OperationalError, connection
 
 from executions import limits
-from executions.engine import clock, due, leases, sql, writer
-from executions.engine.invocation import Invocation, Report
-from executions.engine.updates import Update
+from executions.database import clock, sql
+from executions.engine import due, leases, writer
+from executions.engine.checkpoints.invocation import Invocation, Report
+from executions.engine.checkpoints.updates import Update
 from executions.errors import Invalid, StaleToken
 from executions.models import Event, LogLine
 from tests.support.runs import Run

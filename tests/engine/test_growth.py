@@ -7,10 +7,11 @@ import pytest
 from django.db import connection
 
 from executions import limits
-from executions.engine import clock, due, sql, store
-from executions.engine.invocation import Invocation, Report
-from executions.engine.retry import Request
-from executions.engine.updates import Update
+from executions.database import clock, sql
+from executions.engine import due, store
+from executions.engine.checkpoints.invocation import Invocation, Report
+from executions.engine.checkpoints.updates import Update
+from executions.engine.retrying.retry import Request
 from executions.models import Execution, Operation
 from executions.services import actions
 from tests.support.engine import NO_RETRY

@@ -2,7 +2,8 @@ import threading
 
 import pytest
 
-from executions.engine import children, clock, due
+from executions.database import clock
+from executions.engine import children, due
 from executions.services import actions
 from tests.support.runs import ADMIN, Run
 

@@ -1,6 +1,7 @@
 """Which invocations a worker kills when it finds their tokens gone."""
 
-from executions.engine import clock, leases
+from executions.database import clock
+from executions.engine import leases
 from tests.support.runs import Run
 
 

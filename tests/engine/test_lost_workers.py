@@ -3,7 +3,9 @@
 import pytest
 
 from executions import limits
-from executions.engine import clock, due, invocation, leases
+from executions.database import clock
+from executions.engine import due, leases
+from executions.engine.checkpoints import invocation
 from executions.engine.ending import Outcome
 from executions.engine.leases import Wanted
 from executions.errors import error_object

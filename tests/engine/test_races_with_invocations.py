@@ -7,9 +7,10 @@ from functools import partial
 import pytest
 from django.db import connection
 
-from executions.engine import children, sql
-from executions.engine.connections import EngineConnections
-from executions.engine.invocation import Invocation
+from executions.database import sql
+from executions.database.connections import EngineConnections
+from executions.engine import children
+from executions.engine.checkpoints.invocation import Invocation
 from executions.services import actions
 from executions.worker import invoke
 from tests.support.runs import ADMIN

@@ -14,7 +14,7 @@ from aws_durable_execution_sdk_python.config import (
 )
 from aws_durable_execution_sdk_python.retries import RetryDecision
 
-from executions.engine.retry import Request
+from executions.engine.retrying.retry import Request
 from executions.errors import CallbackClosed, Conflict, NeedsDecision
 from executions.formats import values
 from executions.services import actions

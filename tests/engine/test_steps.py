@@ -12,7 +12,7 @@ from django.contrib.auth.models import Group
 from django.db import connection, transaction
 
 from executions import limits
-from executions.engine import clock
+from executions.database import clock
 from tests.support.engine import NO_RETRY
 
 THREE_TRIES = StepConfig(retry_strategy=lambda error, attempt: RetryDecision(attempt < 3, Duration(30)))

@@ -7,7 +7,7 @@ VARIABLE = "FAULTS_SABOTAGE"
 
 def _without_fencing(replace):
     from executions.engine import store
-    from executions.engine.invocation import Invocation
+    from executions.engine.checkpoints.invocation import Invocation
 
     write_locked = Invocation._write_locked
 

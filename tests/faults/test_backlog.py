@@ -8,7 +8,8 @@ import redis
 from executions import conf
 from executions.broker import sender
 from executions.broker.app import queue_name
-from executions.engine import clock, due, ending, hints, sql
+from executions.database import clock, sql
+from executions.engine import due, ending, hints
 from executions.models import Event, Execution
 from tests.support.runs import Run
 from tests.support.waiting import eventually

@@ -10,7 +10,7 @@ from django.test import Client
 
 import durable_admin
 from durable_admin import database_url as url_settings
-from executions.engine import connection_watch, poolers, sql
+from executions.database import connection_watch, poolers, sql
 from executions.idempotency import holders, side_connection
 from executions.models import Execution, Installation
 from executions.server import startup

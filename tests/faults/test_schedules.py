@@ -11,7 +11,8 @@ import pytest
 from django.db import OperationalError
 
 from durable_admin import Cron
-from executions.engine import clock, store
+from executions.database import clock
+from executions.engine import store
 from executions.models import AuditEntry, Execution, Process
 from executions.models.schedule import Schedule, Tick
 from executions.schedules import rows, ticks

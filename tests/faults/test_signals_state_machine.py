@@ -8,11 +8,14 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from executions.engine import chains, clock, due, head_start, invocation, leases, store
+from executions.database import clock
+from executions.engine import due, leases, store
+from executions.engine.checkpoints import head_start, invocation
+from executions.engine.checkpoints.invocation import Invocation, Report
+from executions.engine.checkpoints.updates import Update
 from executions.engine.ending import Outcome
-from executions.engine.invocation import Invocation, Report
-from executions.engine.retry import Request
-from executions.engine.updates import Update
+from executions.engine.retrying.retry import Request
+from executions.engine.signaling import chains
 from executions.errors import Conflict
 from executions.models import Execution, Operation
 from executions.models.signal import Signal

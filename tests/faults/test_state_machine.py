@@ -16,10 +16,12 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from executions.engine import clock, due, head_start, invocation, leases
+from executions.database import clock
+from executions.engine import due, leases
+from executions.engine.checkpoints import head_start, invocation
+from executions.engine.checkpoints.invocation import Invocation, Report
+from executions.engine.checkpoints.updates import Update
 from executions.engine.ending import Outcome
-from executions.engine.invocation import Invocation, Report
-from executions.engine.updates import Update
 from executions.errors import CallbackClosed, Conflict, Invalid, StaleToken
 from executions.models import Event, Execution
 from executions.services import actions

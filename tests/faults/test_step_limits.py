@@ -9,8 +9,8 @@ import psutil
 from executions.errors import Conflict
 from executions.models.step_limit import StepLimit, Turn
 from executions.services import actions
+from tests.engine.step_limits.conftest import most_in_a_window
 from tests.faults.limited_handlers import CONCURRENCY, RATE
-from tests.limits.conftest import most_in_a_window
 from tests.support.product import alive
 from tests.support.runs import ADMIN, Run
 from tests.support.waiting import eventually

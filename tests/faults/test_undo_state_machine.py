@@ -16,8 +16,12 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 import durable_admin
 from durable_admin import step_token
-from executions.engine import chains, clock, due, head_start, undo_record
-from executions.engine.retry import Request
+from executions.database import clock
+from executions.engine import due
+from executions.engine.checkpoints import head_start
+from executions.engine.retrying.retry import Request
+from executions.engine.signaling import chains
+from executions.engine.undoing import undo_record
 from executions.errors import MISMATCH, Refused
 from executions.models import Execution
 from executions.services import actions

@@ -4,9 +4,10 @@ import pytest
 from aws_durable_execution_sdk_python.config import ChildConfig
 
 from executions import limits
-from executions.engine import checkpoint, clock
+from executions.database import clock
+from executions.engine.checkpoints import checkpoint
+from executions.engine.checkpoints.updates import Update
 from executions.engine.state import Change, State
-from executions.engine.updates import Update
 from executions.errors import Invalid
 from tests.support.engine import NO_RETRY
 from tests.support.runs import Run

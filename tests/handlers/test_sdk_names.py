@@ -17,7 +17,7 @@ from aws_durable_execution_sdk_python.plugin import DurableInstrumentationPlugin
 from aws_durable_execution_sdk_python.serdes import TypeCodec
 from aws_lambda_powertools.utilities.idempotency.base import IdempotencyHandler
 
-from executions.engine import wire
+from executions.engine.checkpoints import wire
 from executions.handlers.identity import origins
 from executions.handlers.sdk import convert
 

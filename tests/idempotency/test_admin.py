@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from durable_admin import idempotent
-from executions.engine import clock
+from executions.database import clock
 from executions.models import AuditEntry, IdempotencyKey
 from executions.retention import purge
 from tests.support.api import Api

@@ -12,7 +12,7 @@ from celery import Celery
 from django.contrib.auth.models import Group
 
 from durable_admin import idempotent
-from executions.engine import clock
+from executions.database import clock
 from executions.idempotency.claims import Claim
 from executions.idempotency.errors import KeyInProgress, MissingKey, PayloadMismatch
 from executions.models import IdempotencyKey

@@ -11,7 +11,7 @@ import pytest
 from django.contrib.auth.models import Group
 from django.db import connection
 
-from executions.engine import clock, sql
+from executions.database import clock, sql
 from executions.idempotency import claims, holders
 from executions.models import Execution, IdempotencyKey
 from executions.services import idempotency_keys

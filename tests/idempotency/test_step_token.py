@@ -3,7 +3,7 @@ from aws_durable_execution_sdk_python.config import Duration, StepConfig
 from aws_durable_execution_sdk_python.retries import RetryDecision
 
 from durable_admin import step_token
-from executions.engine.retry import Request
+from executions.engine.retrying.retry import Request
 from executions.services import actions
 from tests.support.runs import ADMIN
 

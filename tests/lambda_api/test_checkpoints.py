@@ -5,7 +5,9 @@ from types import SimpleNamespace
 import pytest
 
 from executions import limits
-from executions.engine import children, clock, invocation, remote_checkpoint, sql
+from executions.database import clock, sql
+from executions.engine import children
+from executions.engine.checkpoints import invocation, remote_checkpoint
 from executions.engine.ending import Outcome
 from executions.models import Operation
 from executions.services import actions

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from executions.engine import clock
+from executions.database import clock
 from executions.models import AuditEntry, Callback
 from tests.support.lambda_api import refusal
 

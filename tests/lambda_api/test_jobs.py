@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from executions.engine import clock
+from executions.database import clock
 from tests.support.jobs import run_jobs
 from tests.support.lambda_api import refusal
 

@@ -6,7 +6,7 @@ from aws_durable_execution_sdk_python.config import CallbackConfig, Duration, In
 from aws_durable_execution_sdk_python.serdes import PassThroughSerDes
 from botocore.validate import ParamValidator
 
-from executions.engine import clock
+from executions.database import clock
 from executions.models import Execution
 from executions.services import actions
 from tests.support.lambda_api import lambda_client, new_key, refusal

@@ -2,7 +2,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from executions.auth import api_keys
-from executions.engine import clock
+from executions.database import clock
 from executions.engine.heartbeats import Heartbeat
 from executions.models import Process
 from executions.scheduler import statistics

@@ -6,7 +6,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db import connection
 
 from durable_admin import request_approval
-from executions.engine import clock
+from executions.database import clock
 from executions.models import Callback, Execution
 from executions.models.webhook import Webhook
 from executions.notifications import webhooks

@@ -7,7 +7,7 @@ import pytest
 from django.db import connection
 
 from durable_admin import idempotent, request_approval
-from executions.engine import clock
+from executions.database import clock
 from executions.errors import Invalid
 from executions.models import AuditEntry, Execution, IdempotencyKey
 from executions.notifications import webhooks

@@ -10,7 +10,9 @@ from django.db.migrations.loader import MigrationLoader
 from django.test.utils import CaptureQueriesContext
 
 from durable_admin import idempotent
-from executions.engine import clock, control, start
+from executions.database import clock
+from executions.engine import control
+from executions.engine.starting import start
 from executions.models import AuditEntry, Execution, IdempotencyKey, SearchField
 from executions.models.job import Job
 from executions.models.purge import SearchTrace

@@ -4,7 +4,8 @@ import threading
 
 import pytest
 
-from executions.engine import after_end, clock
+from executions.database import clock
+from executions.engine import after_end
 from executions.errors import Conflict
 from executions.models import Execution, IdempotencyKey
 from executions.retention import purge

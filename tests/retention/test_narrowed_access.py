@@ -3,7 +3,7 @@
 import pytest
 
 from durable_admin import idempotent
-from executions.engine import clock
+from executions.database import clock
 from executions.models import Execution, IdempotencyKey
 from executions.models.job import Job
 from executions.retention import export, purge

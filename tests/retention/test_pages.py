@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from executions.engine import clock
+from executions.database import clock
 from executions.models import AuditEntry, Execution
 from executions.retention import purge
 from executions.services import actions

@@ -8,7 +8,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from durable_admin import idempotent
-from executions.engine import clock, expiry, sql
+from executions.database import clock, sql
+from executions.engine import expiry
 from executions.models import AuditEntry, Event, Execution, IdempotencyKey
 from executions.retention import purge
 from executions.services import retention
@@ -152,7 +153,7 @@ _KILLED_IN_ITS_SECOND_BATCH = """
 import os, signal
 from durable_admin.script import main, set_up_django
 set_up_django()
-from executions.engine import sql
+from executions.database import sql
 from executions.retention import purge
 purge.BATCH_EXECUTIONS, run, deletes = 2, sql.run, []
 def dying(statement, parameters=()):

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from durable_admin import idempotent
-from executions.engine import clock
+from executions.database import clock
 from executions.models import AuditEntry, Execution, Function
 from executions.models.purge import Purge
 from executions.retention import purge

@@ -5,7 +5,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from executions import limits
-from executions.engine import sql
+from executions.database import sql
 from executions.errors import Conflict, Invalid
 from executions.models import AuditEntry, Execution
 from executions.models.schedule import Schedule, Tick

@@ -3,7 +3,8 @@
 import json
 from datetime import UTC, datetime, timedelta
 
-from executions.engine import clock, store
+from executions.database import clock
+from executions.engine import store
 from executions.functions import registry
 from executions.models import Execution, Process
 from executions.models.schedule import Schedule, Tick

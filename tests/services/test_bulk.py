@@ -5,7 +5,7 @@ from django.db import connection
 
 from executions.auth import api_keys
 from executions.auth.principal import Principal
-from executions.engine import clock
+from executions.database import clock
 from executions.errors import Conflict, Invalid, NotFound
 from executions.models import AuditEntry, Execution
 from executions.models.job import Job, JobItem

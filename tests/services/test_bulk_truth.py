@@ -6,7 +6,7 @@ import pytest
 from django.db import OperationalError, connection
 
 from executions.auth import api_keys
-from executions.engine import clock
+from executions.database import clock
 from executions.models import AuditEntry, Execution
 from executions.scheduler import bulk_jobs
 from executions.services import actions, bulk

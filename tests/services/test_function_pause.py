@@ -1,6 +1,7 @@
 import pytest
 
-from executions.engine import clock, functions
+from executions.database import clock
+from executions.engine import functions
 from executions.errors import Conflict
 from executions.services import actions, bulk
 from tests.support.jobs import run_jobs

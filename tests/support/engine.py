@@ -2,7 +2,7 @@ from aws_durable_execution_sdk_python.config import StepConfig, StepSemantics
 from aws_durable_execution_sdk_python.retries import RetryPresets
 
 from durable_admin import durable_function, register
-from executions.engine.retry import Request
+from executions.engine.retrying.retry import Request
 from executions.formats import payloads
 from executions.functions import registry
 from executions.services import actions

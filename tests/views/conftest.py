@@ -4,7 +4,7 @@ import pytest
 from aws_durable_execution_sdk_python.config import Duration, StepConfig
 from aws_durable_execution_sdk_python.retries import RetryDecision
 
-from executions.engine import clock
+from executions.database import clock
 from executions.models import Process
 from tests.support.browser import chromium, signed_in, site, tab  # noqa: F401
 from tests.support.engine import NO_RETRY

@@ -8,7 +8,7 @@ from aws_durable_execution_sdk_python.config import CompletionConfig, Duration, 
 from aws_durable_execution_sdk_python.retries import RetryDecision
 
 from durable_admin import request_approval
-from executions.engine import clock
+from executions.database import clock
 from executions.models import Process
 from tests.support.engine import AT_MOST_ONCE, NO_RETRY
 

@@ -10,7 +10,7 @@ from django.http import HttpResponse
 from django.test import Client
 from django.urls import include, path
 
-from executions.engine import clock
+from executions.database import clock
 from executions.models import Execution
 from executions.views import listing
 from tests.support.browser import PASSWORD, make_user, signed_in

@@ -11,7 +11,7 @@ from django.test.utils import CaptureQueriesContext
 from playwright.sync_api import expect
 
 from durable_admin import request_approval
-from executions.engine import clock
+from executions.database import clock
 from executions.models.tally import OutlineTally
 from executions.presenters import map_layout
 from executions.queries import function_map

@@ -9,7 +9,7 @@ import pytest
 from aws_durable_execution_sdk_python.config import CompletionConfig, MapConfig
 from playwright.sync_api import expect
 
-from executions.engine import clock
+from executions.database import clock
 from executions.queries import paging
 from executions.services import actions
 from executions.views import listing

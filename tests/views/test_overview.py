@@ -2,7 +2,8 @@ import pytest
 from django.utils.html import strip_tags
 from playwright.sync_api import expect
 
-from executions.engine import clock, due, leases
+from executions.database import clock
+from executions.engine import due, leases
 from executions.models import Execution
 from executions.queries import overview
 from executions.scheduler import statistics

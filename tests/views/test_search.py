@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from django.http import QueryDict
 
-from executions.engine import clock
+from executions.database import clock
 from executions.errors import Forbidden, Invalid
 from executions.models import Execution
 from executions.queries.search import Filters

@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 from django.db import connection
 
-from executions.engine import clock
+from executions.database import clock
 from executions.models.tally import PERIODS, Tally
 from executions.queries import statistics
 from executions.scheduler import statistics as tallying

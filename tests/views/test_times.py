@@ -2,7 +2,7 @@ from datetime import timedelta
 
 from django.utils.html import strip_tags
 
-from executions.engine import clock
+from executions.database import clock
 from executions.templatetags.durable_ui import span, time_left, when
 
 # (seconds from now, when, time_left)

@@ -4,7 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from executions.engine import clock, sql
+from executions.database import clock, sql
 from executions.formats import bounds
 from executions.formats.bounds import Bounds
 from executions.models.step_limit import LimitQueue, StepLimit, Turn

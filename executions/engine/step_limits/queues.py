@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 from uuid import UUID
 
-from executions.engine import clock, sql
+from executions.database import clock, sql
 from executions.engine.step_limits import wakes
 from executions.formats.bounds import Bounds
 from executions.models import Execution, Operation

@@ -8,7 +8,7 @@ import time
 from typing import NamedTuple
 from uuid import UUID
 
-from executions.engine import clock, sql
+from executions.database import clock, sql
 from executions.engine.step_limits import queues
 from executions.engine.step_limits.queues import QUEUES, TURNS
 from executions.models import Execution

@@ -7,7 +7,8 @@ from datetime import datetime, timedelta
 from functools import cache
 from uuid import UUID
 
-from executions.engine import clock, sql, store, writer
+from executions.database import clock, sql
+from executions.engine import store, writer
 from executions.engine.state import Change, State
 from executions.errors import NotFound
 from executions.models import Execution, Operation

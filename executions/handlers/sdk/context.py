@@ -12,7 +12,8 @@ from aws_durable_execution_sdk_python.exceptions import NonDeterministicExecutio
 from aws_durable_execution_sdk_python.identifier import OperationIdentifier, OperationIdNamespace
 from aws_durable_execution_sdk_python.lambda_service import OperationType
 
-from executions.engine import paths, updates
+from executions.engine import paths
+from executions.engine.checkpoints import updates
 from executions.errors import Invalid
 from executions.handlers import approvals, step_scope
 from executions.handlers.identity.origins import Origin

@@ -4,8 +4,8 @@ import traceback
 
 from aws_durable_execution_sdk_python import lambda_service as sdk
 
-from executions.engine import wire
-from executions.engine.updates import Update
+from executions.engine.checkpoints import wire
+from executions.engine.checkpoints.updates import Update
 from executions.errors import ErrorObject
 from executions.handlers.plumbing import PLUMBING
 from executions.models import Operation

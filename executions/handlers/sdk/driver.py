@@ -6,9 +6,9 @@ from typing import Any
 
 from aws_durable_execution_sdk_python import execution as sdk_execution
 
-from executions.engine import undo_record
+from executions.engine.checkpoints.invocation import DryInvocation
 from executions.engine.ending import Outcome
-from executions.engine.invocation import DryInvocation
+from executions.engine.undoing import undo_record
 from executions.errors import MISMATCH, StaleToken, error_object
 from executions.handlers import Handler
 from executions.handlers.sdk import convert, event, powertools, threads, undo_steps

@@ -11,7 +11,7 @@ from aws_durable_execution_sdk_python import execution as sdk_execution
 from aws_durable_execution_sdk_python import lambda_service as sdk
 from aws_durable_execution_sdk_python.state import ExecutionState
 
-from executions.engine import wire
+from executions.engine.checkpoints import wire
 from executions.errors import StaleToken
 from executions.handlers import Handler
 from executions.handlers.sdk import convert

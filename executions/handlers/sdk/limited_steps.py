@@ -15,7 +15,8 @@ from aws_durable_execution_sdk_python.operation.step import StepOperationExecuto
 from aws_durable_execution_sdk_python.state import ExecutionState
 from aws_durable_execution_sdk_python.suspend import suspend_with_optional_resume_timestamp
 
-from executions.engine import clock, head_start
+from executions.database import clock
+from executions.engine.checkpoints import head_start
 from executions.engine.step_limits import declarations, queues, turns, wakes
 from executions.engine.step_limits.turns import Granted, Place
 from executions.formats.bounds import Bounds

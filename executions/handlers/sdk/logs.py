@@ -11,8 +11,8 @@ from functools import partialmethod
 from typing import Any
 
 from executions import limits
-from executions.engine import clock
-from executions.engine.state import build
+from executions.database import clock
+from executions.database.rows import build
 from executions.handlers import event_loop, step_connections, step_scope
 from executions.handlers.sdk.state import DirectState
 from executions.models import LogLine

@@ -9,7 +9,8 @@ from typing import Any
 from aws_durable_execution_sdk_python.concurrency.models import BatchItemStatus, BatchResult
 from aws_durable_execution_sdk_python.identifier import OperationIdNamespace
 
-from executions.engine import mailbox, paths
+from executions.engine import paths
+from executions.engine.signaling import mailbox
 from executions.engine.state import State
 
 

@@ -8,7 +8,7 @@ from aws_durable_execution_sdk_python.config import StepConfig
 from aws_durable_execution_sdk_python.identifier import OperationIdentifier
 from aws_durable_execution_sdk_python.lambda_service import OperationType
 
-from executions.engine import clock
+from executions.database import clock
 from executions.handlers import Handler
 from executions.handlers.identity.origins import Origin
 from executions.handlers.limit import Limit

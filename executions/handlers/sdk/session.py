@@ -10,10 +10,11 @@ from aws_durable_execution_sdk_python import lambda_service as sdk
 from aws_durable_execution_sdk_python.exceptions import SuspendExecution
 from aws_durable_execution_sdk_python.identifier import OperationIdentifier
 
-from executions.engine import clock, head_start, sql, updates
+from executions.database import clock, sql
+from executions.engine.checkpoints import head_start, updates
+from executions.engine.checkpoints.invocation import Invocation, Report
+from executions.engine.checkpoints.updates import Update
 from executions.engine.ending import Outcome
-from executions.engine.invocation import Invocation, Report
-from executions.engine.updates import Update
 from executions.errors import ErrorObject, Invalid, StaleToken, TooLarge, error_object
 from executions.handlers import Handler, approvals, step_connections, step_scope
 from executions.handlers.identity import origins

@@ -11,8 +11,8 @@ from aws_durable_execution_sdk_python.identifier import OperationIdentifier
 from aws_durable_execution_sdk_python.state import ExecutionState
 
 from executions import limits
-from executions.engine import inputs
 from executions.engine.ending import Outcome
+from executions.engine.starting import inputs
 from executions.errors import Invalid, error_object
 from executions.formats import payloads, signal_names, typed_json
 from executions.handlers import step_scope

@@ -8,7 +8,7 @@ import time
 from concurrent.futures import Future
 from functools import partial
 
-from executions.engine import clock
+from executions.database import clock
 from executions.engine.step_limits import queues, turns
 from executions.engine.step_limits.turns import Place
 from executions.handlers.sdk.session import Session

@@ -16,8 +16,9 @@ from aws_durable_execution_sdk_python.concurrency.executor import ConcurrentExec
 from aws_durable_execution_sdk_python.exceptions import NonDeterministicExecutionError, SuspendExecution
 from aws_durable_execution_sdk_python.operation.child import ChildOperationExecutor
 
-from executions.engine import paths, undo_record
-from executions.engine.invocation import DryInvocation
+from executions.engine import paths
+from executions.engine.checkpoints.invocation import DryInvocation
+from executions.engine.undoing import undo_record
 from executions.errors import MISMATCH, ErrorObject
 from executions.handlers import Handler, closures
 from executions.handlers.sdk.session import Session

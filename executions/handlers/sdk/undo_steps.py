@@ -13,7 +13,7 @@ from aws_durable_execution_sdk_python.lambda_service import OperationType
 from aws_durable_execution_sdk_python.operation.step import StepOperationExecutor
 from aws_durable_execution_sdk_python.retries import RetryPresets
 
-from executions.engine import idempotency_keys
+from executions.engine.starting import idempotency_keys
 from executions.handlers import Handler, closures, event_loop
 from executions.handlers.sdk import mistakes
 from executions.handlers.sdk.session import Session

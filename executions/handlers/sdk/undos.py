@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from aws_durable_execution_sdk_python.config import StepConfig
 
-from executions.engine.updates import Update
+from executions.engine.checkpoints.updates import Update
 from executions.idempotency import origin
 from executions.models import Execution
 

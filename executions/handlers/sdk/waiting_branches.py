@@ -16,7 +16,7 @@ from typing import Any
 from aws_durable_execution_sdk_python.concurrency.models import BranchEvent, BranchEventKind
 from aws_durable_execution_sdk_python.exceptions import SuspendExecution, TimedSuspendExecution
 
-from executions.engine import clock
+from executions.database import clock
 from executions.handlers.sdk import races
 from executions.handlers.sdk.session import Session, current_context_id
 from executions.models import Operation

@@ -5,7 +5,7 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError
 from django.db import Error
 
-from executions.engine import clock
+from executions.database import clock
 from executions.models import Process
 
 

@@ -7,7 +7,7 @@ from django.core.management import CommandError
 
 from executions.auth import api_keys
 from executions.auth.principal import COMMAND_LINE
-from executions.engine import clock
+from executions.database import clock
 from executions.management.base import ProductCommand
 from executions.models import Role
 

@@ -7,7 +7,8 @@ from uuid import UUID
 from django.db import connection, transaction
 from django.db.models import DateTimeField, Model
 
-from executions.engine import clock, expiry
+from executions.database import clock
+from executions.engine import expiry
 from executions.management.scratch.originals import CUSTOMER, ORDER, Kind
 from executions.models import Callback, Event, Execution, Operation, SearchField
 from executions.scheduler import outlines, statistics

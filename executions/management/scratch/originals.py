@@ -11,7 +11,9 @@ from uuid import UUID
 from aws_durable_execution_sdk_python.config import Duration, StepConfig
 from aws_durable_execution_sdk_python.retries import RetryDecision
 
-from executions.engine import callbacks, clock, control, start
+from executions.database import clock
+from executions.engine import callbacks, control
+from executions.engine.starting import start
 from executions.functions import registry
 from executions.handlers.approvals import request_approval
 from executions.models import Callback, Execution
@@ -94,8 +96,8 @@ def _run_one(engine: Inline, kind: Kind) -> UUID:
         clock.advance(240)
         callbacks.succeed(Callback.objects.get(execution=execution), None, callbacks.Answerer("approver"))
         engine.settle()
-    elif act := {"handled": control.mark_handled, "stopped": control.stop, "paused": control.pause}.get(kind.then):
-        act(execution.id)
+    elif action := {"handled": control.mark_handled, "stopped": control.stop, "paused": control.pause}.get(kind.then):
+        action(execution.id)
     return execution.id
 
 

@@ -4,7 +4,8 @@ from django.db.models import Exists, OuterRef, QuerySet
 
 from executions.auth import audit
 from executions.auth.principal import Permission, Principal
-from executions.engine import clock, functions, sql
+from executions.database import clock, sql
+from executions.engine import functions
 from executions.errors import Conflict, NotFound
 from executions.formats import payloads
 from executions.models import Execution, Function, Role

@@ -6,7 +6,7 @@ from django.core.exceptions import EmptyResultSet
 from django.db import connection
 from django.db.models import Exists, OuterRef, QuerySet
 
-from executions.engine import clock
+from executions.database import clock
 from executions.models import Execution, WaitingFor
 from executions.models.job import Job, JobItem, Outcome
 from executions.services.bulk import job_actions

@@ -8,7 +8,7 @@ from uuid import UUID
 from django.db.models import Exists, OuterRef, Q
 
 from executions.auth.principal import Permission, Principal
-from executions.engine.retry import Request
+from executions.engine.retrying.retry import Request
 from executions.errors import CANCELLED, Conflict, Invalid
 from executions.models import ENDED, RETRYABLE, Execution, Operation, Status
 from executions.models.job import Job

@@ -11,7 +11,8 @@ from django.db.models import Q, QuerySet
 
 from executions.auth import audit
 from executions.auth.principal import Permission, Principal
-from executions.engine import clock, functions, sql
+from executions.database import clock, sql
+from executions.engine import functions
 from executions.errors import Conflict, Invalid, NotFound
 from executions.formats import payloads
 from executions.models import Execution

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from django.urls import reverse
 
 from executions.auth.principal import Principal
-from executions.engine import clock
+from executions.database import clock
 from executions.models import Callback, CallbackStatus, Event, Status
 from executions.queries import inbox
 from executions.views.approvals.answer import AnswerForm

@@ -7,7 +7,7 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 
 from executions.auth.principal import Permission, Principal
-from executions.engine import cancelling
+from executions.engine.undoing import cancelling
 from executions.services import actions, cancel_preview
 from executions.views.base import page
 from executions.views.execution import dialogs

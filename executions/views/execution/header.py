@@ -8,7 +8,8 @@ from django.db.models import Q
 
 from executions.auth import lookup
 from executions.auth.principal import Permission, Principal
-from executions.engine import clock, store
+from executions.database import clock
+from executions.engine import store
 from executions.models import RETRYABLE, Callback, Execution, IdempotencyKey, Status
 from executions.presenters import retry_advice
 from executions.presenters.explain import explain

@@ -6,7 +6,8 @@ from django.urls import reverse
 
 from executions.auth import lookup
 from executions.auth.principal import Principal
-from executions.engine import clock, undo_record
+from executions.database import clock
+from executions.engine.undoing import undo_record
 from executions.models import Execution, Operation
 from executions.queries import attempts, function_map, items
 from executions.views.execution import payload, status_label

@@ -8,9 +8,9 @@ from django.http import HttpRequest, HttpResponse
 
 from executions.auth import lookup
 from executions.auth.principal import Permission, Principal
-from executions.engine import undo_record
-from executions.engine.retry import Request
-from executions.engine.retry_plan import Plan
+from executions.engine.retrying.retry import Request
+from executions.engine.retrying.retry_plan import Plan
+from executions.engine.undoing import undo_record
 from executions.errors import NeedsDecision
 from executions.formats import payloads, values
 from executions.models import RETRYABLE, FunctionVersion, Operation

@@ -9,7 +9,7 @@ from django.urls import path, reverse
 
 from executions.auth import lookup
 from executions.auth.principal import Permission, Principal
-from executions.engine import signals as sending
+from executions.engine.signaling import signals as sending
 from executions.errors import NotFound
 from executions.models import Execution
 from executions.models.fields import ExactTextField

@@ -9,7 +9,7 @@ from django.urls import reverse
 
 from executions.auth import audit_trail, lookup
 from executions.auth.principal import Principal
-from executions.engine import clock
+from executions.database import clock
 from executions.models import Execution, Status
 from executions.presenters import visibility
 from executions.presenters.hidden_invokes import HiddenInvokes

@@ -2,7 +2,7 @@ import pytest
 from django.contrib.auth import get_user_model
 from django.contrib.auth.models import Group
 
-from executions.engine import clock
+from executions.database import clock
 from executions.services import actions
 from executions.views.approvals import waiting
 from tests.support.browser import signed_in

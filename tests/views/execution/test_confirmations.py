@@ -7,8 +7,8 @@ from aws_durable_execution_sdk_python.config import MapConfig
 from django.db import connection
 from playwright.sync_api import expect
 
-from executions.engine import clock
-from executions.engine.retry import Request
+from executions.database import clock
+from executions.engine.retrying.retry import Request
 from executions.models import AuditEntry, Execution
 from executions.services import actions
 from tests.support.browser import signed_in

@@ -4,7 +4,9 @@ from datetime import timedelta
 
 import pytest
 
-from executions.engine import clock, due, functions, invocation
+from executions.database import clock
+from executions.engine import due, functions
+from executions.engine.checkpoints import invocation
 from executions.engine.ending import Outcome
 from executions.errors import error_object
 from executions.formats import error_names

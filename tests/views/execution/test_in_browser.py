@@ -6,7 +6,7 @@ from pathlib import Path
 from playwright.sync_api import expect
 
 from durable_admin import request_approval
-from executions.engine.state import clone
+from executions.database.rows import clone
 from executions.models import Event, Execution, LogLine
 from executions.services import actions
 from tests.support.browser import PHONE, assert_accessible

@@ -2,7 +2,7 @@
 
 import pytest
 
-from executions.engine.retry import Request
+from executions.engine.retrying.retry import Request
 from executions.services import actions
 from tests.support.api import Api
 from tests.support.browser import signed_in

@@ -5,7 +5,7 @@ from django.db import connection
 from django.db.models import Max
 from django.test.utils import CaptureQueriesContext
 
-from executions.engine.state import clone
+from executions.database.rows import clone
 from executions.models import Operation
 from tests.support.runs import Run
 from tests.views.scenes import url

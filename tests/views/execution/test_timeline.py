@@ -7,7 +7,7 @@ import pytest
 from aws_durable_execution_sdk_python.config import CompletionConfig, Duration, ParallelConfig
 from aws_durable_execution_sdk_python.waits import WaitForConditionConfig, WaitForConditionDecision
 
-from executions.engine import clock
+from executions.database import clock
 from executions.models import Execution
 from executions.queries import timeline
 from executions.services import actions

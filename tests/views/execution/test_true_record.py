@@ -1,9 +1,11 @@
 """What the page and the API say of maps, attempts, answers and actors is what happened."""
 
+import re
+
 import pytest
 from aws_durable_execution_sdk_python.config import MapConfig, NestingType
 
-from executions.engine import clock
+from executions.database import clock
 from executions.models import Operation
 from executions.scheduler import statistics
 from executions.services import actions
@@ -175,6 +177,8 @@ def test_the_panel_gives_the_source_line_and_compares_with_the_usual(engine, sce
         actions.succeed_callback(ADMIN, each.callbacks[0], "1")
         engine.run(each.id)
     statistics.tally()
-    assert "Usually 10 min (p95 10 min, 20 runs in 7 d) Source" in text_of(admin.get(address))
+    # Real time passes too, so there may be some seconds more.
+    usually = r"Usually 10 min( \d+ s)? \(p95 10 min( \d+ s)?, 20 runs in 7 d\) Source"
+    assert re.search(usually, text_of(admin.get(address)))
     engine.advance(1300)
     assert "Slower than 95% of runs, at 3 times the usual" in text_of(admin.get(address))

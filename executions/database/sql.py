@@ -1,0 +1,117 @@
+"""Running the few hand-written statements of the hot path. Everything else uses the ORM."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from functools import cache
+from itertools import count
+from typing import Any
+from uuid import UUID
+
+import psycopg
+from django.db import connection, connections, transaction
+from django.db.models import Model
+
+from executions.database.rows import M, build
+
+# How long PostgreSQL lets a frozen process keep an engine transaction's locks.
+_FROZEN_AFTER = "5s"
+_KEPT_CURSORS = 100
+
+
+def is_postgres() -> bool:
+    return connections["default"].vendor == "postgresql"
+
+
+@contextmanager
+def atomic() -> Iterator[None]:
+    """A transaction of ours, or a savepoint in the caller's."""
+    outermost = not connection.in_atomic_block
+    with transaction.atomic():
+        if outermost and is_postgres():
+            run(f"SET LOCAL idle_in_transaction_session_timeout = '{_FROZEN_AFTER}'")
+        yield
+
+
+def run(statement: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+    database = connections["default"]
+    if database.vendor != "postgresql":
+        with database.cursor() as cursor:
+            cursor.execute(statement, [for_sqlite(value) for value in parameters])
+            return cursor.fetchall()
+    database.close_if_health_check_failed()
+    database.ensure_connection()
+    with database.wrap_database_errors:
+        kept, numbered = _cursor(database.connection, statement)
+        kept.execute(numbered, parameters)
+        return kept.fetchall() if kept.rownumber is not None else []
+
+
+def _cursor(driver: psycopg.Connection[Any], statement: str) -> tuple[psycopg.RawCursor[Any], str]:
+    """Django's own cursors bind on the client, so PostgreSQL would plan the statement every time.
+
+    And a cursor that is given the same statement again keeps its adapters, which halves the driver's work.
+    """
+    kept = vars(driver).setdefault("durable_cursors", {})
+    if statement not in kept:
+        if len(kept) >= _KEPT_CURSORS:
+            kept.clear()
+        numbers = count(1)
+        numbered = re.sub("%[s%]", lambda mark: "%" if mark[0] == "%%" else f"${next(numbers)}", statement)
+        kept[statement] = psycopg.RawCursor(driver), numbered
+    return kept[statement]
+
+
+def for_sqlite(value: Any) -> Any:
+    if isinstance(value, datetime):
+        return str(value.replace(tzinfo=None))
+    return value.hex if isinstance(value, UUID) else value
+
+
+@cache
+def columns(model: type[Model], alias: str = "") -> str:
+    prefix = f"{alias}." if alias else ""
+    return ", ".join(f'{prefix}"{field.column}"' for field in model._meta.concrete_fields)
+
+
+@cache
+def _readers(model: type[Model], vendor: str) -> tuple[list[str], list[tuple[str, Any, Any]]]:
+    fields = model._meta.concrete_fields
+    converters = []
+    for field in fields:
+        column: Any = field.get_col(model._meta.db_table)
+        for convert in connection.ops.get_db_converters(column) + column.get_db_converters(connection):
+            converters.append((field.attname, convert, column))
+    return [field.attname for field in fields], converters
+
+
+def read(model: type[M], rows: list[tuple[Any, ...]]) -> list[M]:
+    """Instances from rows that hold `columns(model)`."""
+    database = connections["default"]
+    names, converters = _readers(model, database.vendor)
+    instances = []
+    for row in rows:
+        values = dict(zip(names, row, strict=True))
+        for name, convert, column in converters:
+            if values[name] is not None:
+                values[name] = convert(values[name], column, database)
+        instance = build(model, values)
+        instance._state.adding, instance._state.db = False, "default"
+        instances.append(instance)
+    return instances
+
+
+def select(model: type[M], where: str, parameters: Sequence[Any]) -> list[M]:
+    """Rows of the model's table, which `where` may call `t`."""
+    return read(model, run(f"SELECT {columns(model)} FROM {model._meta.db_table} t WHERE {where}", parameters))
+
+
+def exists(model: type[Model], where: str) -> bool:
+    """For a look that is repeated all day and mostly finds nothing: the ORM would cost more than the query."""
+    return bool(run(f"SELECT 1 FROM {model._meta.db_table} WHERE {where} LIMIT 1"))
+
+
+def any_due(model: type[Model], column: str, moment: datetime) -> bool:
+    """`exists` for a time in an indexed column. Without the order, a prepared plan would scan the table."""
+    return bool(run(f"SELECT 1 FROM {model._meta.db_table} WHERE {column} <= %s ORDER BY {column} LIMIT 1", [moment]))

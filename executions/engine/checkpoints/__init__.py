@@ -1,0 +1,1 @@
+"""What a handler writes during an invocation, from a sandbox or over the Lambda API."""

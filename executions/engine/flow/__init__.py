@@ -1,0 +1,1 @@
+"""Holding executions back and ordering them: concurrency by key, delayed starts and priority."""

@@ -1,0 +1,1 @@
+"""Starting an execution, and what is taken from its input."""

@@ -1,0 +1,1 @@
+"""Cancelling an execution, and running its undos before it ends."""
