@@ -3,16 +3,14 @@
 import json
 import logging
 from datetime import UTC, datetime
-from uuid import UUID
+
+from executions import invoking
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 
 
 class JsonFormatter(logging.Formatter):
     """One object a line, with the record's `extra` values as fields."""
-
-    # Set in a sandbox, which runs one invocation at a time: every line logged there is about this execution.
-    execution_id: UUID | None = None
 
     def format(self, record: logging.LogRecord) -> str:
         line: dict[str, object] = {
@@ -22,8 +20,8 @@ class JsonFormatter(logging.Formatter):
             "message": record.getMessage(),
             "pid": record.process,
         }
-        if self.execution_id:
-            line["execution_id"] = str(self.execution_id)
+        if execution_id := invoking.execution_id():
+            line["execution_id"] = str(execution_id)
         for name in vars(record).keys() - _STANDARD - line.keys():
             line[name] = _as_json(getattr(record, name))
         if record.exc_info:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
-from typing import Any, TypedDict, Unpack, overload
+from typing import Any, Literal, TypedDict, Unpack, overload
 
 import jmespath
 from jmespath.exceptions import JMESPathError
@@ -38,6 +38,7 @@ class Options(TypedDict, total=False):
     timeout: int | timedelta
     execution_timeout: int | timedelta
     retention_days: int
+    isolation: Literal["process", "thread"]
     max_concurrency: int | None
     concurrency_key: str | None
     max_per_key: int | None
@@ -61,6 +62,7 @@ class Spec:
     timeout: int
     execution_timeout: int
     retention_days: int
+    isolation: str
     max_concurrency: int | None
     concurrency_key: str
     max_per_key: int | None
@@ -119,6 +121,7 @@ def declare(
     timeout: int | timedelta = 900,
     execution_timeout: int | timedelta = 86400,
     retention_days: int = 14,
+    isolation: str = "process",
     max_concurrency: int | None = None,
     concurrency_key: str | None = None,
     max_per_key: int | None = None,
@@ -148,6 +151,7 @@ def declare(
         timeout=_seconds(timeout),
         execution_timeout=_seconds(execution_timeout),
         retention_days=retention_days,
+        isolation=isolation,
         max_concurrency=max_concurrency,
         concurrency_key=concurrency_key or "",
         max_per_key=max_per_key,
@@ -187,6 +191,8 @@ def _problems(spec: Spec) -> Iterator[str | None]:
         yield f"version must be a whole number from 1, not {spec.version!r}"
     for option in limits.CONFIGURATION:
         yield limits.configuration_problem(option, getattr(spec, option))
+    if spec.isolation not in ("process", "thread"):
+        yield f'isolation must be "process" or "thread", not {spec.isolation!r}'
     for option in ("max_concurrency", "max_per_key", "idempotency_expires_after"):
         value = getattr(spec, option)
         if value is not None and not (type(value) is int and 0 < value < 2**31):

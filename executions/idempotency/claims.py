@@ -9,6 +9,7 @@ from uuid import UUID
 from django.db import transaction
 from django.db.models import F
 
+from executions import invoking
 from executions.database import clock
 from executions.database.outages import require_writable
 from executions.engine.starting import idempotency_keys
@@ -41,7 +42,7 @@ class Claim:
         self._fingerprints, self._expires_after = fingerprints, expires_after
         self._identity = {"kind": IdempotencyKey.Kind.DECORATOR, "scope": scope, "digest": key.digest}
         self._rows = IdempotencyKey.objects.filter(**self._identity)
-        self._execution_id, self._step_id = origin.execution_id, origin.step_id.get()
+        self._execution_id, self._step_id = invoking.require().execution_id, origin.step_id.get()
         self._absent_for: dict[int, float] = {}  # seconds, by holder
         self._looked_at = 0.0
 
@@ -108,7 +109,7 @@ class Claim:
         if row.finished_at is None:
             return None
         if count:
-            count_duplicate(row)
+            count_duplicate(row, self._execution_id)
         return Stored(row.result, row.unstored)
 
     def finish(self, stored: Stored) -> None:
@@ -134,9 +135,7 @@ def is_deleted(execution_id: UUID | None) -> bool:
     return execution_id is not None and not Execution.objects.filter(id=execution_id).exists()
 
 
-def count_duplicate(row: IdempotencyKey) -> None:
-    execution_id = origin.execution_id
-
+def count_duplicate(row: IdempotencyKey, execution_id: UUID | None) -> None:
     def count() -> None:
         if row.result and execution_id not in (None, row.execution_id) and not is_deleted(execution_id):
             ResultCopy.objects.bulk_create([ResultCopy(execution_id=execution_id, key=row)], ignore_conflicts=True)

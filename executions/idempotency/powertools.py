@@ -12,6 +12,7 @@ from aws_lambda_powertools.utilities.idempotency.exceptions import (
 from aws_lambda_powertools.utilities.idempotency.persistence.datarecord import DataRecord
 from django.db import connection
 
+from executions import invoking
 from executions.engine.starting import idempotency_keys, key_expressions
 from executions.idempotency import claims, holders, origin, side_connection
 from executions.models import IdempotencyKey
@@ -33,7 +34,7 @@ class DurableAdminPersistenceLayer(BasePersistenceLayer):
             stored = _record(data_record.idempotency_key, first)
             self._validate_payload(data_payload=data_record, stored_data_record=stored)
             if first.finished_at:
-                _run(lambda: claims.count_duplicate(first))
+                _run(lambda: claims.count_duplicate(first, invoking.require().execution_id))
             raise IdempotencyItemAlreadyExistsError(old_data_record=stored)
 
     def _update_record(self, data_record: DataRecord) -> None:
@@ -73,7 +74,7 @@ def _insert(record: DataRecord, **more: Any) -> None:
         created_at=datetime.now(UTC),
         expires_at=_moment(record.expiry_timestamp),
         held_until=_moment((record.in_progress_expiry_timestamp or 0) / 1000),
-        execution_id=origin.execution_id,
+        execution_id=invoking.require().execution_id,
         step_id=origin.step_id.get(),
         **{"fingerprints": {"payload": record.payload_hash}} | more,
     )
@@ -101,7 +102,7 @@ def _finish(record: DataRecord) -> None:
     # A durable function may have been suspended until after its record expired.
     if not rows.filter(erased=False).update(**done, held_until=None, expires_at=_moment(record.expiry_timestamp)):
         _insert(record, **done)
-    if claims.is_deleted(origin.execution_id):
+    if claims.is_deleted(invoking.require().execution_id):
         idempotency_keys.erase(rows)
 
 

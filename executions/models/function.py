@@ -28,6 +28,7 @@ class FunctionVersion(models.Model):
     timeout = models.IntegerField()
     execution_timeout = models.IntegerField()
     retention_days = models.IntegerField()
+    isolation = models.CharField(max_length=7, default="process", db_default="process")  # or "thread"
     max_concurrency = models.IntegerField(null=True)
     concurrency_key = models.TextField(default="", db_default="")
     max_per_key = models.IntegerField(null=True)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
+from executions import invoking
 from executions.database.connections import EngineConnections
 from executions.engine import store
 from executions.engine.checkpoints.invocation import Invocation, Report
@@ -16,7 +17,6 @@ from executions.handlers import Handler, step_connections
 from executions.handlers.lambda_context import LambdaContext
 from executions.handlers.sdk import convert, driver, limited_steps
 from executions.handlers.sdk.session import Session
-from executions.idempotency import origin
 from executions.models import Execution
 from executions.worker import remote_call
 
@@ -30,7 +30,7 @@ def run(
 ) -> None:
     """`on_return` is called when the handler has returned, before the invocation's end is written."""
     # Either error means that the execution is no longer this invocation's to write to.
-    with origin.invoking(claimed.id), suppress(StaleToken, NotFound):
+    with invoking.scope(claimed.id), suppress(StaleToken, NotFound):
         if isinstance(handler, Remote):
             remote_call.run(claimed, handler, database)
             return

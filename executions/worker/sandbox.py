@@ -17,7 +17,6 @@ from executions import conf
 from executions.database.connections import EngineConnections
 from executions.database.rows import build
 from executions.engine import hints
-from executions.formats import json_logs
 from executions.functions import sources
 from executions.functions.registry import FunctionError, Registered, VersionId
 from executions.functions.sources import Deployed, Source
@@ -63,7 +62,6 @@ def main(pipe: Connection, shared_file: int) -> None:
     gauge = memory.Gauge()
     while True:
         claimed = build(Execution, pipe.recv())
-        json_logs.JsonFormatter.execution_id = claimed.id
         invoke.run(claimed, function.handler, database, draining, lambda: send("returned"))
         send("done", terminated.is_set(), gauge.left_over())
 

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from executions import invoking
 from executions.handlers.lambda_context import LambdaContext
 from executions.handlers.sdk.context import TrackedContext
 from executions.idempotency import origin
@@ -18,8 +19,11 @@ _MODULE = "aws_lambda_powertools.utilities.idempotency.base"
 
 def adapt() -> None:
     """Does nothing unless the handler's code has imported the utility."""
-    if (module := sys.modules.get(_MODULE)) and not hasattr(module.IdempotencyHandler.handle, "knows_replay"):
-        module.IdempotencyHandler.handle = _knowing_replay(module.IdempotencyHandler.handle, module)
+    module = sys.modules.get(_MODULE)
+    # Another invocation of a shared sandbox may be halfway through importing it.
+    handler = getattr(module, "IdempotencyHandler", None)
+    if handler and not hasattr(handle := handler.handle, "knows_replay"):
+        handler.handle = _knowing_replay(handle, module)
 
 
 def _knowing_replay(handle: Callable[..., Any], module: Any) -> Callable[..., Any]:
@@ -27,7 +31,7 @@ def _knowing_replay(handle: Callable[..., Any], module: Any) -> Callable[..., An
     def handle_replay(call: Any, *arguments: Any, **options: Any) -> Any:
         given = [*(call.fn_args or ()), *(call.fn_kwargs or {}).values()]
         contexts = [value for value in given if isinstance(value, TrackedContext)]
-        if end_dry_replay := origin.end_dry_replay:
+        if end_dry_replay := invoking.require().end_dry_replay or origin.end_dry_replay:
             if contexts or any(isinstance(value, LambdaContext) for value in given):
                 return call.function(*call.fn_args, **call.fn_kwargs)  # its operations are what is being checked
             return _stored_result(call, module, end_dry_replay)

@@ -1,14 +1,23 @@
-"""The SDK starts two threads for every invocation, which costs as much as two checkpoints. Ours start none."""
+"""The SDK's threads.
+
+It starts two for every invocation, which costs as much as two checkpoints. Ours start none. Those that it starts for
+the branches of a map or parallel are told which invocation they serve.
+"""
 
 import contextvars
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
+from aws_durable_execution_sdk_python.concurrency import executor as sdk_concurrency
+
+from executions import invoking
+
 _ours = contextvars.ContextVar("durable_invocation", default=False)
-# A sandbox needs one of these threads. Only tests run invocations side by side in a process.
-_background = ThreadPoolExecutor(max_workers=64, thread_name_prefix="durable-checkpoints")
+# Each invocation keeps one of these threads until it ends, so a bound would stall those of a shared sandbox.
+_background = ThreadPoolExecutor(max_workers=sys.maxsize, thread_name_prefix="durable-checkpoints")
 
 
 @contextmanager
@@ -24,16 +33,25 @@ def create_executor(**options: Any) -> Executor:
     return _Reusing() if _ours.get() else ThreadPoolExecutor(**options)
 
 
+def _create_branch_pool(**options: Any) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(initializer=invoking.adopt, initargs=(invoking.current(),), **options)
+
+
+sdk_concurrency.ThreadPoolExecutor = _create_branch_pool  # type: ignore[assignment,misc]
+
+
 class _Reusing(Executor):
     """The SDK submits the handler and waits for it; the handler's thread submits the checkpoint loop."""
 
     _handler_submitted = False
 
     def submit(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future[Any]:
+        # An empty context, as a new thread would have, so that one execution's variables do not reach the next.
+        context = contextvars.Context()
+        context.run(invoking.adopt, invoking.current())
         if self._handler_submitted:
-            return _background.submit(function, *arguments, **options)
+            return _background.submit(context.run, function, *arguments, **options)
         self._handler_submitted = True
         done: Future[Any] = Future()
-        # An empty context, as a new thread would have, so that one execution's variables do not reach the next.
-        done.set_result(contextvars.Context().run(function, *arguments, **options))
+        done.set_result(context.run(function, *arguments, **options))
         return done
