@@ -6,6 +6,8 @@ ErrorObject = dict[str, Any]  # Lambda's: ErrorType, ErrorMessage, ErrorData, St
 
 # The ErrorType of an execution whose code no longer asks for the operations that it recorded.
 MISMATCH = "NonDeterministicExecutionError"
+# An invocation was cut short with its shared sandbox: by a crash that anyone there may have caused, or to end another.
+SHARED_CRASH, NEIGHBOUR_KILLED = "Runtime.SharedSandboxCrashed", "Runtime.NeighbourKilled"
 # The ErrorType of an execution that was cancelled. Its status is STOPPED.
 CANCELLED = "Execution.Cancelled"
 

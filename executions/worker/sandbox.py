@@ -1,12 +1,14 @@
-"""Inside a sandbox: a process that holds one function's code and runs its invocations, one at a time."""
+"""Inside a sandbox: a process that holds one function's code and runs its invocations."""
 
 import ctypes
 import mmap
 import os
 import signal
+import socket
 import sys
 import threading
 from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -22,9 +24,45 @@ from executions.functions.registry import FunctionError, Registered, VersionId
 from executions.functions.sources import Deployed, Source
 from executions.handlers import step_connections
 from executions.models import Execution
-from executions.worker import invoke, memory
+from executions.worker import invoke, memory, shared_sandbox
 
 _PR_SET_PDEATHSIG = 1
+
+
+def serve(
+    function: Registered,
+    pipe: Connection,
+    channel: socket.socket,
+    shared_file: int,
+    terminated: threading.Event,
+    shared: bool,
+) -> None:
+    """The worker sends claimed executions. Each is answered by any number of hints, "returned" and then "done"."""
+    sending = threading.Lock()
+
+    def send(*message: Any) -> None:
+        with sending:
+            pipe.send(message)
+
+    flags = mmap.mmap(shared_file, 1, access=mmap.ACCESS_READ)
+
+    def draining() -> bool:
+        return bool(flags[0]) or terminated.is_set()
+
+    if shared:
+        shared_sandbox.prepare()
+    hints.route_to(lambda name, version: send("hint", name, version))
+    step_connections.limit(shared_file, conf.number("DURABLE_STEP_CONNECTIONS", 20))
+    connections.close_all()  # any that the import opened: a step makes its own
+    database = EngineConnections(1)
+    if shared:
+        shared_sandbox.SharedSandbox(function.handler, database, send, draining, terminated).serve(pipe.recv)
+    gauge = memory.Gauge()
+    while True:
+        _, (row,) = pipe.recv()
+        claimed = build(Execution, row)
+        invoke.run(claimed, function.handler, database, draining, partial(send, "returned", claimed.token))
+        send("done", claimed.token, terminated.is_set(), gauge.left_over())
 
 
 def main(pipe: Connection, shared_file: int) -> None:
