@@ -15,6 +15,7 @@ from django.views.generic import RedirectView
 
 from executions import limits
 from executions.api import health, problems, v1
+from executions.tracing import callers
 
 _MOST_MB_SKIPPED = 128
 
@@ -24,7 +25,8 @@ def _as_api_view(view: Callable[..., HttpResponse]) -> Callable[..., HttpRespons
 
     @wraps(view)
     def answer(request: HttpRequest, **arguments: Any) -> HttpResponse:
-        response = view(request, **arguments)
+        with callers.request(request.headers):
+            response = view(request, **arguments)
         if response.status_code == 405:
             allowed = ", ".join(sorted(response["Allow"].split(", ")))
             response = problems.problem(405, "MethodNotAllowed", f"This route takes {allowed}.")

@@ -31,6 +31,7 @@ from executions.lambda_api import (
     sigv4,
 )
 from executions.lambda_api.members import Call
+from executions.tracing import callers
 
 logger = logging.getLogger(__name__)
 # A checkpoint carries a 6 MB result as a JSON string, in which escapes can triple it.
@@ -69,7 +70,8 @@ OPERATIONS: dict[str, tuple[Permission, Callable[[Call], dict[str, Any] | HttpRe
 def serve(request: HttpRequest, path: str) -> HttpResponse:
     request_id = str(uuid.uuid4())
     try:
-        response = _answer(request, f"/{path}")
+        with callers.request(request.headers):
+            response = _answer(request, f"/{path}")
     except Refused as refused:
         response = replies.refusal(refused)
     except (TooManyFieldsSent, UnreadablePostError):
