@@ -2,7 +2,7 @@ from django.db import models
 from django.db.models import Q
 
 from executions.models.execution import part_of_execution
-from executions.models.fields import ExactTextField, JsonTextField
+from executions.models.fields import EncryptedJsonField, EncryptedTextField, ExactTextField
 
 
 class CallbackStatus(models.TextChoices):
@@ -26,14 +26,14 @@ class Callback(models.Model):
     times_out_at = models.DateTimeField(null=True)  # its own timeout or heartbeat timeout
     closes_at = models.DateTimeField()  # the earlier of that and the execution's deadline
 
-    approval = JsonTextField(null=True)  # from request_approval: title, details, schema
+    approval = EncryptedJsonField(null=True)  # from request_approval: title, details, schema
     group = models.CharField(max_length=150, default="")  # who may answer; empty for any approver
     announced = models.BooleanField(default=False)  # the scheduler has sent its webhook, or had none to send
 
     decided_at = models.DateTimeField(null=True)
     decided_by = models.CharField(max_length=200, default="")
     approved = models.BooleanField(null=True)
-    comment = ExactTextField(default="")
+    comment = EncryptedTextField(default="")
 
     class Meta:
         indexes = [

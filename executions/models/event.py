@@ -2,7 +2,8 @@ from django.db import models
 from django.db.models import Q
 
 from executions.models.execution import part_of_execution
-from executions.models.fields import ExactTextField, JsonTextField
+from executions.models.fields import DigestField, EncryptedJsonField, EncryptedTextField, ExactTextField
+from executions.models.payload_fields import PayloadField
 
 
 class Event(models.Model):
@@ -17,10 +18,11 @@ class Event(models.Model):
     parent_id = models.CharField(max_length=64, default="")
     name = ExactTextField(default="")
     sub_type = models.CharField(max_length=32, default="")
-    payload = ExactTextField(null=True)  # the Input or Result
-    error = JsonTextField(null=True)  # Lambda's ErrorObject
+    payload = PayloadField(null=True)  # the Input or Result
+    payload_event = models.IntegerField(null=True)  # an earlier event that holds the same payload
+    error = EncryptedJsonField(null=True)  # Lambda's ErrorObject
     # The other members of Lambda's <type>Details, times in epoch seconds. Lower-case keys are ours.
-    details = JsonTextField(null=True)
+    details = EncryptedJsonField(null=True)
 
     class Meta:
         # The events of the execution and its invocations, among however many of its operations.
@@ -33,11 +35,11 @@ class LogLine(models.Model):
     execution = part_of_execution("logs")
     at = models.DateTimeField()
     level = models.CharField(max_length=8)
-    message = ExactTextField()
+    message = EncryptedTextField()
     operation_id = models.CharField(max_length=64, default="")
     attempt = models.IntegerField(null=True)
     # Set on lines logged outside steps: replay gives the same line the same key, and it is stored once.
-    replay_key = models.CharField(max_length=32, null=True)
+    replay_key = DigestField(max_length=32, null=True)
 
     class Meta:
         indexes = [models.Index(fields=["execution", "id"], name="durable_log_execution")]

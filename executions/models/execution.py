@@ -6,7 +6,7 @@ from django.db import models
 from django.db.models import Q
 
 from executions import conf, limits
-from executions.models.fields import ExactTextField, JsonTextField
+from executions.models.fields import DigestField, EncryptedTextField, ExactTextField, HashedTextField, JsonTextField
 
 
 class Status(models.TextChoices):
@@ -93,8 +93,10 @@ class Execution(models.Model):
 
     priority = models.IntegerField(default=0, db_default=0)  # higher goes first
     start_at = models.DateTimeField(null=True)  # if its start was delayed
-    concurrency_key = ExactTextField(default="", db_default="")  # from the input, so only for those who may see data
-    concurrency_digest = models.CharField(max_length=32, null=True)  # of the function's name and the concurrency key
+    concurrency_key = EncryptedTextField(
+        default="", db_default=""
+    )  # from the input, so only for those who may see data
+    concurrency_digest = DigestField(max_length=32, null=True)  # of the function's name and the concurrency key
     queued_at = models.DateTimeField(null=True)  # when it last asked for a slot
     admitted_at = models.DateTimeField(null=True)  # and when it got that one
 
@@ -104,7 +106,7 @@ class Execution(models.Model):
     continued_from = models.UUIDField(null=True)
     continued_as = models.UUIDField(null=True)
 
-    progress = ExactTextField(null=True)  # JSON text, from set_progress
+    progress = EncryptedTextField(null=True)  # JSON text, from set_progress
     progress_revision = models.IntegerField(default=0, db_default=0)  # when that was written
 
     # Undoing: see engine/undoing/undo.py.
@@ -120,7 +122,7 @@ class Execution(models.Model):
     due_at = models.DateTimeField(null=True)  # when the scheduler must look; early is harmless
     ready_at = models.DateTimeField(null=True)  # from when it needs an invocation
     scheduler_failures = models.IntegerField(default=0)
-    scheduler_error = ExactTextField(default="")
+    scheduler_error = EncryptedTextField(default="")
 
     # The invocation in progress, if `token` is set.
     token = models.CharField(max_length=32, null=True)
@@ -142,7 +144,7 @@ class Execution(models.Model):
     lost_workers = models.IntegerField(default=0, db_default=0)  # those in which its worker died unasked
 
     paused_at = models.DateTimeField(null=True)
-    pause_reason = ExactTextField(default="")
+    pause_reason = EncryptedTextField(default="")
     deadline_paused = models.BooleanField(default=False)
     paused_by_function = models.BooleanField(default=False)
 
@@ -154,7 +156,7 @@ class Execution(models.Model):
     current_id = models.CharField(max_length=64, default="")
     current_name = ExactTextField(default="")
     error_type = ExactTextField(default="")
-    error_message = ExactTextField(default="")
+    error_message = EncryptedTextField(default="")
     handled_at = models.DateTimeField(null=True)
     handled_failures = JsonTextField(null=True)  # what was failing then: see engine/current_operation.py
 
@@ -322,8 +324,9 @@ class SearchField(models.Model):
     pk = models.CompositePrimaryKey("execution_id", "field", "value")
     execution = part_of_execution("search_fields")
     field = models.CharField(max_length=200)
-    value = ExactTextField()
-    folded_digest = models.CharField(max_length=32, null=True)  # see formats/search_values.py
+    value = HashedTextField()
+    encrypted_value = EncryptedTextField(null=True)
+    folded_digest = DigestField(max_length=32, null=True)  # see formats/search_values.py
 
     class Meta:
         indexes = [

@@ -1,21 +1,29 @@
 """Columns that hold whatever a handler produces, the same way on both databases."""
 
+import hashlib
 import json
 import re
 from typing import TYPE_CHECKING, Any
 
+from django.core.exceptions import FieldError
 from django.db import models
+from django.db.models import F, lookups
+from django.db.models.expressions import Col
+
+from executions.models import encryption
+from executions.models.encryption import ENCRYPTED
 
 # PostgreSQL stores no NUL and UTF-8 has no lone surrogates. Each is stored as U+FFFF, a noncharacter, and four
 # hex digits; so is U+FFFF itself.
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff\uffff]")
 _ESCAPED = re.compile("\uffff([0-9a-f]{4})")
+HASHED = "\uffff#"  # so nobody's own text is stored with this beginning
 _compact_json = json.JSONEncoder(separators=(",", ":")).encode
 
 if TYPE_CHECKING:
-    _TextField = models.TextField[Any, Any]
+    _TextField, _CharField = models.TextField[Any, Any], models.CharField[Any, Any]
 else:
-    _TextField = models.TextField
+    _TextField, _CharField = models.TextField, models.CharField
 
 
 def escape(text: str) -> str:
@@ -53,3 +61,107 @@ class JsonTextField(_TextField):
 
     def from_db_value(self, value: str | None, *_: Any) -> Any:
         return None if value is None else json.loads(value)
+
+
+def _encrypted_lookup(field: _TextField, name: str) -> Any:
+    if name not in ("exact", "isnull") and encryption.keys():
+        raise FieldError(f"{field} is encrypted, so the database cannot apply {name} to it.")
+    return models.TextField.get_lookup(field, name)
+
+
+class EncryptedTextField(ExactTextField):
+    """Encrypted if there are encryption keys. So SQL may compare it only with NULL and with the empty string."""
+
+    def get_prep_value(self, value: Any) -> str | None:
+        if not value:
+            return value
+        return encryption.encrypt(value) if encryption.keys() else escape(value)
+
+    def from_db_value(self, value: str | None, *_: Any) -> str | None:
+        if not value:
+            return value
+        return encryption.decrypt(value) if value.startswith(ENCRYPTED) else unescape(value)
+
+    def get_lookup(self, lookup_name: str) -> Any:
+        return _encrypted_lookup(self, lookup_name)
+
+
+class EncryptedJsonField(JsonTextField):
+    """Encrypted if there are encryption keys. So SQL may compare it only with NULL."""
+
+    _pyi_private_set_type: Any
+    _pyi_private_get_type: Any
+
+    def get_prep_value(self, value: Any) -> str | None:
+        if value is None:
+            return None
+        return encryption.encrypt(_compact_json(value)) if encryption.keys() else _compact_json(value)
+
+    def from_db_value(self, value: str | None, *_: Any) -> Any:
+        if value is None:
+            return None
+        return json.loads(encryption.decrypt(value) if value.startswith(ENCRYPTED) else value)
+
+    def get_lookup(self, lookup_name: str) -> Any:
+        return _encrypted_lookup(self, lookup_name)
+
+
+class _InAnyForm(lookups.In):
+    """`exact` and `in` for a column that holds keyed hashes in its newer rows."""
+
+    def get_prep_lookup(self) -> Any:
+        if self.rhs is None or hasattr(self.rhs, "resolve_expression"):
+            return self.rhs and super().get_prep_lookup()
+        wanted = [self.rhs] if isinstance(self.rhs, str) else self.rhs
+        return [form for value in wanted if value is not None for form in self.lhs.output_field.forms(value)]
+
+
+class DigestField(_CharField):
+    """A hex digest of someone's data. With encryption keys its keyed hash is stored, and a lookup finds either."""
+
+    def get_prep_value(self, value: Any) -> str | None:
+        return value and encryption.keyed(value)
+
+    def forms(self, value: str) -> list[str]:
+        return encryption.forms(value)
+
+    def get_lookup(self, lookup_name: str) -> Any:
+        return _InAnyForm if lookup_name in ("exact", "in") and encryption.keys() else super().get_lookup(lookup_name)
+
+
+class HashedTextField(ExactTextField):
+    """Someone's text by which rows are looked up.
+
+    With encryption keys the column holds a keyed hash, and the text is read from the column `encrypted_<name>`.
+    Whoever makes a row fills that one with `if_encrypted(text)`.
+    """
+
+    def get_prep_value(self, value: Any) -> str | None:
+        if value is None or not encryption.keys():
+            return super().get_prep_value(value)
+        return HASHED + encryption.keyed(hashlib.sha256(value.encode(errors="surrogatepass")).hexdigest()[:32])
+
+    def forms(self, value: str) -> list[str | None]:
+        return [escape(value), self.get_prep_value(value)]
+
+    def get_lookup(self, lookup_name: str) -> Any:
+        return _InAnyForm if lookup_name in ("exact", "in") and encryption.keys() else super().get_lookup(lookup_name)
+
+    def select_format(self, compiler: Any, sql: str, params: Any) -> tuple[str, Any]:
+        table, dot, _ = sql.rpartition(".")
+        return f'COALESCE({table}{dot}"encrypted_{self.column}", {sql})', params
+
+    def from_db_value(self, value: str | None, *_: Any) -> str | None:
+        return encryption.decrypt(value) if value and value.startswith(ENCRYPTED) else super().from_db_value(value)
+
+
+def if_encrypted(text: str | None) -> str | None:
+    return text if encryption.keys() else None
+
+
+class Stored(F):
+    """A column's text just as its row has it: not decrypted, not hashed for a lookup, and not read from elsewhere."""
+
+    def resolve_expression(self, *arguments: Any, **options: Any) -> Any:
+        column: Any = super().resolve_expression(*arguments, **options)
+        return Col(column.alias, column.target, models.TextField())

@@ -1,16 +1,27 @@
+from collections.abc import Iterable
 from datetime import datetime
+from typing import Any
 
 from django.db import models
 from django.db.models import Q
 
+from executions.models import encryption
 from executions.models.execution import Execution, part_of_execution
-from executions.models.fields import ExactTextField, JsonTextField
+from executions.models.fields import DigestField, EncryptedJsonField, EncryptedTextField, JsonTextField, Stored
 
 
 class IdempotencyKeyQuerySet(models.QuerySet["IdempotencyKey"]):
     def in_force(self, now: datetime) -> "IdempotencyKeyQuerySet":
         """Past its expiry a key is gone, whether or not it has been purged."""
         return self.filter(Q(expires_at=None) | Q(expires_at__gt=now))
+
+    def bulk_create(self, objs: Iterable["IdempotencyKey"], *arguments: Any, **options: Any) -> list["IdempotencyKey"]:
+        """A row from before encryption gets its keyed hash first, or the unique constraint would not see it."""
+        rows = list(objs)
+        for row in rows if encryption.keys() else ():
+            unconverted = self.alias(stored=Stored("digest")).filter(stored=row.digest, scope=row.scope, kind=row.kind)
+            unconverted.update(digest=row.digest)
+        return super().bulk_create(rows, *arguments, **options)
 
 
 class IdempotencyKey(models.Model):
@@ -23,8 +34,8 @@ class IdempotencyKey(models.Model):
 
     kind = models.CharField(max_length=10, choices=Kind)
     scope = models.CharField(max_length=300)  # the function's name
-    digest = models.CharField(max_length=64)
-    key = ExactTextField(default="")  # readable and possibly cut short; the digest decides
+    digest = DigestField(max_length=64)
+    key = EncryptedTextField(default="")  # readable and possibly cut short; the digest decides
     created_at = models.DateTimeField()
     finished_at = models.DateTimeField(null=True)
     expires_after = models.IntegerField(null=True)  # seconds from the finish; null for the execution's retention
@@ -41,9 +52,9 @@ class IdempotencyKey(models.Model):
 
     holder = models.BigIntegerField(null=True)  # the call that is doing the work: see idempotency/holders.py
     held_until = models.DateTimeField(null=True)  # Powertools' deadline for unfinished work
-    fingerprints = JsonTextField(null=True)  # digests of what must not differ in a duplicate, by expression
-    result = ExactTextField(null=True)
-    unstored = ExactTextField(default="")  # why finished work has no result
+    fingerprints = EncryptedJsonField(null=True)  # digests of what must not differ in a duplicate, by expression
+    result = EncryptedTextField(null=True)
+    unstored = EncryptedTextField(default="")  # why finished work has no result
     erased = models.BooleanField(default=False)  # only its hashes are left
 
     objects = IdempotencyKeyQuerySet.as_manager()

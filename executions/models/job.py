@@ -1,7 +1,7 @@
 from django.db import models
 from django.db.models import Q
 
-from executions.models.fields import ExactTextField, JsonTextField
+from executions.models.fields import EncryptedJsonField, EncryptedTextField, JsonTextField
 
 
 class JobStatus(models.TextChoices):
@@ -29,12 +29,12 @@ class Job(models.Model):
 
     id = models.UUIDField(primary_key=True)
     action = models.CharField(max_length=16)
-    options = JsonTextField(default=dict)
-    reason = ExactTextField(default="")
+    options = EncryptedJsonField(default=dict)
+    reason = EncryptedTextField(default="")
     function = models.CharField(max_length=140, default="")  # empty if the selection spans several
     releases_function = models.BooleanField(default=False)  # it lets go what a function's pause held
     dry_run = models.BooleanField(default=False)
-    parameters = JsonTextField(null=True)  # whatever the interface that made it wants back
+    parameters = EncryptedJsonField(null=True)  # whatever the interface that made it wants back
 
     created_by = models.CharField(max_length=200)
     acts_as = models.CharField(max_length=200)  # whoever last gave the go-ahead
@@ -44,7 +44,7 @@ class Job(models.Model):
     started_at = models.DateTimeField(null=True)
     ended_at = models.DateTimeField(null=True)
     status = models.CharField(max_length=9, choices=JobStatus, default=JobStatus.DRAFT.value)
-    halt_reason = ExactTextField(default="")
+    halt_reason = EncryptedTextField(default="")
 
     total = models.IntegerField(default=0)
     left_out = models.IntegerField(default=0)  # selected, but in a status that the action does not apply to
@@ -103,7 +103,7 @@ class JobItem(models.Model):
     execution_id = models.UUIDField()
     retries = models.IntegerField()  # the execution's, when it was selected
     outcome = models.CharField(max_length=9, choices=Outcome)
-    detail = ExactTextField(default="")
+    detail = EncryptedTextField(default="")
     errors = models.IntegerField(db_default=0)  # turns that ended in an unexpected error
 
     class Meta:

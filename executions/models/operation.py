@@ -5,7 +5,8 @@ from django.db.models import Q
 
 from executions.formats import values
 from executions.models.execution import Execution, part_of_execution
-from executions.models.fields import ExactTextField, JsonTextField
+from executions.models.fields import EncryptedJsonField, ExactTextField, JsonTextField
+from executions.models.payload_fields import PayloadField
 
 
 class OperationType(models.TextChoices):
@@ -49,14 +50,15 @@ class Operation(models.Model):
     ended_at = models.DateTimeField(null=True)
     due_at = models.DateTimeField(null=True)  # a wait's end, a step's next attempt or a callback's timeout
     attempt = models.IntegerField(default=0)  # attempts that have ended
-    result = ExactTextField(null=True)
-    error = JsonTextField(null=True)  # Lambda's ErrorObject
+    result = PayloadField(null=True)
+    result_event = models.IntegerField(null=True)  # the event that holds the result: see engine/payload_sharing.py
+    error = EncryptedJsonField(null=True)  # Lambda's ErrorObject
     # By type: seconds; timeout, heartbeat, since, awaited_after; function, outcome; delay, by_hand.
     # From a handler in a sandbox: source (shop/orders.py:12), label (what it calls, if it has no name), size (of a map
     # or parallel) and index (of an item or branch, or of the FLAT one that it is directly in). For replay:
     # digest, call_sites and code, which handlers/identity explains. A signal wait: signals, only_looks and took.
     # A step with a limit: limit, limit_key (from a payload), queued (since when) and waited (seconds in all).
-    options = JsonTextField(null=True)
+    options = EncryptedJsonField(null=True)
     at_most_once = models.BooleanField(default=False)
     replay_children = models.BooleanField(default=False)
     callback_id = models.CharField(max_length=64, default="")

@@ -2,7 +2,7 @@ from datetime import datetime
 
 from django.db import models
 
-from executions.models.fields import JsonTextField
+from executions.models.fields import DigestField, JsonTextField
 
 
 class Purge(models.Model):
@@ -39,8 +39,8 @@ class SearchTrace(models.Model):
     """Hashes of a removed execution's search value, which lead an erase to its idempotency keys and audit reasons."""
 
     execution_id = models.UUIDField()
-    folded_digest = models.CharField(max_length=32)  # empty if the execution was removed before traces were kept
-    digest = models.CharField(max_length=32)  # empty if it may have been the value of a parent about someone else
+    folded_digest = DigestField(max_length=32)  # empty if the execution was removed before traces were kept
+    digest = DigestField(max_length=32)  # empty if it may have been the value of a parent about someone else
 
     class Meta:
         indexes = [

@@ -1,6 +1,7 @@
 from django.db import models
 
 from executions.models.execution import part_of_execution
+from executions.models.fields import DigestField
 
 
 class RequestReceipt(models.Model):
@@ -9,6 +10,6 @@ class RequestReceipt(models.Model):
     pk = models.CompositePrimaryKey("execution_id", "slot")
     execution = part_of_execution("request_receipts")
     slot = models.CharField(max_length=80)  # a later request in the same slot replaces the receipt
-    digest = models.CharField(max_length=64)
+    digest = DigestField(max_length=64)
     answer = models.TextField(default="")
     at = models.DateTimeField()

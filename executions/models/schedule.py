@@ -3,7 +3,7 @@ from datetime import datetime
 from django.db import models
 from django.db.models import Q
 
-from executions.models.fields import ExactTextField, JsonTextField
+from executions.models.fields import EncryptedTextField, JsonTextField
 
 
 class Source(models.TextChoices):
@@ -30,7 +30,7 @@ class Schedule(models.Model):
     starts_at = models.DateTimeField(null=True)
     ends_at = models.DateTimeField(null=True)
     overlap = models.CharField(max_length=5, choices=Overlap)
-    input = ExactTextField(null=True)  # JSON text; null for the tick's time
+    input = EncryptedTextField(null=True)  # JSON text; null for the tick's time
     created_at = models.DateTimeField()
     revision = models.IntegerField(default=0)  # raised by what people and deploys do to it, but not by its ticks
 
@@ -108,7 +108,7 @@ class Tick(models.Model):
     recorded_at = models.DateTimeField()
     requested_by = models.CharField(max_length=200, default="")
     execution_id = models.UUIDField(null=True)
-    detail = ExactTextField(default="")  # a refusal's may quote the input
+    detail = EncryptedTextField(default="")  # a refusal's may quote the input
     # One row stands for all the ticks that one downtime missed, from `at` to `until`.
     count = models.IntegerField(default=1)
     until = models.DateTimeField(null=True)

@@ -2,7 +2,8 @@ from django.db import models
 from django.db.models import Q
 
 from executions.models.execution import Execution, part_of_execution
-from executions.models.fields import ExactTextField
+from executions.models.fields import EncryptedTextField, ExactTextField, HashedTextField
+from executions.models.payload_fields import SignalDataField
 
 IN_MAILBOX = Q(taken_at=None)
 
@@ -14,13 +15,15 @@ class Signal(models.Model):
     execution = part_of_execution("signals")
     number = models.IntegerField()  # order of arrival
     name = ExactTextField()
-    data = ExactTextField(null=True)  # JSON text, as it came
+    data = SignalDataField(null=True)  # JSON text, as it came
+    data_event = models.IntegerField(null=True)  # the event that holds the data, once a wait has taken it
     size = models.IntegerField(default=0)  # of the data, in bytes
     sent_at = models.DateTimeField()
     sent_by = models.CharField(max_length=200, default="")
 
     # The sender's id for it, which no other signal in the same chain of executions has.
-    signal_id = ExactTextField(null=True)
+    signal_id = HashedTextField(null=True)
+    encrypted_signal_id = EncryptedTextField(null=True)
     chain_id = models.UUIDField()
 
     taken_at = models.DateTimeField(null=True)

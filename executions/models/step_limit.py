@@ -5,7 +5,7 @@ from django.db.models import Q
 
 from executions import limits
 from executions.formats.bounds import Bounds
-from executions.models.fields import JsonTextField
+from executions.models.fields import DigestField, JsonTextField
 
 
 class StepLimit(models.Model):
@@ -39,7 +39,7 @@ class StepLimit(models.Model):
 class LimitQueue(models.Model):
     """A limit, or one key's share of it, while it is in use. Its row is the lock under which turns are given out."""
 
-    id = models.CharField(primary_key=True, max_length=32)  # a digest of the limit's name and the key
+    id = DigestField(primary_key=True, max_length=32)  # a digest of the limit's name and the key
     name = models.CharField(max_length=limits.LIMIT_NAME_CHARS)
     has_waiters = models.BooleanField(default=False)
     due_at = models.FloatField()  # when the scheduler must look; early is harmless
@@ -65,7 +65,7 @@ class Turn(models.Model):
         DONE = "DONE"
 
     id = models.BigAutoField(primary_key=True)
-    queue = models.CharField(max_length=32)
+    queue = DigestField(max_length=32)
     state = models.CharField(max_length=7, choices=State)
     execution_id = models.UUIDField(null=True)  # None once it is done
     operation_id = models.CharField(max_length=64)

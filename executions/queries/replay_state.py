@@ -9,7 +9,8 @@ from executions.models import Execution, Operation
 from executions.queries import paging
 
 _REPLAYED = f"NOT t.discarded AND ({store.REPLAYED})"
-_SIZES = f"""SELECT t.sequence, COALESCE(LENGTH(t.result), 0) + COALESCE(LENGTH(t.error), 0)
+_RESULT: Any = Operation._meta.get_field("result")
+_SIZES = f"""SELECT t.sequence, COALESCE(LENGTH({_RESULT.reading("t.")}), 0) + COALESCE(LENGTH(t.error), 0)
     FROM {Operation._meta.db_table} t WHERE t.execution_id = %s AND t.sequence > %s AND {_REPLAYED}
     ORDER BY t.sequence LIMIT %s"""
 

@@ -8,7 +8,7 @@ from typing import Any
 from django.db.models import BigIntegerField, Count, Func, Min, Model, Q, QuerySet, Sum
 
 from executions.database import clock
-from executions.models import Event, Execution, FunctionVersion, LogLine, Operation
+from executions.models import Event, Execution, FunctionVersion, LogLine, Operation, fields
 from executions.models.purge import Purge, PurgeCount
 from executions.retention import change as retention_change
 from executions.retention import purge
@@ -33,7 +33,7 @@ def bytes_by_function(executions: "QuerySet[Execution]") -> Counter[str]:
     sizes: Counter[str] = Counter()
     for model, columns in _PAYLOAD_COLUMNS.items():
         rows = model._base_manager.filter(execution_id__in=executions.values("id")).values_list("execution__function")
-        sums = {f"bytes_{name}": Sum(_Bytes(name, output_field=BigIntegerField())) for name in columns}
+        sums = {f"bytes_{name}": Sum(_Bytes(fields.Stored(name), output_field=BigIntegerField())) for name in columns}
         for function, *parts in rows.annotate(**sums):
             sizes[function] += int(sum(parts))
     return sizes

@@ -148,7 +148,7 @@ def waiting(kind: str) -> Q:
     if kind == "nothing":
         # The same rows as an empty `waiting_for`, said in the terms of the engine's own indexes.
         queued = Q(token__isnull=True, ready_at__isnull=False) & ~Q(waiting_for=WaitingFor.RECOVERY)
-        return Q(status=Status.RUNNING) & (Q(token__isnull=False) | queued)
+        return Q(status=Status.RUNNING) & (Q(token__isnull=False, waiting_for="") | queued)
     waits = Q(status=Status.RUNNING, waiting_for__in=WaitingFor.values)  # the condition of the index that holds them
     return waits if kind == "anything" else waits & Q(waiting_for__in=_HELD if kind == "held" else [kind])
 

@@ -39,6 +39,11 @@ _EXECUTION_COLUMNS = (
     *("priority", "start_at", "concurrency_key", "queued_at", "admitted_at"),
     *("chain_id", "chain_position", "continued_from", "continued_as", "progress"),
 )
+# How the other tables' rows are stored and found, which says nothing about the execution.
+_LEFT_OUT = (
+    *("execution", "replay_key", "announced", "folded_digest"),
+    *("payload_event", "result_event", "data_event", "encrypted_value", "encrypted_signal_id"),
+)
 _ROWS_AT_ONCE = 10  # each may hold 6 MB
 _CHUNK_CHARS = 64 * 1024
 
@@ -98,8 +103,7 @@ def _pieces(execution: Execution, conceal: Callable[[Model], None]) -> Iterator[
 def _fields(model: type[Model]) -> "list[Field[Any, Any]]":
     if model is Execution:
         return [field for field in model._meta.concrete_fields if field.attname in _EXECUTION_COLUMNS]
-    skipped = ("execution", "replay_key", "announced", "folded_digest")
-    return [f for f in model._meta.concrete_fields if f.name not in skipped and f is not model._meta.auto_field]
+    return [f for f in model._meta.concrete_fields if f.name not in _LEFT_OUT and f is not model._meta.auto_field]
 
 
 def _dump(value: Any) -> str:

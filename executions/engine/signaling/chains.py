@@ -2,8 +2,8 @@
 
 from uuid import UUID
 
-from executions.database.rows import clone
 from executions.engine import store
+from executions.engine.starting import search_fields
 from executions.engine.state import Change
 from executions.errors import NotFound
 from executions.models import Event, Execution, SearchField
@@ -51,6 +51,4 @@ def inherit(change: Change, predecessor: Execution) -> None:
     for row in SearchField.objects.filter(execution_id=predecessor.id):
         pair = row.field, row.value
         if pair not in own and (row.field not in replaced or pair in from_parent):
-            kept = clone(row)
-            kept.execution_id = successor.id
-            change.rows.append(kept)
+            change.rows.append(search_fields.row(successor, *pair))

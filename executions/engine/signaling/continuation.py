@@ -19,7 +19,7 @@ def start_successor(ended: Change, input: str) -> Execution:
         store.write_locked(renamed)
         predecessor, name = renamed.execution, predecessor.name
     successor = _start(predecessor, input, name)
-    Signal.objects.filter(IN_MAILBOX, execution_id=predecessor.id).update(execution_id=successor.id)
+    _pass_signals_on(predecessor, successor)
     if predecessor.keyed:
         held = IdempotencyKey.objects.filter(kind=idempotency_keys.FUNCTION, execution_id=predecessor.id)
         held.update(execution_id=successor.id)
@@ -28,6 +28,15 @@ def start_successor(ended: Change, input: str) -> Execution:
     linked.execution.keyed = False
     store.write_locked(linked)
     return linked.execution
+
+
+def _pass_signals_on(predecessor: Execution, successor: Execution) -> None:
+    waiting = Signal.objects.filter(IN_MAILBOX, execution_id=predecessor.id)
+    # The data of one that was put back is in the predecessor's history, which may be purged first.
+    for number in list(waiting.filter(data_event__isnull=False).values_list("number", flat=True)):
+        one = waiting.filter(number=number)
+        one.update(data=one.values_list("data", flat=True).get(), data_event=None)
+    waiting.update(execution_id=successor.id)
 
 
 def _former_name(execution: Execution) -> str:

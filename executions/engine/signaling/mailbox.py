@@ -81,6 +81,8 @@ def _put_back(change: Change, wait_ids: Collection[str], numbers: Collection[int
     stored = (rows.filter(number__in=numbers) if numbers else rows).values(*_OUTLINE)
     for signal in ({row["number"]: build(Signal, row) for row in stored} | change.signals).values():
         if signal.taken_by in wait_ids:
+            if not signal.data_event:
+                signal.data = _data(signal)
             signal.taken_by, signal.taken_at = "", None
             change.signals[signal.number] = signal
 
@@ -109,12 +111,16 @@ def _oldest(change: Change, wait: Operation) -> Signal | None:
     return min(found, key=lambda signal: signal.number, default=None)
 
 
+def _data(signal: Signal) -> str | None:
+    if signal.data is not None or not signal.size:
+        return signal.data
+    return Signal.objects.values_list("data", flat=True).get(execution_id=signal.execution_id, number=signal.number)
+
+
 def _take(change: Change, wait: Operation, signal: Signal) -> str:
-    """Returns the wait's result, in which the data stays the text that was sent."""
-    data = signal.data
-    if data is None and signal.size:
-        data = Signal.objects.values_list("data", flat=True).get(execution_id=signal.execution_id, number=signal.number)
+    """Returns the wait's result, in which the data stays the text that was sent. SignalDataField reads it back."""
+    data = _data(signal)
     signal = change.signals[signal.number] = clone(signal)
-    signal.taken_by, signal.taken_at = wait.id, change.now
+    signal.data, signal.taken_by, signal.taken_at = data, wait.id, change.now
     change.edit(wait).set_options(took=signal.number)
     return f'{{"name": {json.dumps(signal.name)}, "data": {data or "null"}, "id": {json.dumps(signal.signal_id)}}}'

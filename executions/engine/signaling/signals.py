@@ -18,6 +18,7 @@ from executions.errors import Conflict, Invalid, NameTaken, NotFound, TooLarge
 from executions.formats import payloads, signal_names
 from executions.models import Execution, FunctionVersion, SearchField
 from executions.models.execution import ExecutionQuerySet
+from executions.models.fields import if_encrypted
 from executions.models.signal import IN_MAILBOX, Signal
 
 _WAITS = f"t.type = 'CALLBACK' AND {store.OPEN}"
@@ -99,6 +100,7 @@ def _add(change: Change, sent: Message) -> bool:
         "sent_at": change.now,
         "sent_by": sent.sender,
         "signal_id": sent.id,
+        "encrypted_signal_id": if_encrypted(sent.id),
         "chain_id": chains.id_of(execution),
     }
     signal = change.signals[last + 1] = build(Signal, values)

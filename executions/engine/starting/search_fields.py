@@ -4,13 +4,13 @@ from contextlib import suppress
 from typing import Any
 
 import jmespath
-from django.db.models import QuerySet
 from jmespath.exceptions import JMESPathError
 
 from executions import limits
 from executions.database.rows import build
 from executions.formats import payloads, search_values
-from executions.models import Execution, FunctionVersion, SearchField
+from executions.models import Execution, FunctionVersion, SearchField, encryption
+from executions.models.fields import Stored, if_encrypted
 
 
 def search_text(value: Any) -> str:
@@ -23,14 +23,18 @@ def rows_for(version: FunctionVersion, event: Any, execution: Execution) -> list
     pairs = {(field, value) for field in version.search for value in values_in(event, field)}
     if execution.parent_id:
         pairs.update(SearchField.objects.filter(execution_id=execution.parent_id).values_list("field", "value"))
-    return [_row(execution, field, value) for field, value in pairs]
+    return [row(execution, field, value) for field, value in pairs]
 
 
-def _row(execution: Execution, field: str, value: str) -> SearchField:
-    folded_digest = search_values.folded_digest(field, value)
-    return build(
-        SearchField, {"execution_id": execution.id, "field": field, "value": value, "folded_digest": folded_digest}
-    )
+def row(execution: Execution, field: str, value: str) -> SearchField:
+    values = {
+        "execution_id": execution.id,
+        "field": field,
+        "value": value,
+        "encrypted_value": if_encrypted(value),
+        "folded_digest": search_values.folded_digest(field, value),
+    }
+    return build(SearchField, values)
 
 
 def values_in(event: Any, field: str) -> set[str]:
@@ -44,16 +48,18 @@ def values_in(event: Any, field: str) -> set[str]:
 def spellings(field: str, value: str) -> tuple[list[str], list[str]]:
     """The stored values that are the same as this one, and those that differ from it only in case."""
     folded, wanted = search_values.folded(value), search_values.comparable(value)
-    stored = set(_distinct(SearchField.objects.filter(folded_digest=search_values.digest(field, folded))))
+    stored = {text for form in encryption.forms(search_values.digest(field, folded)) for text in _folding_to(form)}
     # A value that is already folded has no digest.
     stored.update(text for text in {value, folded} if SearchField.objects.filter(field=field, value=text).exists())
     same = {text for text in stored if search_values.comparable(text) == wanted}
     return sorted(same), sorted(stored - same)
 
 
-def _distinct(rows: "QuerySet[SearchField]") -> list[str]:
+def _folding_to(stored_digest: str) -> list[str]:
     """One step in the index for each value. DISTINCT would read an entry for each execution that has it."""
-    values, found = rows.order_by("value").values_list("value", flat=True), list[str]()
-    while following := list((values.filter(value__gt=found[-1]) if found else values)[:1]):
+    rows = SearchField.objects.alias(digest=Stored("folded_digest")).filter(digest=stored_digest)
+    values = rows.annotate(stored=Stored("value")).order_by("stored").values_list("stored", "value")
+    found = list[tuple[str, str]]()
+    while following := list((values.filter(stored__gt=found[-1][0]) if found else values)[:1]):
         found += following
-    return found
+    return [value for _, value in found]

@@ -18,6 +18,7 @@ from executions.engine import expiry, functions, pausing, store, writer
 from executions.engine.flow import concurrency_keys, holding
 from executions.engine.signaling import chains
 from executions.engine.starting import idempotency_keys, inputs, search_fields
+from executions.engine.starting.key_expressions import Key
 from executions.engine.state import Change, State
 from executions.errors import Invalid, NameTaken, NotFound
 from executions.formats import payloads, priorities
@@ -57,6 +58,50 @@ def start(
     `if_created` gives rows to insert in the same statement as a new execution.
     """
     version = functions.resolve(function)
+    change, event, key = prepare(
+        version,
+        function,
+        input,
+        name=name,
+        tenant_id=tenant_id,
+        client_context=client_context,
+        trace_id=trace_id,
+        parent=parent,
+        predecessor=predecessor,
+        priority=priority,
+        start_at=start_at,
+        if_created=if_created,
+    )
+    execution, now = change.execution, change.now
+    with sql.atomic() if key else nullcontext():
+        if key and (taken := idempotency_keys.take(version, key, execution, now)):
+            return _first_with(taken)
+        while not writer.write(change):
+            if existing := _named(execution, event):
+                IdempotencyKey.objects.filter(execution_id=execution.id).delete()
+                return Started(existing, created=False)
+    if execution.queued_for_slot and not connection.in_atomic_block:
+        with suppress(*OUTAGE, NotFound):  # the start has committed, and must not look as if it had failed
+            execution = store.execution(execution.id)  # which may have been admitted since
+    return Started(execution, created=True)
+
+
+def prepare(
+    version: FunctionVersion,
+    function: str,
+    input: str | None = None,
+    *,
+    name: str | None = None,
+    tenant_id: str | None = None,
+    client_context: str | None = None,
+    trace_id: str | None = None,
+    parent: Execution | None = None,
+    predecessor: Execution | None = None,
+    priority: int | None = None,
+    start_at: datetime | str | None = None,
+    if_created: Callable[[Execution], Sequence[Model]] = lambda execution: (),
+) -> tuple[Change, Any, Key | None]:
+    """The change that would start it, its parsed input and its idempotency key. Nothing is written."""
     name = (name or "").strip()
     if name and not _NAME.fullmatch(name):
         raise Invalid(f"The execution name {name[:80]!r} must be 1 to 64 letters, digits, hyphens and underscores.")
@@ -99,18 +144,7 @@ def start(
     if predecessor:
         chains.inherit(change, predecessor)
     change.rows += if_created(execution)
-
-    with sql.atomic() if key else nullcontext():
-        if key and (taken := idempotency_keys.take(version, key, execution, now)):
-            return _first_with(taken)
-        while not writer.write(change):
-            if existing := _named(execution, event):
-                IdempotencyKey.objects.filter(execution_id=execution.id).delete()
-                return Started(existing, created=False)
-    if execution.queued_for_slot and not connection.in_atomic_block:
-        with suppress(*OUTAGE, NotFound):  # the start has committed, and must not look as if it had failed
-            execution = store.execution(execution.id)  # which may have been admitted since
-    return Started(execution, created=True)
+    return change, event, key
 
 
 def _delayed_until(start_at: datetime | str | None, now: datetime) -> datetime | None:

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.db.models import QuerySet
-from django.db.models.functions import Left
 
 from executions.formats import payloads, values
 from executions.models import Event, Operation
-from executions.models.fields import ExactTextField
+from executions.models.payload_fields import IfShort
 from executions.views.execution import payload_tree
 
 INLINE_CHARS = 20_000
@@ -35,8 +34,8 @@ def of_operation(operation: Operation, url: str) -> Shown:
 
 
 def beginnings(events: QuerySet[Event], chars: int = INLINE_CHARS) -> Any:
-    """The events with `beginning` in place of a payload that may be 6 MB. It has one character more if it is cut."""
-    return events.defer("payload").annotate(beginning=Left("payload", chars + 1, output_field=ExactTextField()))
+    """The events with `beginning` in place of a payload that may be 6 MB. It is longer than `chars` if it is cut."""
+    return events.defer("payload").annotate(beginning=IfShort("payload", chars))
 
 
 def of_beginning(text: str, url: str, chars: int = INLINE_CHARS, *, open_levels: int = OPEN_LEVELS) -> Shown:

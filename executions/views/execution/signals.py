@@ -3,7 +3,6 @@
 import hashlib
 import secrets
 
-from django.db.models.functions import Left
 from django.http import HttpRequest, HttpResponse
 from django.urls import path, reverse
 
@@ -12,7 +11,7 @@ from executions.auth.principal import Permission, Principal
 from executions.engine.signaling import signals as sending
 from executions.errors import NotFound
 from executions.models import Execution
-from executions.models.fields import ExactTextField
+from executions.models.payload_fields import IfShort
 from executions.queries import signals as queries
 from executions.services import signals
 from executions.services.previews import Preview
@@ -25,7 +24,7 @@ _INLINE_CHARS = 2000
 @page()
 def listing(request: HttpRequest, who: Principal, execution_id: str) -> HttpResponse:
     execution = lookup.execution(who, execution_id)
-    beginning = Left("data", _INLINE_CHARS + 1, output_field=ExactTextField())
+    beginning = IfShort("data", _INLINE_CHARS)
     listed = tabs.paged(request, execution.signals.defer("data").annotate(beginning=beginning), "number")
     takers = execution.operations.filter(id__in={row.taken_by for row in listed.items}).defer("result", "error")
     waits = {operation.id: operation for operation in takers}
