@@ -95,7 +95,7 @@ class Execution(models.Model):
     start_at = models.DateTimeField(null=True)  # if its start was delayed
     concurrency_key = EncryptedTextField(
         default="", db_default=""
-    )  # from the input, so only for those who may see data
+    )  # from the input, so it counts as a payload
     concurrency_digest = DigestField(max_length=32, null=True)  # of the function's name and the concurrency key
     queued_at = models.DateTimeField(null=True)  # when it last asked for a slot
     admitted_at = models.DateTimeField(null=True)  # and when it got that one
@@ -108,6 +108,7 @@ class Execution(models.Model):
 
     progress = EncryptedTextField(null=True)  # JSON text, from set_progress
     progress_revision = models.IntegerField(default=0, db_default=0)  # when that was written
+    trace_context = models.TextField(null=True)  # if it is traced: see tracing/ids.py
 
     # Undoing: see engine/undoing/undo.py.
     has_undos = models.BooleanField(default=False, db_default=False)  # a step that has an undo has begun

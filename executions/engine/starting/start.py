@@ -14,7 +14,7 @@ from executions import limits
 from executions.database import clock, sql
 from executions.database.outages import OUTAGE
 from executions.database.rows import build
-from executions.engine import expiry, functions, pausing, store, writer
+from executions.engine import expiry, functions, pausing, store, telemetry, writer
 from executions.engine.flow import concurrency_keys, holding
 from executions.engine.signaling import chains
 from executions.engine.starting import idempotency_keys, inputs, search_fields
@@ -47,6 +47,7 @@ def start(
     client_context: str | None = None,
     trace_id: str | None = None,
     parent: Execution | None = None,
+    invoke_id: str = "",
     predecessor: Execution | None = None,
     priority: int | None = None,
     start_at: datetime | str | None = None,
@@ -54,6 +55,7 @@ def start(
 ) -> Started:
     """`function` is a name, name:qualifier or ARN, and `input` JSON text; none means `{}`.
 
+    `invoke_id` is the parent's operation that starts it.
     `predecessor` is the execution that continues as this one, and ends in the same transaction.
     `if_created` gives rows to insert in the same statement as a new execution.
     """
@@ -67,6 +69,7 @@ def start(
         client_context=client_context,
         trace_id=trace_id,
         parent=parent,
+        invoke_id=invoke_id,
         predecessor=predecessor,
         priority=priority,
         start_at=start_at,
@@ -96,6 +99,7 @@ def prepare(
     client_context: str | None = None,
     trace_id: str | None = None,
     parent: Execution | None = None,
+    invoke_id: str = "",
     predecessor: Execution | None = None,
     priority: int | None = None,
     start_at: datetime | str | None = None,
@@ -125,6 +129,7 @@ def prepare(
     change = Change(State(_new(version, name, parent, now, _delayed_until(start_at, now))), now)
     execution = change.execution
     execution.priority = _priority(version, parent, predecessor) if priority is None else priority
+    execution.trace_context = telemetry.trace_context(execution, parent, invoke_id, predecessor)
     change.record(
         "ExecutionStarted",
         payload=input,

@@ -6,7 +6,7 @@ from django.db import migrations, models
 class Migration(migrations.Migration):
 
     dependencies = [
-        ('executions', '0020_function_isolation'),
+        ('executions', '0021_pending_telemetry'),
     ]
 
     operations = [
@@ -46,6 +46,7 @@ class Migration(migrations.Migration):
             name='encrypted_signal_id',
             field=executions.models.fields.EncryptedTextField(null=True),
         ),
+        migrations.AddField(model_name="execution", name="trace_context", field=models.TextField(null=True)),
         # The columns stay as they are. Told of a new class, SQLite would copy each table.
         migrations.SeparateDatabaseAndState(state_operations=[
         migrations.AlterField(
