@@ -29,7 +29,7 @@ def rows_to_store(change: Change) -> list[Model]:
 
 def _event(change: Change, event: Event, held: dict[str, int]) -> Model:
     text = event.payload
-    if text is None or len(text) <= _SHORT_CHARS:
+    if text is None or len(text) <= _SHORT_CHARS or event.execution_id != change.execution.id:
         return event
     if text not in held:
         held[text] = _earlier_holder(change, event) or event.number

@@ -6,12 +6,13 @@ import hmac
 import os
 import re
 import time
+from contextlib import suppress
 from functools import cache, lru_cache
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from django.core.exceptions import ImproperlyConfigured
-from django.db import connection
+from django.db import OperationalError, connection
 
 from executions import conf
 from executions.models.encryption_key import EncryptionKey
@@ -106,6 +107,13 @@ def hashing_secret() -> bytes:
     if lacking := wrapped.keys() - keys().keys():
         raise missing(min(lacking))
     return unseal(next(iter(wrapped.values())))
+
+
+def preload() -> None:
+    """For a process that others are forked from. If the database is away, each of them asks it when it needs to."""
+    if keys():
+        with suppress(OperationalError):
+            hashing_secret()
 
 
 def keyed(digest: str) -> str:

@@ -93,9 +93,7 @@ class Execution(models.Model):
 
     priority = models.IntegerField(default=0, db_default=0)  # higher goes first
     start_at = models.DateTimeField(null=True)  # if its start was delayed
-    concurrency_key = EncryptedTextField(
-        default="", db_default=""
-    )  # from the input, so it counts as a payload
+    concurrency_key = EncryptedTextField(default="", db_default="")  # from the input, so it counts as a payload
     concurrency_digest = DigestField(max_length=32, null=True)  # of the function's name and the concurrency key
     queued_at = models.DateTimeField(null=True)  # when it last asked for a slot
     admitted_at = models.DateTimeField(null=True)  # and when it got that one
