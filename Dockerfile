@@ -1,6 +1,6 @@
 FROM python:3.11-slim AS build
 COPY . /source
-RUN python -m venv /opt/durable && /opt/durable/bin/pip install --no-cache-dir /source
+RUN python -m venv /opt/durable && /opt/durable/bin/pip install --no-cache-dir "/source[otel,sentry]"
 
 FROM python:3.11-slim
 RUN useradd --uid 10001 --create-home durable && install --directory --owner durable --mode 700 /data

@@ -31,6 +31,7 @@ class Version(Schema):
     durable: bool
     description: str
     declared: Configuration = Field(description="What its code says.")
+    isolation: str = Field(description="`process`, or `thread` if its invocations share a process.")
     max_concurrency: int | None
     concurrency_key: str | None
     max_per_key: int | None

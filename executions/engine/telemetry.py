@@ -10,6 +10,9 @@ from executions.models.telemetry import PendingTelemetry
 from executions.tracing import callers, ids
 from executions.tracing.ids import TraceContext
 
+# Where the collector is away or slower than the engine, the oldest rows beyond these are dropped.
+BACKLOG_ROWS = 200_000
+
 
 def trace_context(
     new: Execution, parent: Execution | None, invoke_id: str, predecessor: Execution | None
@@ -34,32 +37,33 @@ def trace_context(
 def note_invocation_end(change: Change) -> None:
     """Call it right after the event is recorded. Needs every open operation in the state."""
     if change.execution.trace_context:
-        # One that outlived its execution got its span at that end.
-        _queue_spans(change, was_invoked=not change.execution.outlived, only_steps=True)
+        _queue_spans(change)
 
 
 def note_execution_end(change: Change) -> None:
     """Call it when the execution's row says how and where it ended. Needs every open operation in the state."""
     execution = change.execution
     if execution.trace_context:
-        before = change.state.execution
-        _queue_spans(change, was_invoked=execution.token is not None and not before.outlived, only_steps=False)
+        _queue_spans(change)
     # Whether or not this process knows of Sentry: only the scheduler needs to.
     if execution.status in (Status.FAILED, Status.TIMED_OUT):
-        facts = {"operation": execution.current_id, "step": execution.current_name, "retries": execution.retries}
+        facts = {"operation": execution.current_id, "step": execution.current_name, "version": execution.version}
         _queue(change, PendingTelemetry.Kind.FAILURE, facts)
 
 
-def _queue_spans(change: Change, *, was_invoked: bool, only_steps: bool) -> None:
+def _queue_spans(change: Change) -> None:
     execution = change.execution
     if not TraceContext.parse(execution.trace_context or "").sampled:
         return
     facts: dict[str, Any] = {
         "retries": execution.retries,
+        "version": execution.version,
         "running": {row.id: row.attempt + 1 for row in change.open() if (row.type, row.status) == ("STEP", "STARTED")},
-        "open": [] if only_steps else [row.id for row in change.open() if row.type != "STEP"],
+        "open": [row.id for row in change.open() if row.type != "STEP"] if execution.ended else [],
     }
-    if was_invoked and execution.invoked_at:
+    if execution.ended:
+        facts["error_type"] = execution.error_type
+    if execution.token and execution.invoked_at:
         facts |= {"invocation": execution.invocations, "invoked_at": execution.invoked_at.isoformat()}
     _queue(change, PendingTelemetry.Kind.SPANS, facts)
 
@@ -73,9 +77,10 @@ def _queue(change: Change, kind: PendingTelemetry.Kind, facts: dict[str, Any]) -
 def take(kind: PendingTelemetry.Kind, most: int) -> list[PendingTelemetry]:
     """The oldest rows, which are deleted first, so that no second scheduler and no restart can export one again."""
     queue = PendingTelemetry.objects.filter(kind=kind).order_by("id")
-    if not queue.exists():
+    if (newest := queue.values_list("id", flat=True).last()) is None:
         return []
     with sql.atomic():
+        queue.filter(id__lte=newest - BACKLOG_ROWS).delete()
         taken = list(queue.select_for_update(skip_locked=True)[:most])
         PendingTelemetry.objects.filter(id__in=[row.id for row in taken]).delete()
     return taken

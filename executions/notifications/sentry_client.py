@@ -3,7 +3,7 @@
 import sys
 from functools import cache
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from django.core.exceptions import ImproperlyConfigured
 
@@ -35,6 +35,17 @@ def from_environment() -> "BaseClient | None":
     import sentry_sdk
 
     return sentry_sdk.Client(dsn, default_integrations=False, auto_enabling_integrations=False)
+
+
+def send(client: "BaseClient", event: Any) -> None:
+    """With the tags that a project has set, but not its breadcrumbs: those are this process's queries and log lines."""
+    import sentry_sdk
+
+    scope = sentry_sdk.Scope()
+    scope.update_from_scope(sentry_sdk.get_global_scope())
+    scope.update_from_scope(sentry_sdk.get_isolation_scope())
+    scope.clear_breadcrumbs()
+    client.capture_event(event, scope=scope)
 
 
 def sends_messages() -> bool:

@@ -49,7 +49,9 @@ def from_environment() -> "TracerProvider | None":
     from opentelemetry.sdk.trace.sampling import ParentBased
 
     is_named = SERVICE_NAME in OTELResourceDetector().detect().attributes
-    provider = TracerProvider(resource=Resource.create({} if is_named else {SERVICE_NAME: "durable-admin"}))
+    resource = Resource.create({} if is_named else {SERVICE_NAME: "durable-admin"})
+    # Whoever makes spans flushes them. At exit, an absent collector would only hold the process up.
+    provider = TracerProvider(resource=resource, shutdown_on_exit=False)
     if not isinstance(sampler := provider.sampler, ParentBased):
         # Whatever decides for an execution, the spans inside it must follow that decision.
         provider.sampler = ParentBased(sampler, remote_parent_sampled=sampler, remote_parent_not_sampled=sampler)

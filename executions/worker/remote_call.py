@@ -17,6 +17,7 @@ from executions.errors import ErrorObject, error_object
 from executions.functions.remote import Remote
 from executions.models import Event, Execution
 from executions.queries import paging, replay_state
+from executions.tracing import scopes
 
 _CONNECT_SECONDS = 5
 _REPLY_BYTES = 4 * limits.RESULT_BYTES  # the result is a JSON string inside JSON
@@ -50,6 +51,7 @@ def _request(claimed: Execution) -> tuple[dict[str, str], str]:
         # The emulator ignores these two. A host of one's own makes its context object from them.
         "Lambda-Runtime-Deadline-Ms": str(int((time.time() + claimed.timeout) * 1000)),
         "Lambda-Runtime-Invoked-Function-Arn": conf.function_arn(claimed.function, details.get("qualifier", "")),
+        **scopes.remote_headers(claimed),
     }
     body = _durable_event(claimed) if claimed.durable else started.payload or "{}"
     return {name: value for name, value in headers.items() if value}, body

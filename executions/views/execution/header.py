@@ -14,6 +14,8 @@ from executions.models import RETRYABLE, Callback, Execution, IdempotencyKey, St
 from executions.presenters import retry_advice
 from executions.presenters.explain import explain
 from executions.queries import actors
+from executions.tracing import links
+from executions.tracing.ids import TraceContext
 
 _TONES = {
     "good": ("good", "succeeded"),
@@ -48,12 +50,17 @@ def context(who: Principal, execution: Execution) -> dict[str, Any]:
         "took": (execution.ended_at or now) - execution.started_at,
         "parent": lookup.executions(who).filter(id=execution.parent_id).first() if execution.parent_id else None,
         "key": keys.only("duplicates").first() if execution.keyed else None,
+        "trace": _trace(TraceContext.parse(execution.trace_context)) if execution.trace_context else None,
         "callbacks": _answerable(who, execution),
         "retryable": execution.status in RETRYABLE,
         "wakeable": explanation.state in _SLEEPING or bool(backing_off),
         # A step that outlives a stop still has its result to show.
         "live_seconds": None if execution.ended and not execution.token else 1 if moving else 2,
     }
+
+
+def _trace(place: TraceContext) -> dict[str, Any]:
+    return {"id": f"{place.trace_id:032x}", "sampled": place.sampled, "url": links.to_trace(place)}
 
 
 def _answerable(who: Principal, execution: Execution) -> list[Callback]:
