@@ -35,6 +35,17 @@ def share_process() -> None:
     is_shared = True
 
 
+@contextmanager
+def as_if_shared() -> Iterator[None]:
+    """For the engine that runs inside a test, so that code which a shared sandbox would refuse fails there too."""
+    global is_shared
+    before, is_shared = is_shared, True
+    try:
+        yield
+    finally:
+        is_shared = before
+
+
 def current() -> Current | None:
     own = _current.get()
     return own if own and not own.over else _only

@@ -8,10 +8,13 @@ import asyncio
 import contextvars
 import inspect
 import os
+import sys
 import threading
 from collections.abc import Awaitable
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
+
+from executions import invoking
 
 _loop: asyncio.AbstractEventLoop | None = None
 _starting = threading.Lock()
@@ -57,6 +60,8 @@ def _started() -> asyncio.AbstractEventLoop:
     with _starting:
         if _loop is None:
             _loop = asyncio.new_event_loop()
+            if invoking.is_shared:  # `asyncio.to_thread` would otherwise give all its invocations a handful of threads
+                _loop.set_default_executor(ThreadPoolExecutor(max_workers=sys.maxsize))
             threading.Thread(target=_run, args=[_loop], name="durable-event-loop", daemon=True).start()
         return _loop
 

@@ -9,6 +9,7 @@ from executions import limits
 from executions.auth.principal import Principal
 from executions.database import clock
 from executions.engine.ending import WORKER_LOST
+from executions.errors import NEIGHBOUR_KILLED, SHARED_CRASH
 from executions.formats.durations import spoken
 from executions.formats.error_names import short
 from executions.models import Callback, Execution, FunctionVersion, Operation, Process, Status, WaitingFor
@@ -88,6 +89,8 @@ class _Live(Explainer):
         if execution.status == Status.PAUSING:
             waits = say("{} is finishing", Name(step.label)) if step else "the invocation is ending"
             return Explanation("pausing", "warning", say("Pausing: {}, and nothing new starts.", waits))
+        if step is None and execution.waiting_for:  # it waits in place
+            return self._suspended()
         if step is None:
             doing = "Replaying or running" if execution.operation_count else "Running"
             words = say("{} the handler's own code; invoked {} ago.", doing, self.since(execution.invoked_at))
@@ -112,6 +115,13 @@ class _Live(Explainer):
             words = say("Its worker was lost {}; {}.", times(max(1, execution.lost_workers)), then)
             advice = "Finished steps keep their results. If it keeps losing workers without progress, it fails."
             return Explanation("worker_lost", "warning", words, advice)
+        if execution.error_type == SHARED_CRASH:
+            words = say("The sandbox that it shared with other invocations crashed; {}.", then)
+            advice = "It continues in a process of its own. That crash does not count against it."
+            return Explanation("interrupted", "waiting", words, advice)
+        if execution.error_type == NEIGHBOUR_KILLED:
+            words = say("Its shared sandbox was killed to end another invocation; {}.", then)
+            return Explanation("interrupted", "waiting", words)
         aside = self.aside(short(execution.error_type))
         if not execution.crashes:
             return Explanation("interrupted", "waiting", say("An invocation was cut short{}; {}.", aside, then))

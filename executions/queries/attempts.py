@@ -10,7 +10,7 @@ from uuid import UUID
 
 from django.db.models import OuterRef, Q, Subquery
 
-from executions.errors import ErrorObject
+from executions.errors import NEIGHBOUR_KILLED, SHARED_CRASH, ErrorObject
 from executions.models import Event, Execution, Operation, Status
 
 _MOST_EVENTS = 400
@@ -22,7 +22,7 @@ _RAN_NO_CODE = ("Runtime.ImportModuleError", "Runtime.NoSandbox", "Runtime.Unrea
 class Attempt:
     started_at: datetime
     ended_at: datetime | None = None
-    # Or SUCCEEDED, FAILED, CRASHED with its invocation, or INTERRUPTED if another began before it had reported.
+    # Or SUCCEEDED, FAILED, CRASHED with its invocation, or INTERRUPTED: by a neighbour, or by the next attempt.
     outcome: str = "STARTED"
     number: int | None = None
     error: ErrorObject | None = None
@@ -108,8 +108,9 @@ def _split(attempt: Attempt, crashes: list[_Crash]) -> Iterator[Attempt]:
     for crash in crashes:
         if crash.at < attempt.started_at or (attempt.ended_at and crash.at >= attempt.ended_at):
             continue
-        if crash.error.get("ErrorType") not in _RAN_NO_CODE:
-            yield Attempt(attempt.started_at, crash.at, "CRASHED", error=crash.error, retried_at=attempt.retried_at)
+        if (cause := crash.error.get("ErrorType")) not in _RAN_NO_CODE:
+            outcome = "INTERRUPTED" if cause in (SHARED_CRASH, NEIGHBOUR_KILLED) else "CRASHED"
+            yield Attempt(attempt.started_at, crash.at, outcome, error=crash.error, retried_at=attempt.retried_at)
             attempt = replace(attempt, retried_at=None)
         if crash.resumed_at is None:
             return

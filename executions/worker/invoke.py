@@ -18,6 +18,7 @@ from executions.handlers.lambda_context import LambdaContext
 from executions.handlers.sdk import convert, driver, limited_steps
 from executions.handlers.sdk.session import Session
 from executions.models import Execution
+from executions.tracing import scopes
 from executions.worker import remote_call
 
 
@@ -30,7 +31,7 @@ def run(
 ) -> None:
     """`on_return` is called when the handler has returned, before the invocation's end is written."""
     # Either error means that the execution is no longer this invocation's to write to.
-    with invoking.scope(claimed.id), suppress(StaleToken, NotFound):
+    with invoking.scope(claimed.id), scopes.invocation(claimed), suppress(StaleToken, NotFound):
         if isinstance(handler, Remote):
             remote_call.run(claimed, handler, database)
             return

@@ -14,6 +14,7 @@ from typing import Any
 from aws_durable_execution_sdk_python.concurrency import executor as sdk_concurrency
 
 from executions import invoking
+from executions.tracing import scopes
 
 _ours = contextvars.ContextVar("durable_invocation", default=False)
 # Each invocation keeps one of these threads until it ends, so a bound would stall those of a shared sandbox.
@@ -33,8 +34,19 @@ def create_executor(**options: Any) -> Executor:
     return _Reusing() if _ours.get() else ThreadPoolExecutor(**options)
 
 
+def _carrier() -> Callable[[], None]:
+    """What tells another thread or context that it serves this one's invocation."""
+    invocation, adopt_trace = invoking.current(), scopes.carrier()
+
+    def adopt() -> None:
+        invoking.adopt(invocation)
+        adopt_trace()
+
+    return adopt
+
+
 def _create_branch_pool(**options: Any) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(initializer=invoking.adopt, initargs=(invoking.current(),), **options)
+    return ThreadPoolExecutor(initializer=_carrier(), **options)
 
 
 sdk_concurrency.ThreadPoolExecutor = _create_branch_pool  # type: ignore[assignment,misc]
@@ -48,7 +60,7 @@ class _Reusing(Executor):
     def submit(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future[Any]:
         # An empty context, as a new thread would have, so that one execution's variables do not reach the next.
         context = contextvars.Context()
-        context.run(invoking.adopt, invoking.current())
+        context.run(_carrier())
         if self._handler_submitted:
             return _background.submit(context.run, function, *arguments, **options)
         self._handler_submitted = True
