@@ -6,6 +6,7 @@ from typing import Any
 
 from aws_durable_execution_sdk_python import execution as sdk_execution
 
+from executions import invoking
 from executions.engine.checkpoints.invocation import DryInvocation
 from executions.engine.ending import Outcome
 from executions.engine.undoing import undo_record
@@ -15,7 +16,6 @@ from executions.handlers.sdk import convert, event, powertools, threads, undo_st
 from executions.handlers.sdk.context import TrackedContext
 from executions.handlers.sdk.session import Session
 from executions.handlers.sdk.undo_replay import Collector
-from executions.idempotency import origin
 from executions.models import Execution, Operation, Status
 
 # The decorator looks these names up at each invocation. For any other client than ours they behave as before.
@@ -27,22 +27,19 @@ sdk_execution.ThreadPoolExecutor = threads.create_executor  # type: ignore[assig
 logging.getLogger("aws_durable_execution_sdk_python").setLevel(logging.CRITICAL)
 
 
-class _FailureWatcher(logging.Handler):
-    """The SDK drops a failed handler's traceback, but first logs it."""
+def _note_failure(record: logging.LogRecord) -> bool:
+    """The SDK drops a failed handler's traceback, but first logs it. No log handler gets the record."""
+    if record.exc_info and (error := record.exc_info[1]) and (current := invoking.current()):
+        current.failure = convert.stack_trace(error)
+    return False
 
-    def emit(self, record: logging.LogRecord) -> None:
-        if record.exc_info and (error := record.exc_info[1]):
-            _last_failure[:] = convert.stack_trace(error)
 
-
-_last_failure: list[str] = []
-sdk_execution.logger.addHandler(_FailureWatcher())
+sdk_execution.logger.addFilter(_note_failure)
 sdk_execution.logger.setLevel(logging.ERROR)
-sdk_execution.logger.propagate = False
 
 
 def drive(handler: Handler, session: Session, input: str | None, lambda_context: Any) -> Outcome:
-    """One invocation at a time in a process. Raises StaleToken if this one has lost the execution."""
+    """Raises StaleToken if this invocation has lost the execution."""
     state = session.invocation.state
     if state.execution.undoing:
         return _undo(handler, session, input, lambda_context)
@@ -113,20 +110,18 @@ def _run_first_step(handler: Handler, session: Session, input: str | None, lambd
 
 
 def _invoke_dry(handler: Handler, session: Session, input: str | None, lambda_context: Any) -> Outcome:
-    origin.end_dry_replay = session.suspend_between_operations
-    try:
+    with invoking.scope(invoking.execution_id(), end_dry_replay=session.suspend_between_operations):
         return _invoke(handler, session, input, lambda_context)
-    finally:
-        origin.end_dry_replay = None
 
 
 def _invoke(handler: Handler, session: Session, input: str | None, lambda_context: Any) -> Outcome:
     powertools.adapt()
-    _last_failure.clear()
+    current = invoking.require()
+    current.failure = []
     with event.for_handler(handler, session, input) as sent:
         try:
             with threads.reused():
-                outcome = _read(handler(sent, lambda_context))
+                outcome = _read(handler(sent, lambda_context), current)
         except BaseException as error:
             outcome = _crash(error)
     if session.fenced:
@@ -141,13 +136,13 @@ def _invoke(handler: Handler, session: Session, input: str | None, lambda_contex
     return session.outcome or (Outcome("INTERRUPTED") if session.interrupted else outcome)
 
 
-def _read(reply: Any) -> Outcome:
+def _read(reply: Any, current: invoking.Current) -> Outcome:
     status = reply.get("Status") if isinstance(reply, dict) else None
     if status not in ("SUCCEEDED", "FAILED", "PENDING"):
         return Outcome("FAILED", error=_NOT_DURABLE)
     error = reply.get("Error")
-    if error is not None and _last_failure:
-        error = {"StackTrace": list(_last_failure)} | error
+    if error is not None and current.failure:
+        error = {"StackTrace": current.failure} | error
     return Outcome(status, reply.get("Result"), error)
 
 
