@@ -8,12 +8,18 @@ import logging
 
 from django.db import transaction
 
+from executions.database import sql
 from executions.database.outages import OUTAGE
 from executions.engine import children, expiry
 from executions.engine.starting import idempotency_keys
 from executions.models import Execution
 
 logger = logging.getLogger(__name__)
+_TABLE = Execution._meta.db_table
+# Most children end while their parent has no purge date, so they get none. When the parent gets one, it passes it down.
+_SETTLE_UNDER_KEPT_PARENT = f"""UPDATE {_TABLE} SET due_at = lease_until
+    WHERE id = %s AND revision = %s AND purge_at IS NULL AND (SELECT p.purge_at IS NULL FROM {_TABLE} p WHERE p.id = %s)
+    RETURNING 1"""
 
 
 def run(execution: Execution) -> None:
@@ -23,6 +29,9 @@ def run(execution: Execution) -> None:
         children.report(execution)
     if execution.awaited and execution.ending_as:
         children.report_undone(execution)
+    is_leaf = execution.parent_id and not execution.has_children and not execution.keyed
+    if is_leaf and sql.run(_SETTLE_UNDER_KEPT_PARENT, [execution.id, execution.revision, execution.parent_id]):
+        return
     if execution.parent_id or execution.has_children:
         expiry.refresh(execution.id)
     if execution.keyed:

@@ -2,9 +2,14 @@
 
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
+from typing import Any
+from uuid import UUID
+
+from django.db import connection
 
 from executions.database import sql
-from executions.engine import history, store, timers
+from executions.engine import functions, history, store, timers
 from executions.engine.checkpoints.updates import Update
 from executions.engine.signaling import chains
 from executions.engine.starting import start
@@ -14,7 +19,8 @@ from executions.errors import ErrorObject, NotFound, Refused, error_object
 from executions.models import Execution, Operation, Status
 
 # Lambda's history shows the caller's invocation ending before the outcome arrives, which a fast child could reverse.
-# So an outcome waits for that end, but no longer than this from the invoke's start.
+# So an outcome waits for that end, but no longer than this from the invoke's start. A @durable_function may wait
+# in place, so its invokes have the option `at_once`.
 GRACE = timedelta(seconds=3)
 _CYCLE_LOCK = 0x6379636C65  # any number that other users of advisory locks are unlikely to pick
 # A failed invoke counts, because a retry of its execution waits for the same child again.
@@ -24,27 +30,44 @@ _AMONG_CALLERS = f"""WITH RECURSIVE callers (id) AS (
     WHERE t.child_id IS NOT NULL AND t.status <> 'SUCCEEDED' AND NOT t.discarded)
     SELECT 1 FROM callers WHERE id = %s"""
 
+_WAITING = f"""SELECT t.execution_id, t.id FROM {Operation._meta.db_table} t
+    WHERE t.child_id = %s AND t.status = 'STARTED' AND NOT t.abandoned AND NOT t.discarded
+    AND (SELECT e.ended_at IS NULL FROM {Execution._meta.db_table} e WHERE e.id = t.execution_id)"""
+
+
+class NeedsLock(Exception):
+    """This child can be started only in a transaction that holds its caller's lock."""
+
+
+def start_child_unlocked(change: Change, operation: Operation, update: Update) -> None:
+    """The child's rows join the caller's change, so that one statement writes both."""
+    try:
+        version = functions.resolve(update.function)
+        if version.idempotency_key or version.concurrency_key:  # these depend on other executions
+            raise NeedsLock
+        child, *_ = start.prepare(version, update.function, update.payload, **_start_options(change, update))
+    except Refused as refusal:
+        _refuse(change, operation, update, refusal)
+        return
+    change.rows += [child.execution, *child.rows]
+    change.execution.has_children = True
+    _record_start(change, operation, update, child.execution)
+
 
 def start_child(change: Change, operation: Operation, update: Update) -> None:
     """Runs under the caller's lock. A child that cannot start fails the operation, not the checkpoint."""
-    operation.set_options(function=update.function[:256])
-    details = {"payload": update.payload, "FunctionName": update.function[:256], "TenantId": update.tenant_id}
     try:
         with sql.atomic():
-            started = start.start(update.function, update.payload, tenant_id=update.tenant_id, parent=change.execution)
+            started = start.start(update.function, update.payload, **_start_options(change, update))
             if not started.created and _depends_on(started.execution, change.execution):
                 raise Refused(
                     "The invoke has the idempotency key of its own execution, or of one that has invoked this one, "
                     "and would wait for itself."
                 )
     except Refused as refusal:
-        history.record(change, operation, late=False, **details)
-        _deliver(change, operation, "FAILED", error=refusal.as_error())
+        _refuse(change, operation, update, refusal)
         return
-    child = started.execution
-    arn = child.arn if child.durable else None
-    history.record(change, operation, late=False, ExecutedVersion=child.version, DurableExecutionArn=arn, **details)
-    operation.child_id = child.id
+    _record_start(change, operation, update, child := started.execution)
     if started.created:
         change.execution.has_children = True
     elif started.gone:
@@ -54,6 +77,24 @@ def start_child(change: Change, operation: Operation, update: Update) -> None:
         with store.locked(child.id, store.NONE) as shared:
             shared.execution.awaited = True
         collect(change, operation, shared.execution)
+
+
+def _start_options(change: Change, update: Update) -> dict[str, Any]:
+    return {"tenant_id": update.tenant_id, "parent": change.execution, "invoke_id": update.id}
+
+
+def _record_start(change: Change, operation: Operation, update: Update, child: Execution | None) -> None:
+    operation.set_options(function=update.function[:256])
+    details = {"payload": update.payload, "FunctionName": update.function[:256], "TenantId": update.tenant_id}
+    if child:
+        details |= {"ExecutedVersion": child.version, "DurableExecutionArn": child.arn if child.durable else None}
+        operation.child_id = child.id
+    history.record(change, operation, late=False, **details)
+
+
+def _refuse(change: Change, operation: Operation, update: Update, refusal: Refused) -> None:
+    _record_start(change, operation, update, None)
+    _deliver(change, operation, "FAILED", error=refusal.as_error())
 
 
 def _depends_on(execution: Execution, other: Execution) -> bool:
@@ -80,7 +121,7 @@ def _deliver(
     change: Change, operation: Operation, status: str, result: str | None = None, error: ErrorObject | None = None
 ) -> None:
     execution = change.execution
-    in_grace = change.now < operation.started_at + GRACE and not operation.option("at_once")  # its branch listens
+    in_grace = change.now < operation.started_at + GRACE and not operation.option("at_once")
     if execution.token and not execution.outlived and in_grace:
         operation = change.edit(operation)
         operation.result, operation.error = result, error
@@ -92,13 +133,24 @@ def _deliver(
 
 def report(child: Execution) -> None:
     """Tell everyone who waits for this ended execution. A caller that has ended finds out if it is retried."""
-    waiting = Operation.objects.filter(child=child, status="STARTED", abandoned=False, discarded=False)
-    for caller_id, operation_id in list(waiting.filter(execution__ended_at=None).values_list("execution_id", "id")):
-        with suppress(NotFound), store.locked(caller_id, "t.id = %s", operation_id) as change:
-            operation = change.get(operation_id)
-            if operation and operation.open and operation.child_id == child.id and not change.execution.ended:
-                # Read again under the caller's lock: a retry of both may have come in between.
-                collect(change, operation, store.execution(child.id))
+    for caller_id, operation_id in sql.run(_WAITING, [child.id]):
+        deliver = partial(_collect_from, child.id, operation_id)
+        with suppress(NotFound):
+            if child.continued_as:  # following a chain takes locks
+                with store.locked(caller_id, "t.id = %s", operation_id) as change:
+                    deliver(change)
+            else:
+                store.update(caller_id, deliver, "t.id = %s", operation_id)
+
+
+def _collect_from(child_id: UUID, operation_id: str, change: Change) -> None:
+    operation = change.get(operation_id)
+    if operation and operation.open and operation.child_id == child_id and not change.execution.ended:
+        # Read again, and after the caller: a retry of both may have come in between.
+        child = store.execution(child_id)
+        # If it has since been retried and has continued as new, that end is reported too, with the locks.
+        if not child.continued_as or connection.in_atomic_block:
+            collect(change, operation, child)
 
 
 def report_undone(child: Execution) -> None:
