@@ -1,7 +1,7 @@
 """Keeping on the execution's row where it waits or failed, for lists and failure groups. Pure transitions."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 
 from executions.engine import blame, places
 from executions.engine.state import Change
@@ -52,6 +52,16 @@ def note_waiting(change: Change) -> bool:
         _reopen_if_new(change)
     note_deadline(change)
     return True
+
+
+def note_waiting_in_place(change: Change, is_waiting: bool, updates: Sized) -> None:
+    """An invocation that has nothing to do but wait is shown as if it had suspended, until it does something."""
+    if change.execution.must_suspend:
+        return
+    if updates:
+        change.stop_waiting()
+    elif is_waiting and not _running_steps(change):
+        note_waiting(change)
 
 
 def note_recovering(change: Change, error: ErrorObject) -> None:

@@ -41,14 +41,20 @@ def complete(
     operation.status, operation.result, operation.error = status, result, error
     operation.ended_at, operation.due_at, operation.woke = change.now, None, True
     history.record(change, operation)
+    _wake(change)
+
+
+def _wake(change: Change) -> None:
     change.wake()
+    if change.execution.token and not change.execution.outlived:
+        change.stop_waiting()  # it may have been waiting in place
 
 
 def fire(change: Change, operation: Operation) -> None:
     if operation.type == "STEP":
         operation = change.edit(operation)
         operation.status, operation.due_at, operation.woke = "READY", None, True
-        change.wake()
+        _wake(change)
     elif operation.type == "WAIT" or operation.is_signal_wait:
         complete(change, operation, "SUCCEEDED")
     elif operation.type == "CHAINED_INVOKE":

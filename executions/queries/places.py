@@ -43,7 +43,8 @@ def live_counts(rows: QuerySet[Execution]) -> Counter[str]:
     # The engine's own indexes hold the queued and the invoked ones, and the index on status holds the paused.
     queued = rows.filter(status=Status.RUNNING, token=None, ready_at__isnull=False, waiting_for="").count()
     paused = rows.filter(status=Status.PAUSED, waiting_for="").count()
-    between_steps = rows.filter(token__isnull=False, ended_at=None).exclude(id__in=set().union(*running.values()))
+    invoked = rows.filter(token__isnull=False, ended_at=None, waiting_for="")
+    between_steps = invoked.exclude(id__in=set().union(*running.values()))
     counts[NOWHERE] += queued + paused + between_steps.count()
     return counts
 

@@ -19,9 +19,11 @@ from executions.errors import ErrorObject, Invalid, StaleToken, TooLarge, error_
 from executions.handlers import Handler, approvals, step_connections, step_scope
 from executions.handlers.identity import origins
 from executions.handlers.sdk import convert, mistakes, races
+from executions.handlers.sdk.in_place import Stay
 from executions.handlers.sdk.mismatch import Mismatches
 from executions.handlers.sdk.undos import Undos
 from executions.models import Execution, LogLine, Operation
+from executions.tracing import scopes
 
 # The child context, item or branch whose code this thread is running.
 current_context_id: ContextVar[str | None] = ContextVar("durable_context", default=None)
@@ -48,6 +50,7 @@ class Session:
         self.origins = origins.of_handler(handler)
         self.mismatches = Mismatches(invocation.state, self.origins.fingerprint)
         self.undos = Undos()
+        self.stay = Stay(self)
         self.call, self._draining = call, draining  # `call` runs an action on the engine's database connection
         claimed_at = invocation.execution.invoked_at or clock.estimate()
         self._heard_at = time.monotonic() - (clock.estimate() - claimed_at).total_seconds()
@@ -81,6 +84,7 @@ class Session:
     def fail(self, error: ErrorObject) -> None:
         """End the execution. From now on only steps that are already running are heard."""
         self.outcome = self.outcome or Outcome("FAILED", error=error)
+        self.stay.give_up()
 
     def suspend_between_operations(self) -> NoReturn:
         try:
@@ -176,6 +180,7 @@ class Session:
         self._heard_at = asked_at
         for listener in self.listeners.copy():
             listener(changed)
+        self.stay.notice(changed, has_sent_updates=bool(report.updates))
         operations = [convert.operation(row) for row in changed if not row.discarded]
         return sdk.CheckpointOutput("held by the session", sdk.CheckpointUpdatedExecutionState(operations))
 
@@ -216,7 +221,10 @@ class Session:
         step = step_scope.Step(self.invocation.execution.id, operation_id, row.generation if row else 0, attempt)
         reset = step_scope.current.set(step)
         try:
-            with step_connections.operation(is_step=True):
+            with (
+                scopes.step(self.invocation.execution, operation_id, attempt),
+                step_connections.operation(is_step=True),
+            ):
                 result = body(*arguments)
         except Exception as error:
             self._tracebacks[operation_id] = convert.stack_trace(error)
