@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from executions import limits
-from executions.engine import current_operation, history, pausing, suspension, timers
+from executions.engine import current_operation, history, pausing, suspension, telemetry, timers
 from executions.engine.state import Change
 from executions.engine.undoing import undo, undo_phase
 from executions.errors import MISMATCH, ErrorObject, TooLarge, error_object
@@ -83,6 +83,7 @@ def release_claim(change: Change, error: ErrorObject | None = None) -> None:
             EndTimestamp=change.now.timestamp(),
             RequestId=execution.request_id,
         )
+        telemetry.note_invocation_end(change)
     execution.token = execution.lease_until = None
     execution.outlived = execution.kill = execution.lease_lapsed = False
 
@@ -215,6 +216,7 @@ def _end(change: Change, status: str, result: str | None, error: ErrorObject | N
     execution.tallied, execution.announced = False, status not in (Status.FAILED, Status.TIMED_OUT)
     pausing.clear_pause(execution)
     current_operation.note_end(change, error)
+    telemetry.note_execution_end(change)
     change.touch_callbacks()
     execution.expires_at = change.now + timedelta(days=execution.retention_days)
     if not execution.on_hold and execution.parent_id is None:
