@@ -30,9 +30,9 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.bench
+bench: $(VENV)/.bench $(VENV)/restate/node_modules
 	-@$(BIN)/python -m benchmarks.step_limit
-	@$(BIN)/python -m benchmarks.versus_dbos $(ARGS)
+	@$(BIN)/python -m benchmarks.versus_peers $(ARGS)
 
 soak: $(VENV)/.dev
 	$(BIN)/python -m tests.faults.soak $(ARGS)
@@ -44,6 +44,10 @@ $(BIN)/python:
 $(VENV)/typescript/node_modules: examples/typescript/package.json | $(BIN)/python
 	@mkdir -p $(@D) && cp $< $(@D)
 	-cd $(@D) && command -v npm >/dev/null && npm install --silent --ignore-scripts --no-audit --no-fund && touch node_modules
+
+# Without npm the benchmark leaves Restate out. Its install scripts would report the install to a third party.
+$(VENV)/restate/node_modules: | $(BIN)/python
+	-@command -v npm >/dev/null && npm install --silent --ignore-scripts --no-audit --no-fund --prefix $(@D) @restatedev/restate-server@1.8
 
 $(VENV)/.run: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .

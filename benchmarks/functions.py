@@ -6,6 +6,7 @@ import time
 import psutil
 from aws_durable_execution_sdk_python.config import MapConfig
 
+from benchmarks.workloads import large_text
 from durable_admin import durable_function
 
 
@@ -24,6 +25,42 @@ def signalled(event, context):
 def sleeper(seconds, context):
     context.wait(seconds)
     return context.step(lambda: time.time())
+
+
+def slow_call():
+    time.sleep(1)
+    return 1
+
+
+def slow(count, context):
+    return sum(context.step(lambda: slow_call()) for _ in range(count))
+
+
+durable_function(slow)
+durable_function(slow, name="slow-on-threads", isolation="thread")
+
+
+@durable_function
+def child(number, context):
+    return number
+
+
+@durable_function
+def loop(count, context):
+    return sum(context.invoke("child", number) for number in range(count))
+
+
+@durable_function
+def fan_out(count, context):
+    def item(branch, number, index, numbers):
+        return branch.invoke("child", number)
+
+    return sum(context.map(range(count), item, config=MapConfig(max_concurrency=50)).get_results())
+
+
+@durable_function
+def large_results(count, context):
+    return sum(len(context.step(lambda: large_text())) for _ in range(count))
 
 
 def mapper(count, context):

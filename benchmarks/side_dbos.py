@@ -39,12 +39,52 @@ def sleeper(seconds):
     return now()
 
 
+@DBOS.step()
+def slow_call():
+    time.sleep(1)
+    return 1
+
+
+@DBOS.workflow()
+def slow(count):
+    return sum(slow_call() for _ in range(count))
+
+
+@DBOS.workflow()
+def child(number):
+    return number
+
+
+@DBOS.workflow()
+def loop(count):
+    return sum(child(number) for number in range(count))
+
+
+@DBOS.workflow()
+def fan_out(count):
+    handles = [DBOS.enqueue_workflow("bench", child, number) for number in range(count)]
+    return sum(handle.get_result(polling_interval_sec=RESULT_POLL_SECONDS) for handle in handles)
+
+
+@DBOS.step()
+def large():
+    return workloads.large_text()
+
+
+@DBOS.workflow()
+def large_results(count):
+    return sum(len(large()) for _ in range(count))
+
+
 class Dbos:
     def start(self, function, argument):
         return DBOS.enqueue_workflow("bench", globals()[function], argument)
 
     def result(self, handle):
         return handle.get_result(polling_interval_sec=RESULT_POLL_SECONDS)
+
+    def call(self, function, argument):
+        return self.result(self.start(function, argument))
 
     def all_ended(self, handles):
         while DBOS.list_workflows(status=["ENQUEUED", "PENDING"], limit=1, load_input=False, load_output=False):

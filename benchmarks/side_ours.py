@@ -4,13 +4,14 @@ import json
 import socket
 import subprocess
 import sys
+import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import psutil
 
 from benchmarks import workloads
-from durable_admin.script import set_up_django
+from durable_admin.project import set_up_django
 
 set_up_django()
 
@@ -34,6 +35,9 @@ class Ours:
         assert execution.status == "SUCCEEDED", execution.error_message
         return json.loads(store.outcome(execution).payload)
 
+    def call(self, function, argument):
+        return self.result(self.start(function, argument))
+
     def all_ended(self, handles):
         while Execution.objects.filter(id__gte=handles[0], status="RUNNING").exists():
             time.sleep(0.02)
@@ -51,6 +55,52 @@ class Ours:
         pids = set(Process.objects.filter(role="worker").values_list("pid", flat=True))
         (worker,) = [child for child in self.up.children() if child.pid in pids]
         return [worker, *worker.children(recursive=True)]
+
+
+@contextmanager
+def peak(measure):
+    """Yields a list, which afterwards holds what `measure` gave once a second."""
+    samples, done = [], threading.Event()
+
+    def sample():
+        while not done.wait(1):
+            samples.append(measure())
+
+    (sampler := threading.Thread(target=sample)).start()
+    try:
+        yield samples
+    finally:
+        done.set()
+        sampler.join()
+
+
+def megabytes(processes):
+    total = 0
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            total += process.memory_full_info().pss
+    return total / 2**20
+
+
+def slow_footprint(system):
+    """A run of its own, because looking at 200 processes takes time from them."""
+    others = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND pid != pg_backend_pid()"
+    workers = system.workers()[0]
+
+    def measure():
+        return sql.run(others)[0][0] - 1, megabytes([workers, *workers.children(recursive=True)])  # less the caller's
+
+    with peak(measure) as samples:
+        workloads.timed(system, "slow", 3, 3, 200)
+    return dict(zip(("slow_connections", "slow_mb"), map(max, zip(*samples, strict=True)), strict=True))
+
+
+def slow_on_threads(system):
+    figures = {"slow_threads_seconds": workloads.timed(system, "slow-on-threads", 3, 3, 200)}
+    worker = system.workers()[0]
+    with peak(lambda: megabytes([worker, *worker.children(recursive=True)])) as samples:
+        figures["threads_5000_seconds"] = workloads.timed(system, "slow-on-threads", 3, 3, 5000)
+    return figures | {"threads_5000_mb": max(samples)}
 
 
 def big_maps(system):
@@ -101,4 +151,4 @@ def running(functions="benchmarks.functions"):
 
 if __name__ == "__main__":
     with running() as system:
-        workloads.run(system, big_maps, many_asleep)
+        workloads.run(system, slow_footprint, slow_on_threads, big_maps, many_asleep)

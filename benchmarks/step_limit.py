@@ -12,7 +12,7 @@ from bisect import bisect_left
 
 import psutil
 
-from benchmarks import limited_functions, versus_dbos
+from benchmarks import limited_functions, versus_peers
 
 RATE = limited_functions.RATE
 
@@ -76,10 +76,10 @@ def main():
         return measure(options.calls, options.shapes)
     work = ["--here", f"--calls={options.calls}", *options.shapes]
     if options.embedded:
-        found = versus_dbos.side("step_limit", work)
+        found = versus_peers.side("step_limit", work)
     else:
-        with versus_dbos.servers() as (server, redis), versus_dbos.scratch_database(server) as database:
-            found = versus_dbos.side("step_limit", work, database, redis)
+        with versus_peers.servers() as (server, redis), versus_peers.scratch_database(server) as database:
+            found = versus_peers.side("step_limit", work, database, redis)
     print(json.dumps(found, indent=2))
     return any(shape["most_in_a_second"] > RATE or shape["filled_percent"] < 95 for shape in found.values())
 

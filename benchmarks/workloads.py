@@ -1,11 +1,16 @@
-"""The work that both systems are timed on. Each side supplies the functions, and a `System` to drive them.
+"""The work that the systems are timed on. Each side supplies the functions, and a `System` to drive them.
 
 steps(n): n empty steps; returns the time at which each began.
 signalled(): waits for an answer, then runs one step; returns the time at which that step began.
 sleeper(seconds): sleeps durably.
+slow(n): n steps that each wait 1 s for a call; returns n.
+loop(n), fan_out(n): invoke a child with each number below n, one after another or together; return the sum.
+large_results(n): n steps that each return `large_text()`; returns their total length.
 """
 
+import base64
 import json
+import os
 import random
 import statistics
 import sys
@@ -13,11 +18,15 @@ import time
 from typing import Any, Protocol
 
 import psutil
+import psycopg
+
+LARGE = 100_000
 
 
 class System(Protocol):
     def start(self, function: str, argument: Any) -> Any: ...
     def result(self, handle: Any) -> Any: ...
+    def call(self, function: str, argument: Any) -> Any: ...
     def all_ended(self, handles: list[Any]) -> None: ...
     def asleep(self, handles: list[Any]) -> None: ...
     def answerer(self, handle: Any) -> Any: ...
@@ -42,7 +51,7 @@ def latency(system: System, samples: int = 200) -> dict[str, float]:
     for _ in range(samples):
         time.sleep(0.02 + 0.02 * pauses.random())  # idle again, and out of step with any poll
         began = time.perf_counter()
-        result = system.result(system.start("steps", 3))
+        result = system.call("steps", 3)
         times.append((time.perf_counter() - began) * 1000)
         assert len(result) == 3
     return {"latency_p50_ms": statistics.median(times), "latency_p99_ms": percentile(times, 0.99)}
@@ -71,6 +80,43 @@ def wake(system: System, samples: int = 40) -> dict[str, float]:
     return {"wake_p50_ms": statistics.median(times)}
 
 
+def timed(system: System, function: str, argument: int, expected: int, executions: int = 1) -> float:
+    """Seconds from the first start to the last end."""
+    began = time.perf_counter()
+    system.all_ended(handles := [system.start(function, argument) for _ in range(executions)])
+    elapsed = time.perf_counter() - began
+    assert all(system.result(handle) == expected for handle in handles)
+    return elapsed
+
+
+def slow_calls(system: System) -> dict[str, float]:
+    """The first time, this function has never run."""
+    return {f"slow_{state}_seconds": timed(system, "slow", 3, 3, 200) for state in ("cold", "warm")}
+
+
+def invokes(system: System) -> dict[str, float]:
+    timed(system, "loop", 5, 10)
+    sizes = (("loop", 100), ("loop", 1000), ("fan_out", 200), ("fan_out", 2000))
+    return {f"{name}_{size}_seconds": timed(system, name, size, sum(range(size))) for name, size in sizes}
+
+
+def large_text() -> str:
+    """Random, so that no store gains by compressing it."""
+    return base64.b64encode(os.urandom(LARGE * 3 // 4)).decode()
+
+
+def database_bytes() -> int:
+    with psycopg.connect(os.environ["DATABASE_URL"]) as connection:
+        return connection.execute("SELECT pg_database_size(current_database())").fetchone()[0]
+
+
+def large_results(system: System) -> dict[str, float]:
+    timed(system, "large_results", 1, LARGE)
+    before = os.environ["DATABASE_URL"] and database_bytes()
+    figures = {"large_seconds": timed(system, "large_results", 20, 20 * LARGE, 20)}
+    return figures | ({"stored_per_byte": (database_bytes() - before) / (400 * LARGE)} if before else {})
+
+
 def footprint(system: System) -> tuple[float, int]:
     """Proportional set size, which counts a page that forked processes share once."""
     time.sleep(1)
@@ -94,7 +140,8 @@ def sleepers(system: System, count: int = 2000) -> dict[str, float]:
 
 def run(system: System, *more: Any) -> None:
     """Warm up, run the workloads named on the command line, and print their figures as JSON."""
-    known = {work.__name__: work for work in (throughput, latency, long_run, wake, sleepers, *more)}
+    shared = (throughput, latency, long_run, wake, sleepers, slow_calls, invokes, large_results)
+    known = {work.__name__: work for work in (*shared, *more)}
     throughput(system, 50)
     figures: dict[str, float] = {}
     for name in sys.argv[1:]:
