@@ -75,6 +75,6 @@ if not TYPE_CHECKING:  # a type checker that saw this would accept any misspelt 
         for module, names in (_WITHOUT_DJANGO | _WITH_DJANGO).items():
             if name in names:
                 if module in _WITH_DJANGO:
-                    import_module("durable_admin.script").set_up_for_program()
+                    import_module("durable_admin.project").set_up_for_program()
                 return getattr(import_module(module), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

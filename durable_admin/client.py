@@ -27,6 +27,11 @@ class ApiError(Exception):
         super().__init__(detail)
         self.status, self.code = status, code
 
+    @property
+    def may_pass(self) -> bool:
+        """The server is away or busy, so the same request may succeed later."""
+        return self.status in (None, 429, 502, 503, 504)
+
 
 class ExecutionFailed(Exception):
     """It ended as FAILED, TIMED_OUT or STOPPED. `execution` is its record."""
@@ -86,8 +91,7 @@ class Client:
             except ApiError as error:
                 if error.status == 429:  # the server is well, and has too many callers waiting
                     answered = time.monotonic()
-                passing = error.status in (None, 429, 502, 503, 504)
-                if not passing or left <= 0 or time.monotonic() - answered > _OUTAGE_SECONDS:
+                if not error.may_pass or left <= 0 or time.monotonic() - answered > _OUTAGE_SECONDS:
                     raise
                 time.sleep(min(0.5, left))
                 continue
@@ -237,18 +241,26 @@ class Client:
         }
         text = payloads.dump(members, default=typed_json.as_input)
         data = None if method == "GET" else text.encode(errors="backslashreplace")
-        request = urllib.request.Request(f"{self.url}/api/v1{path}?{given}".removesuffix("?"), data, method=method)
+        content = self._send(method, f"/api/v1{path}?{given}".removesuffix("?"), data, query.get("wait", 0))
+        return self._decode(content) if content else None
+
+    def _send(self, method: str, target: str, data: bytes | None, wait: float) -> bytes:
+        request = urllib.request.Request(self.url + target, data, method=method)
         request.add_header("Content-Type", "application/json")
         # A redirect must not take the token elsewhere.
         request.add_unredirected_header("Authorization", f"Bearer {self._token}")
         try:
-            with urllib.request.urlopen(request, timeout=self.timeout + query.get("wait", 0)) as reply:
-                content = reply.read()
+            with urllib.request.urlopen(request, timeout=self.timeout + wait) as reply:
+                if reply.status != 204 and reply.headers.get_content_type() != "application/json":
+                    raise ApiError(f"{reply.url} did not answer with JSON.", reply.status, "UnexpectedReply")
+                return reply.read()
         except HTTPError as error:
             raise _refusal(error) from None
         except (OSError, HTTPException) as error:
             raise ApiError(f"No answer from {self.url}: {getattr(error, 'reason', error)}") from error
-        return json.loads(content) if content else None
+
+    def _decode(self, content: bytes) -> Any:
+        return json.loads(content)
 
     def _control(self, execution: Reference, action: str, reason: str, options: Record) -> Record:
         return self.request("POST", f"/executions/{_part(execution)}/{action}", {"reason": reason, **options})

@@ -1,6 +1,6 @@
 """`DurableAdminPersistenceLayer`: Powertools' `@idempotent` on the product's table. Needs the `powertools` extra."""
 
-from durable_admin.script import set_up_for_program
+from durable_admin.project import set_up_for_program
 
 set_up_for_program()
 

@@ -31,7 +31,7 @@ def _durable_database(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None
     from django.db import connection
     from django.test.utils import setup_databases, teardown_databases
 
-    from durable_admin.script import set_up_django
+    from durable_admin.project import set_up_django
 
     folder = tmp_path_factory.mktemp("durable")
     with pytest.MonkeyPatch.context() as patch:

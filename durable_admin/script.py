@@ -1,53 +1,17 @@
-"""The `durable-admin` command, and Django's set-up for programs that have not done it."""
+"""The `durable-admin` command."""
 
+import io
 import os
 import sys
 from argparse import ArgumentParser
 from importlib import import_module
-from pathlib import Path
 
-import django
-from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line, handle_default_options
-from django.db import connections
 
-from executions.conf import environment
+from durable_admin.project import SETTINGS, set_up_django
 
-SETTINGS = "durable_admin.settings"
-
-
-def set_up_django() -> None:
-    if not settings.configured:
-        if not os.environ.get("DJANGO_SETTINGS_MODULE"):
-            _refuse_inside_a_project()
-            os.environ["DJANGO_SETTINGS_MODULE"] = SETTINGS
-        django.setup()
-
-
-def _refuse_inside_a_project() -> None:
-    """There, a new SQLite database of our own would take work that the project's workers never see."""
-    if environment("DATABASE_URL") or environment("DURABLE_DATA_DIR") or Path(".durable/durable.sqlite3").exists():
-        return
-    for folder in (Path.cwd(), *Path.cwd().parents):
-        manage = folder / "manage.py"
-        if os.access(manage, os.R_OK) and manage.is_file():
-            if b"DJANGO_SETTINGS_MODULE" not in manage.read_bytes():
-                return
-            raise ImproperlyConfigured(
-                f"{folder} is a Django project, and nothing says which database to use. For the project's own, run "
-                "commands with `python manage.py`, or set DJANGO_SETTINGS_MODULE to its settings. For a separate one, "
-                "set DURABLE_DATA_DIR or DATABASE_URL."
-            )
-
-
-def set_up_for_program() -> None:
-    """For a plain program, whose data folder may still be empty. It needs no secret key, so none is checked."""
-    if not settings.configured:
-        set_up_django()
-        if os.environ["DJANGO_SETTINGS_MODULE"] == SETTINGS:
-            import_module("executions.server.startup").prepare(check_key=False)
-            connections.close_all()  # so that the program may fork
+_ROLES = ("up", "web", "worker", "scheduler")  # these start without loading the operator's commands
 
 
 def main() -> None:
@@ -55,11 +19,25 @@ def main() -> None:
     parser = ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--settings")
     parser.add_argument("--pythonpath")
-    handle_default_options(parser.parse_known_args()[0])
+    options, rest = parser.parse_known_args()
+    handle_default_options(options)
     if os.environ.get("DJANGO_SETTINGS_MODULE", SETTINGS) != SETTINGS:
         sys.path.append(os.getcwd())  # where `manage.py` would find a project's settings
+    if not rest or rest[0] not in _ROLES:
+        _run_if_ours(rest)
     try:
         set_up_django()
         execute_from_command_line()
     except ImproperlyConfigured as error:
         sys.exit(f"durable-admin: {error}")
+
+
+def _run_if_ours(arguments: list[str]) -> None:
+    commands = import_module("durable_admin.cli.commands")
+    if arguments in ([], ["-h"], ["--help"], ["help"]):
+        sys.exit(commands.print_help())
+    name, *given = [arguments[1], "--help"] if arguments[0] == "help" else arguments
+    if commands.runs_here(name):
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        sys.exit(commands.run(name, given))

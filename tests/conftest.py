@@ -13,7 +13,10 @@ from tests.support.engine import Engine
 from tests.support.product import ROOT, Launcher
 
 _INTEGRATION_FIXTURES = {"launch", "launch_for_module", "chromium"}
-_INTEGRATION_PLACES = {"api", "auth", "host", "lambda_api", "metrics", "server", "views", "test_pytest_plugin.py"}
+_INTEGRATION_PLACES = {
+    *("api", "auth", "cli", "host", "lambda_api", "metrics", "server", "views"),
+    "test_pytest_plugin.py",
+}
 
 
 def pytest_itemcollected(item):

@@ -10,7 +10,7 @@ from ninja.security import HttpBearer
 from pydantic import BaseModel, ConfigDict
 
 from executions.auth import api_keys
-from executions.auth.principal import Permission, Principal
+from executions.auth.principal import COMMAND_LINE, Permission, Principal
 from executions.errors import Invalid
 from executions.queries import paging
 
@@ -20,6 +20,10 @@ AnyBody = TypeVar("AnyBody", bound="Body")
 
 class Request(HttpRequest):
     auth: Principal
+
+
+class CommandLineRequest(HttpRequest):
+    """Made in this process by a command, which has the database's credentials and needs no API key."""
 
 
 class LengthRequired(Invalid):
@@ -34,7 +38,8 @@ class Token(HttpBearer):
         self.permission, self.unlimited = permission, unlimited
 
     def __call__(self, request: HttpRequest) -> Principal:
-        if (who := super().__call__(request)) is None:
+        who = COMMAND_LINE if isinstance(request, CommandLineRequest) else super().__call__(request)
+        if who is None:
             raise api_keys.Unauthenticated("Send an API key's token in the header `Authorization: Bearer TOKEN`.")
         _check_envelope(request)
         return who

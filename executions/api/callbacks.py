@@ -14,7 +14,7 @@ from executions.engine import callbacks
 from executions.formats.exact_json import Json
 from executions.presenters import callbacks as presented
 from executions.presenters import records
-from executions.queries import inbox
+from executions.queries import inbox, names
 from executions.services import actions
 
 router = Router(tags=["Callbacks"])
@@ -79,6 +79,7 @@ def list_callbacks(
     request: base.Request,
     paging: Query[base.Paging],
     execution: UUID | None = None,
+    execution_name: str | None = None,
     function: str = "",
     decided: bool = False,
     kind: inbox.Kind | None = None,
@@ -90,6 +91,8 @@ def list_callbacks(
     who = request.auth
     rows = who.scope_callbacks((inbox.decided if decided else inbox.waiting)(who.functions, execution))
     rows = inbox.of_kind(rows, kind) if kind else rows
+    if execution_name is not None:
+        rows = rows.filter(execution_id__in=names.execution_ids(execution_name))
     return paging.of(
         rows.filter(function=function.strip()) if function.strip() else rows,
         inbox.NEWEST_DECISION_FIRST if decided else inbox.MOST_URGENT_FIRST,

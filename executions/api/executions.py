@@ -10,7 +10,7 @@ from executions.api import base, schemas
 from executions.auth import lookup
 from executions.formats.exact_json import Json
 from executions.presenters import records
-from executions.queries import matching
+from executions.queries import matching, names
 from executions.server import configured, waiting_calls
 from executions.services import actions
 
@@ -58,10 +58,14 @@ def start_execution(request: base.Request, name: str, poll: Query[LongPoll], bod
 
 
 @router.get("/executions", auth=base.VIEW, response=Found)
-def list_executions(request: base.Request, filters: Query[schemas.Filters], paging: Query[base.Paging]) -> Any:
-    """Newest first."""
-    who = request.auth
-    found = paging.of(filters.executions(who), "-id", lambda row: records.summary(row, who.sees_data))
+def list_executions(
+    request: base.Request, filters: Query[schemas.Filters], paging: Query[base.Paging], name: str | None = None
+) -> Any:
+    """Newest first. `name` keeps those with exactly this name: at most one for each function."""
+    who, rows = request.auth, filters.executions(request.auth)
+    if name is not None:
+        rows = rows.filter(id__in=names.execution_ids(name))
+    found = paging.of(rows, "-id", lambda row: records.summary(row, who.sees_data))
     near = matching.near_matches(lookup.executions(who), filters.q or "", sees_data=who.sees_data)
     return {"items": found.items, "next": found.next, "near_matches": near}
 

@@ -47,6 +47,7 @@ class Event(Schema):
 
 
 class LogLine(Schema):
+    id: int
     at: datetime
     level: str
     message: str
@@ -73,9 +74,11 @@ def list_operations(
     paging: Query[base.Paging],
     status: models.OperationStatus | None = None,
     parent: str | None = None,
+    operation: Query[list[str] | None] = None,
 ) -> Any:
-    """In the order of their first checkpoints. `parent` gives one context's operations."""
-    wanted = {name: value for name, value in (("status", status), ("parent_id", parent)) if value}
+    """In the order of their first checkpoints. `parent` gives one context's, and `operation` those with these ids."""
+    asked = {"status": status, "parent_id": parent, "id__in": operation}
+    wanted = {name: value for name, value in asked.items() if value}
     execution = lookup.execution(request.auth, id)
     hidden = HiddenInvokes(request.auth, execution)
     return paging.of(
@@ -98,11 +101,14 @@ def get_operation(request: base.Request, id: str, operation_id: str) -> Any:
 
 
 @router.get("/executions/{id}/history", auth=base.VIEW, response=base.Page[Event])
-def list_history(request: base.Request, id: str, paging: Query[base.Paging], newest_first: bool = False) -> Any:
+def list_history(
+    request: base.Request, id: str, paging: Query[base.Paging], newest_first: bool = False, after: int = 0
+) -> Any:
+    """`after` is the number of the last event that the caller has."""
     execution = lookup.execution(request.auth, id)
     hidden = HiddenInvokes(request.auth, execution)
     return paging.of(
-        execution.events.all(),
+        execution.events.filter(number__gt=after),
         "-number" if newest_first else "number",
         lambda row: records.event(row, request.auth, hidden),
         large=("payload", "error"),
@@ -110,10 +116,12 @@ def list_history(request: base.Request, id: str, paging: Query[base.Paging], new
 
 
 @router.get("/executions/{id}/logs", auth=base.VIEW, response=base.Page[LogLine])
-def list_logs(request: base.Request, id: str, paging: Query[base.Paging], operation: str | None = None) -> Any:
-    """Oldest first. `operation` gives one step's lines."""
+def list_logs(
+    request: base.Request, id: str, paging: Query[base.Paging], operation: str | None = None, after: int = 0
+) -> Any:
+    """Oldest first. `operation` gives one step's lines, and `after` is the id of the last line that the caller has."""
     request.auth.require_data()
-    rows = lookup.execution(request.auth, id).logs.all()
+    rows = lookup.execution(request.auth, id).logs.filter(id__gt=after)
     return paging.of(
         rows.filter(operation_id=operation) if operation else rows,
         "id",

@@ -74,6 +74,7 @@ class OperationOutline(Schema):
     id: str
     parent: str | None
     name: str | None
+    label: str = Field(description="Its name or, without one, what it calls or waits for.")
     type: OperationType
     status: OperationStatus
     index: int | None = Field(description="From 0: of an item or branch, or of the flat one that it is directly in.")

@@ -1,5 +1,7 @@
 """Writing JSON that holds payloads, without rounding a number in them."""
 
+import json
+import re
 from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID
@@ -28,6 +30,11 @@ class Json:
 def encode(data: Any) -> bytes:
     # A lone surrogate becomes its JSON escape.
     return _text(data).encode(errors="backslashreplace")
+
+
+def in_ascii(text: str) -> str:
+    """The same JSON with escapes, so that it prints in any locale and no terminal acts on it."""
+    return re.sub(r"[^\x00-\x7e]+", lambda match: json.dumps(match[0])[1:-1], text)
 
 
 def _text(value: Any) -> str:

@@ -79,7 +79,7 @@ def input_of(row: Execution) -> Json:
 
 
 def operation_outline(row: Operation) -> Record:
-    return _columns(row, "id", "type", "status") | {
+    return _columns(row, "id", "label", "type", "status") | {
         "parent": row.parent_id or None,
         "name": row.name or None,
         "index": items.index_of(row),

@@ -115,7 +115,7 @@ def preview_retry(
     found = lookup.execution(who, execution_id, OPERATE).id
     plan = retrying.preview(found, request or retrying.Request(), _reach(who, found), lock=lock)
     for part in (plan, *plan.descendants()):
-        visibility.conceal_invokes(who, part.kept + part.again + part.discarded + part.continued)
+        visibility.conceal_invokes(who, part.kept + part.again + part.discarded + part.continued + part.undecided)
     return plan
 
 

@@ -151,7 +151,8 @@ def test_a_real_scheduler_purges_by_itself(engine, effects, launch):
 
 _KILLED_IN_ITS_SECOND_BATCH = """
 import os, signal
-from durable_admin.script import main, set_up_django
+from durable_admin.project import set_up_django
+from durable_admin.script import main
 set_up_django()
 from executions.database import sql
 from executions.retention import purge
