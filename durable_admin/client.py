@@ -13,6 +13,7 @@ from urllib.parse import quote, urlencode, urlsplit
 from uuid import UUID
 
 from executions.formats import payloads, typed_json
+from executions.tracing import callers
 
 Record = dict[str, Any]
 Reference = Mapping[str, Any] | UUID | str  # a record, or its id
@@ -245,7 +246,7 @@ class Client:
         return self._decode(content) if content else None
 
     def _send(self, method: str, target: str, data: bytes | None, wait: float) -> bytes:
-        request = urllib.request.Request(self.url + target, data, method=method)
+        request = urllib.request.Request(self.url + target, data, callers.outgoing_headers(), method=method)
         request.add_header("Content-Type", "application/json")
         # A redirect must not take the token elsewhere.
         request.add_unredirected_header("Authorization", f"Bearer {self._token}")

@@ -53,6 +53,7 @@ class ExecutionSummary(Schema):
     progress: Json = Field(description="The latest value of `set_progress`; null until it is set.")
     continued_from: UUID | None = Field(description="The execution whose `continue_as_new` started it.")
     continued_as: UUID | None = Field(description="The execution that its `continue_as_new` started.")
+    trace_id: str | None = Field(description="Its OpenTelemetry trace, in hex; null if it started without tracing.")
 
 
 class Execution(ExecutionSummary):

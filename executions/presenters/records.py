@@ -14,6 +14,7 @@ from executions.models import Event, Execution, Operation
 from executions.presenters import explain, visibility
 from executions.presenters.hidden_invokes import HiddenInvokes
 from executions.queries import items, key_queues
+from executions.tracing import ids
 
 Record = dict[str, Any]
 ERROR_PARTS = {"type": "ErrorType", "message": "ErrorMessage", "data": "ErrorData", "stack_trace": "StackTrace"}
@@ -51,6 +52,7 @@ def summary(row: Execution, sees_data: bool) -> Record:
         "progress": Json.of(values.of_text(row.progress)) if sees_data else None,
         "continued_from": row.continued_from,
         "continued_as": row.continued_as,
+        "trace_id": ids.trace_id(row.trace_context),
     }
 
 
@@ -65,7 +67,7 @@ def execution(row: Execution, who: Principal, *, gone: bool = False) -> Record:
     record |= {"state": why.state, "explanation": why.text, "ahead": key_queues.ahead_of(row)}
     if sees_data:
         record["input"] = input_of(row)
-        for field, value in row.search_fields.order_by("field", "value").values_list("field", "value"):
+        for field, value in sorted(row.search_fields.values_list("field", "value")):
             record["search"].setdefault(field, []).append(value)
     if sees_data and row.ended:
         outcome = store.outcome(row)

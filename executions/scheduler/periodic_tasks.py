@@ -11,7 +11,7 @@ from executions.functions import catalog
 from executions.idempotency import claims
 from executions.notifications import webhooks
 from executions.retention import purge
-from executions.scheduler import bulk_jobs, statistics, step_limits
+from executions.scheduler import bulk_jobs, statistics, step_limits, telemetry
 from executions.schedules import deployed, history, ticks
 
 TASKS: dict[Callable[[], object], float] = {
@@ -25,5 +25,7 @@ TASKS: dict[Callable[[], object], float] = {
     deployed.follow_workers: 5,
     history.tidy: 3600,
     step_limits.work: step_limits.LOOK_SECONDS,
+    telemetry.export_spans: 1,
+    telemetry.report_failures: 1,
     claims.sweep: 3600,
 }
