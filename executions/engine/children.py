@@ -19,8 +19,8 @@ from executions.errors import ErrorObject, NotFound, Refused, error_object
 from executions.models import Execution, Operation, Status
 
 # Lambda's history shows the caller's invocation ending before the outcome arrives, which a fast child could reverse.
-# So an outcome waits for that end, but no longer than this from the invoke's start. A @durable_function may wait
-# in place, so its invokes have the option `at_once`.
+# So an outcome waits for that end, but no longer than this from the invoke's start. An invoke that a
+# @durable_function may wait for in place has the option `at_once`.
 GRACE = timedelta(seconds=3)
 _CYCLE_LOCK = 0x6379636C65  # any number that other users of advisory locks are unlikely to pick
 # A failed invoke counts, because a retry of its execution waits for the same child again.

@@ -104,10 +104,17 @@ def _needed(execution: Execution, token: _Token, sent: Sequence[Update], now: da
     """Usually just the rows that the updates name, found by id: so a step costs the same however many came before."""
     named = sorted({key for update in sent for key in (update.id, update.parent_id) if key})
     rows = store.operations(execution, f"t.id IN ({', '.join(['%s'] * len(named))})", *named) if named else []
-    closes_others = any(update.type in ("CONTEXT", "EXECUTION") and update.action != "START" for update in sent)
-    if closes_others or execution.is_due(now) or execution.revision > token.told or execution.must_suspend:
+    ends = any(update.type == "EXECUTION" for update in sent)
+    if ends or execution.is_due(now) or execution.revision > token.told or execution.must_suspend:
         rows += store.operations(execution, f"{store.OPEN} OR t.revision > %s", token.told)
-    return rows
+    closed = {update.id for update in sent if update.type == "CONTEXT" and update.action != "START"}
+    return rows + [under for row in rows if row.id in closed for under in _open_under(execution, row)]
+
+
+def _open_under(execution: Execution, context: Operation) -> list[Operation]:
+    """What the context's end abandons. The index by parent finds them without passing over the rest."""
+    rows = store.operations(execution, f"t.parent_id = %s AND {store.OPEN}", context.id)
+    return rows + [under for row in rows if row.type == "CONTEXT" for under in _open_under(execution, row)]
 
 
 def _decide(change: Change, sent: Sequence[Update]) -> None:

@@ -69,6 +69,7 @@ class TrackedContext(DurableContext):
         context = DurableContext.from_lambda_context(state, *arguments, **options)
         if isinstance(state, DirectState):
             _track(context, "").set_logger(StoredLogger(state))
+            state.session.stay.state = state
         return context
 
     @property
@@ -134,10 +135,12 @@ class TrackedContext(DurableContext):
             try:
                 return result()
             except SuspendExecution as suspension:
-                # A child context may await its parent's callback.
-                session.contexts.get(current_context_id.get(), self).suspension = suspension
-                waiting_branches.note_suspension(session, callback.operation_id, suspension)
-                raise
+                if not session.stay.wait_for(callback.operation_id, suspension):
+                    # A child context may await its parent's callback.
+                    session.contexts.get(current_context_id.get(), self).suspension = suspension
+                    waiting_branches.note_suspension(session, callback.operation_id, suspension)
+                    raise
+            return result()
 
         callback.result = awaited_result  # type: ignore[method-assign]
         return callback

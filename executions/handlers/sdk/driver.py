@@ -5,6 +5,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from aws_durable_execution_sdk_python import execution as sdk_execution
+from aws_durable_execution_sdk_python.operation.invoke import InvokeOperationExecutor
+from aws_durable_execution_sdk_python.operation.step import StepOperationExecutor
+from aws_durable_execution_sdk_python.operation.wait import WaitOperationExecutor
+from aws_durable_execution_sdk_python.operation.wait_for_condition import WaitForConditionOperationExecutor
 
 from executions import invoking
 from executions.engine.checkpoints.invocation import DryInvocation
@@ -12,7 +16,7 @@ from executions.engine.ending import Outcome
 from executions.engine.undoing import undo_record
 from executions.errors import MISMATCH, StaleToken, error_object
 from executions.handlers import Handler
-from executions.handlers.sdk import convert, event, powertools, threads, undo_steps
+from executions.handlers.sdk import convert, event, in_place, powertools, threads, undo_steps
 from executions.handlers.sdk.context import TrackedContext
 from executions.handlers.sdk.session import Session
 from executions.handlers.sdk.undo_replay import Collector
@@ -23,6 +27,14 @@ sdk_execution.ExecutionState = event.create_state  # type: ignore[assignment,mis
 sdk_execution.LambdaClient = event.DeferredClient  # type: ignore[assignment,misc]
 sdk_execution.DurableContext = TrackedContext  # type: ignore[misc]
 sdk_execution.ThreadPoolExecutor = threads.create_executor  # type: ignore[assignment,misc]
+_EXECUTORS_THAT_SUSPEND: list[Any] = [
+    InvokeOperationExecutor,
+    StepOperationExecutor,
+    WaitOperationExecutor,
+    WaitForConditionOperationExecutor,
+]
+for _executor in _EXECUTORS_THAT_SUSPEND:
+    _executor.process = in_place.waiting(_executor.process)
 # The SDK logs every failed attempt with its error, which is stored already and may hold data that must be purged.
 logging.getLogger("aws_durable_execution_sdk_python").setLevel(logging.CRITICAL)
 

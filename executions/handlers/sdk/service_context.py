@@ -12,7 +12,7 @@ from executions.database import clock
 from executions.handlers import Handler
 from executions.handlers.identity.origins import Origin
 from executions.handlers.limit import Limit
-from executions.handlers.sdk import limited_steps
+from executions.handlers.sdk import in_place, limited_steps
 from executions.handlers.sdk.context import TrackedContext
 from executions.handlers.sdk.signals import SignalMethods
 from executions.handlers.sdk.typed_context import Context
@@ -32,9 +32,12 @@ class ServiceContext(SignalMethods, Context, TrackedContext):
         options = self.state.session.options[asked.operation_id]
         if self._until:
             options["until"] = self._until.timestamp()
-        elif asked.operation_type is OperationType.CHAINED_INVOKE and "~" in self.path:
+        elif asked.operation_type is OperationType.CHAINED_INVOKE and self._may_hear_in_place():
             options["at_once"] = True  # see GRACE in engine/children.py
         return origin
+
+    def _may_hear_in_place(self) -> bool:
+        return "~" in self.path or self.state.session.stay.replays >= in_place.REPLAYS
 
     def _step_with_undo(self, step: Callable[[], T], undo: Callable[[T], object], config: StepConfig | None) -> T:
         return self.state.session.undos.step(self, step, undo, config)

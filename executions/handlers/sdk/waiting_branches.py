@@ -2,7 +2,8 @@
 
 The SDK's coordinator, which runs a map or parallel, resumes a suspended branch only for a timer. So while other
 branches run, we hold back the event that says "suspended". When the branch's operation completes, we deliver it as a
-timer that is due now. When no branch is running, we deliver it as it was, and the invocation suspends as usual.
+timer that is due now. When no branch is running, and it is not worth waiting in place, we deliver it as it was, and the
+invocation suspends as usual.
 """
 
 import queue
@@ -11,6 +12,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 from aws_durable_execution_sdk_python.concurrency.models import BranchEvent, BranchEventKind
@@ -35,6 +37,8 @@ _thread = _Thread()
 
 def note_suspension(session: Session, operation_id: str, suspension: SuspendExecution) -> None:
     row = session.mismatches.recorded(operation_id)
+    if (row is None or row.type == "STEP") and not isinstance(suspension, TimedSuspendExecution):
+        session.stay.give_up()  # a step that has stopped waiting for its limit gets its turn in the next invocation
     if _thread.awaited is None or row is None:
         return
     if row.type in ("CALLBACK", "CHAINED_INVOKE"):
@@ -63,6 +67,7 @@ class WaitingBranches:
         if self._events is None:
             self._events, events.get, events.get_nowait = events, self._next_event, self._next_late_event
         self._running += 1
+        self._session.stay.replays += branch.index in self._awaited
         self._awaited[branch.index] = set()
         return self._submit(self._run, self._awaited[branch.index], function, *arguments)
 
@@ -77,23 +82,33 @@ class WaitingBranches:
             self._events.put(finished)
 
     def _next_event(self, block: bool = True, timeout: float | None = None) -> BranchEvent[Any]:
-        assert self._events
         deadline = time.time() + (float("inf") if timeout is None else timeout) if block else 0
         while not self._ready:
-            if block and self._held and not self._running and self._events.empty():
-                self._release_all()
-                continue
-            until = min(deadline, time.time() + POLL_SECONDS, *self._timed.values()) if self._held else deadline
             try:
-                wait = None if until == float("inf") else max(0, until - time.time())
-                self._receive(queue.Queue.get(self._events, timeout=wait))
+                event = self._get_while_holding(deadline) if block and self._held else self._get(deadline)
             except queue.Empty:
                 if time.time() >= deadline:
                     raise
                 self._fetch_updates()
+            else:
+                self._receive(event)
             for index in [index for index, moment in self._timed.items() if moment <= time.time()]:
                 self._ready.append(self._release(index))
         return self._ready.popleft()
+
+    def _get(self, until: float) -> BranchEvent[Any] | list[str]:
+        assert self._events
+        return queue.Queue.get(self._events, timeout=None if until == float("inf") else max(0, until - time.time()))
+
+    def _get_while_holding(self, until: float) -> BranchEvent[Any] | list[str]:
+        assert self._events
+        stay = self._session.stay
+        with stay.sleeping(partial(self._events.put, [])):
+            seconds = stay.attend()
+            if seconds is None and not self._running and self._events.empty():
+                self._release_all()
+                return []
+            return self._get(min(until, time.time() + (seconds or POLL_SECONDS), *self._timed.values()))
 
     def _next_late_event(self) -> BranchEvent[Any]:
         """Once the outcome is decided, the coordinator adds the branches that have finished since.
