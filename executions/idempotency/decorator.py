@@ -15,7 +15,7 @@ from jmespath.exceptions import JMESPathError
 from executions import invoking
 from executions.database.outages import reconnecting
 from executions.engine.starting import key_expressions
-from executions.idempotency import origin, scopes, targets
+from executions.idempotency import scopes, targets
 from executions.idempotency.calls import Call
 from executions.idempotency.claims import Claim
 
@@ -70,7 +70,7 @@ def idempotent(
         @functools.wraps(function)
         def guarded(*arguments: Any, **keywords: Any) -> Any:
             call = call_for(arguments, keywords)
-            if end_replay := invoking.require().end_dry_replay or origin.end_dry_replay:
+            if end_replay := invoking.require().end_dry_replay:
                 is_handler = targets.has_durable_context(arguments, keywords)
                 return function(*arguments, **keywords) if is_handler else call.run_dry(end_replay)
             # In a caller's transaction the work's writes may yet be rolled back, and then the key must go with them.
@@ -81,7 +81,7 @@ def idempotent(
         @functools.wraps(function)
         async def guarded_async(*arguments: Any, **keywords: Any) -> Any:
             call = call_for(arguments, keywords)
-            if end_replay := invoking.require().end_dry_replay or origin.end_dry_replay:
+            if end_replay := invoking.require().end_dry_replay:
                 return await asyncio.to_thread(call.run_dry, end_replay)
             return await call.run_async(lambda: function(*arguments, **keywords))
 

@@ -12,7 +12,6 @@ from typing import Any
 from executions import invoking
 from executions.handlers.lambda_context import LambdaContext
 from executions.handlers.sdk.context import TrackedContext
-from executions.idempotency import origin
 
 _MODULE = "aws_lambda_powertools.utilities.idempotency.base"
 
@@ -31,7 +30,7 @@ def _knowing_replay(handle: Callable[..., Any], module: Any) -> Callable[..., An
     def handle_replay(call: Any, *arguments: Any, **options: Any) -> Any:
         given = [*(call.fn_args or ()), *(call.fn_kwargs or {}).values()]
         contexts = [value for value in given if isinstance(value, TrackedContext)]
-        if end_dry_replay := invoking.require().end_dry_replay or origin.end_dry_replay:
+        if end_dry_replay := invoking.require().end_dry_replay:
             if contexts or any(isinstance(value, LambdaContext) for value in given):
                 return call.function(*call.fn_args, **call.fn_kwargs)  # its operations are what is being checked
             return _stored_result(call, module, end_dry_replay)
