@@ -3,7 +3,9 @@
 import os
 from pathlib import Path
 
-from durable_admin import data_folder, database_url, variables
+from django.core.exceptions import ImproperlyConfigured
+
+from durable_admin import data_folder, database_url, mail_settings, variables
 from executions.conf import environment
 
 DURABLE_DATA_DIR = Path(environment("DURABLE_DATA_DIR") or ".durable").expanduser().resolve()
@@ -12,7 +14,12 @@ os.environ["DURABLE_DATA_DIR"] = str(DURABLE_DATA_DIR)
 
 SECRET_KEY = environment("DURABLE_SECRET_KEY") or data_folder.secret_key(DURABLE_DATA_DIR)
 DEBUG = False
-DURABLE_PASSWORD_SIGN_IN = True  # off by default, for host projects that have their own sign-in
+DURABLE_OIDC = variables.sign_on_provider()
+DURABLE_PASSWORD_SIGN_IN = variables.switch("DURABLE_PASSWORD_SIGN_IN", default=True)
+if not DURABLE_PASSWORD_SIGN_IN and not DURABLE_OIDC:
+    raise ImproperlyConfigured(
+        "With DURABLE_PASSWORD_SIGN_IN off, nobody could sign in. Set DURABLE_OIDC_ISSUER too, or turn it on."
+    )
 
 _public = variables.public_url()
 DURABLE_INTERNAL_HOSTS = ["localhost", "127.0.0.1", "[::1]", *variables.hosts("DURABLE_INTERNAL_HOSTS")]
@@ -33,6 +40,7 @@ if _sub_path := variables.sub_path(_public):
     MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 
 DATABASES = {"default": database_url.settings(DURABLE_DATA_DIR)}
+globals().update(mail_settings.from_environment())
 
 INSTALLED_APPS = [
     "django.contrib.auth",

@@ -1,6 +1,7 @@
 """Reading the environment variables that shape the settings, as people type them."""
 
 import re
+from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
 from django.core.exceptions import ImproperlyConfigured
@@ -56,3 +57,31 @@ def sub_path(public: SplitResult | None) -> str:
     if len(paths) > 1:
         raise ImproperlyConfigured(f"SCRIPT_NAME and DURABLE_PUBLIC_URL name two paths: {' and '.join(sorted(paths))}")
     return paths.pop() if paths else ""
+
+
+def sign_on_provider() -> dict[str, Any] | None:
+    """The fields of `executions.auth.sign_ins.Provider`, or None without single sign-on."""
+    required = {part: environment(f"DURABLE_OIDC_{part.upper()}") for part in ("issuer", "client_id", "client_secret")}
+    if not any(required.values()):
+        return None
+    if missing := [f"DURABLE_OIDC_{part.upper()}" for part, value in required.items() if not value]:
+        raise ImproperlyConfigured(f"Single sign-on also needs {' and '.join(missing)}")
+    hours = environment("DURABLE_OIDC_SESSION_HOURS") or "12"
+    if not hours.isdecimal() or not 1 <= int(hours) <= 720:
+        raise ImproperlyConfigured(f"DURABLE_OIDC_SESSION_HOURS must be a whole number from 1 to 720, not {hours!r}")
+    return required | {
+        "issuer": _issuer(required["issuer"]),
+        "groups_claim": environment("DURABLE_OIDC_GROUPS_CLAIM") or "groups",
+        "admin_group": environment("DURABLE_OIDC_ADMIN_GROUP"),
+        "scopes": environment("DURABLE_OIDC_SCOPES").replace(",", " ").split(),
+        "session_hours": int(hours),
+    }
+
+
+def _issuer(typed: str) -> str:
+    """People often paste the address of the discovery document."""
+    issuer = typed.rstrip("/").removesuffix("/.well-known/openid-configuration").rstrip("/")
+    # Plain HTTP would expose the client secret, unless the provider is on this machine.
+    if not re.fullmatch(r"(https://[^\s/?#@]+|http://(localhost|127\.0\.0\.1|\[::1])(:\d+)?)(/[^\s?#]*)?", issuer):
+        raise ImproperlyConfigured(f"DURABLE_OIDC_ISSUER must be like https://login.example.com, not {typed!r}")
+    return issuer

@@ -8,7 +8,7 @@ from ninja import Field, Query, Router, Schema, Status
 from pydantic import AwareDatetime
 
 from executions.api import base
-from executions.auth import api_keys, users
+from executions.auth import api_keys, user_access, users
 from executions.errors import Invalid
 from executions.models import ApiKey, Role
 
@@ -31,7 +31,8 @@ class Caller(Grant):
 
 class Key(Caller):
     access_key_id: str
-    state: Literal["active", "expired", "revoked"]
+    state: Literal["active", "suspended", "expired", "revoked"]
+    owner: str | None = Field(description="The user whose personal API key it is. It works while they are an admin.")
     created_at: datetime
     expires_at: datetime | None
     revoked_at: datetime | None
@@ -43,10 +44,22 @@ class KeyWithSecrets(Key):
     token: str = Field(description="This API's bearer token. Shown once.")
 
 
+class RoleThroughGroup(Grant):
+    source: str
+    name: str
+
+
 class User(Grant):
     username: str
+    role: Role | None = Field(description="Their own; null if only their groups give them access.")  # type: ignore[assignment]
+    group_roles: list[RoleThroughGroup]
+    email: str
+    subject: str | None = Field(description="Who they are at the sign-on provider; null for any other account.")
+    invited: bool = Field(description="They have not yet signed in, and have no account.")
     active: bool
-    managed: bool = Field(description="Whether its password and `active` can be set here.")
+    managed: bool = Field(
+        description="Whether `active` and, without a subject, its password and email can be set here."
+    )
     last_login: datetime | None
 
 
@@ -63,23 +76,39 @@ class NewKey(NewGrant):
 
 
 class NewUser(NewGrant):
-    username: str
-    password: str | None = Field(None, description="Left out, an account of the host project gets the role.")
+    username: str = Field(description="For single sign-on, an e-mail address or `subject:ID`.")
+    password: str | None = Field(
+        None, description="Left out, the role goes to an account of the host project, or to someone yet to sign in."
+    )
+    email: str = Field("", description="Where approvals are sent. Only with a password.")
 
 
-class UserChange(base.Reasoned):
+class GrantChange(base.Reasoned):
     """What is left out stays as it is."""
 
     role: str | None = Field(None, description=_ROLES)
     functions: list[str] | None = Field(None, description=_FUNCTIONS)
     sees_data: bool | None = None
     groups: list[str] | None = None
+
+    def changes(self, *nullable: str) -> dict[str, Any]:
+        given = self.model_dump(exclude={"reason"}, exclude_unset=True)
+        if nulls := [name for name, value in given.items() if value is None and name not in nullable]:
+            raise Invalid(f"{nulls[0]} cannot be null. Leave it out to keep it as it is.")
+        return given
+
+
+class UserChange(GrantChange):
+    """What is left out stays as it is. A null role leaves a user of single sign-on only their groups' roles."""
+
     password: str | None = None
+    email: str | None = None
     active: bool | None = None
 
 
 def _key(row: ApiKey) -> dict[str, Any]:
-    return vars(row) | {"state": api_keys.state(row)}
+    owner = api_keys.owner(row)
+    return vars(row) | {"state": api_keys.state(row), "owner": owner and owner.get_username()}
 
 
 @router.get("/me", auth=base.ANY_KEY, response=Caller)
@@ -106,32 +135,33 @@ def revoke_key(request: base.Request, access_key_id: str, body: base.Reasoned = 
 
 
 @router.get("/users", response=base.Page[User])
-def list_users(request: base.Request, paging: Query[base.Paging]) -> Any:
+def list_users(request: base.Request, paging: Query[base.Paging], invited: bool = False) -> Any:
+    """With `invited`, those who have been given a role and have not yet signed in."""
+    if invited:
+        return paging.of(users.invited(request.auth), "name", users.describe)
     model: Any = get_user_model()
-    return paging.of(users.listed(request.auth), model.USERNAME_FIELD, users.describe)
+    roles = user_access.group_roles()
+    return paging.of(users.listed(request.auth), model.USERNAME_FIELD, lambda user: users.describe(user, roles))
 
 
 @router.post("/users", response={201: User})
 def create_user(request: base.Request, body: NewUser) -> Any:
-    """403 for a password, in a host project that has not set DURABLE_PASSWORD_SIGN_IN."""
+    """403 for a password, unless DURABLE_PASSWORD_SIGN_IN is on. In a host project it is off by default."""
     return Status(201, users.create(request.auth, reason=body.why, **body.model_dump(exclude={"reason"})))
 
 
-@router.get("/users/{username}", response=User)
+@router.get("/users/{path:username}", response=User)
 def get_user(request: base.Request, username: str) -> Any:
     return users.get(request.auth, username)
 
 
-@router.patch("/users/{username}", response=User)
+@router.patch("/users/{path:username}", response=User)
 def update_user(request: base.Request, username: str, body: UserChange) -> Any:
     """409 if it would leave no admin."""
-    changes = body.model_dump(exclude={"reason"}, exclude_unset=True)
-    if nulls := [name for name, value in changes.items() if value is None and name != "functions"]:
-        raise Invalid(f"{nulls[0]} cannot be null. Leave it out to keep it as it is.")
-    return users.update(request.auth, username, reason=body.why, **changes)
+    return users.update(request.auth, username, reason=body.why, **body.changes("role", "functions"))
 
 
-@router.delete("/users/{username}", response={204: None})
+@router.delete("/users/{path:username}", response={204: None})
 def remove_user(request: base.Request, username: str, reason: str = "") -> None:
     """Take the role away. An account that was made here goes with it."""
     users.remove(request.auth, username, reason)

@@ -10,11 +10,13 @@ from typing import Any
 from uuid import UUID
 
 from cryptography.fernet import Fernet
+from django.contrib.auth import get_user_model
 from django.db import IntegrityError
 from django.db.models import QuerySet
+from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
-from executions.auth import audit, grants, principal
+from executions.auth import audit, grants, principal, user_access
 from executions.auth.principal import Principal
 from executions.database import clock, sql
 from executions.errors import Conflict, Invalid, NotFound, Refused
@@ -24,6 +26,8 @@ from executions.models import ApiKey
 NAME_CHARS = 100
 # Noting every use would make every read a write.
 _NOTE_USE_EVERY = timedelta(minutes=1)
+# Someone who has left never signs in again, so the provider never gets to tell us that they have.
+_OWNER_ABSENCE = timedelta(days=30)
 
 
 class Unauthenticated(Refused):
@@ -57,9 +61,11 @@ def create(
     expires_at: datetime | None = None,
     reason: str = "",
     form_id: UUID | None = None,
+    personal: bool = False,
 ) -> Credentials:
     """Names may repeat, so that an API key can be replaced before the old one is revoked.
 
+    A `personal` one works only while its creator is an admin, and so does any that it creates in turn.
     Raises AlreadyCreated if the form with this `form_id` has been sent before.
     """
     who.require_unlimited_admin()
@@ -76,12 +82,13 @@ def create(
         created_at=now,
         expires_at=expires_at,
         form_id=form_id,
+        owner_id=who.user_id if personal or who.access_key_id else None,
         **grant,
     )
     try:
         with sql.atomic():
             key.save()
-            _record(who, "create_key", key, reason, **grant)
+            _record(who, "create_key", key, reason, **grant, **({"personal": True} if key.owner_id else {}))
     except IntegrityError:
         if form_id is None:
             raise
@@ -110,10 +117,25 @@ def listed(who: Principal) -> QuerySet[ApiKey]:
 
 
 def state(key: ApiKey) -> str:
-    """active, expired or revoked."""
+    """active, suspended, expired or revoked."""
     if key.revoked_at:
         return "revoked"
-    return "expired" if key.expires_at and key.expires_at <= clock.now() else "active"
+    if key.expires_at and key.expires_at <= clock.now():
+        return "expired"
+    return "suspended" if key.owner_id and not _is_still_admin(owner(key)) else "active"
+
+
+def owner(key: ApiKey) -> Any:
+    """None unless it is a personal API key whose owner still has an account."""
+    users = get_user_model()._default_manager.select_related("durable_member")
+    return users.filter(pk=key.owner_id).first() if key.owner_id else None
+
+
+def _is_still_admin(user: Any) -> bool:
+    if user is None or not user_access.is_unlimited_admin(user):
+        return False
+    member = getattr(user, "durable_member", None)
+    return not (member and member.issuer) or user.last_login > timezone.now() - _OWNER_ABSENCE
 
 
 def authenticate(token: str) -> Principal:
@@ -137,7 +159,9 @@ def _find(column: str, value: str) -> ApiKey | None:
 def _admit(key: ApiKey | None) -> Principal:
     if key is None:
         raise Unauthenticated("There is no such key.")
-    if (condition := state(key)) != "active":
+    if (condition := state(key)) == "suspended":
+        raise Unauthenticated("This API key is suspended: its owner is no longer an admin, or must sign in again.")
+    if condition != "active":
         raise Unauthenticated(f"This key is {condition}.")
     now = clock.now()
     if key.last_used_at is None or now - key.last_used_at > _NOTE_USE_EVERY:

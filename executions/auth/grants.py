@@ -1,18 +1,24 @@
-"""What users and API keys share: the checks on a grant, and what losing one stops."""
+"""What users, groups and API keys share: the checks on a grant, and what losing one stops."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from django.db.models import Q
+from django.utils.crypto import salted_hmac
 
 from executions.auth import choices
-from executions.errors import Invalid
+from executions.errors import Conflict, Invalid
 from executions.models import Role
 from executions.models.job import Job, JobStatus
+from executions.models.member import Grant
 
 _FUNCTION = re.compile(r"[a-zA-Z0-9_.-]{1,140}")
 GROUP_CHARS = 150
+
+
+class Changed(Conflict):
+    """It is no longer as the form showed it."""
 
 
 def checked(given_role: str, given_functions: Iterable[str] | None, sees_data: bool) -> dict[str, Any]:
@@ -36,17 +42,17 @@ def functions(names: Iterable[str] | None) -> list[str] | None:
     for name in cleaned:
         if not _FUNCTION.fullmatch(name):
             raise Invalid(f"{name[:80]!r} is not a function name.")
-    _check_spelling("function", cleaned, choices.functions())
+    check_spelling("function", cleaned, choices.functions())
     return cleaned
 
 
 def groups(names: Iterable[str]) -> list[str]:
     cleaned = [label(name, "A group's name", GROUP_CHARS) for name in _distinct(names)]
-    _check_spelling("group", cleaned, choices.groups())
+    check_spelling("group", cleaned, choices.groups())
     return cleaned
 
 
-def _check_spelling(kind: str, given: Iterable[str], known: Collection[str]) -> None:
+def check_spelling(kind: str, given: Iterable[str], known: Collection[str]) -> None:
     """A name may be new, but one that differs from a known one only in letter case would silently match nothing."""
     alike = {name.casefold(): name for name in known}
     for name in given:
@@ -63,6 +69,28 @@ def label(text: str, what: str, longest: int) -> str:
 
 def _distinct(names: Iterable[str]) -> list[str]:
     return sorted({name.strip() for name in names} - {""})
+
+
+def facts(grant: Any) -> dict[str, Any]:
+    """What the audit trail records of a grant."""
+    return {part: getattr(grant, part) for part in ("role", "functions", "sees_data", "groups")}
+
+
+def revision(*state: Any) -> str:
+    """Changes with the state, so that a form can say which one it showed."""
+    return salted_hmac(__name__, repr(state), algorithm="sha256").hexdigest()
+
+
+def check_revision(name: str, shown: str | None, present: str) -> None:
+    if shown not in (None, present):
+        raise Changed(f"Nothing was done, because {name} has changed since this form was opened.")
+
+
+def change(grant: Grant, changes: Mapping[str, Any]) -> None:
+    """Check and set whichever of a grant's own parts are among `changes`."""
+    for part, check in (("role", role), ("functions", functions), ("sees_data", bool)):
+        if part in changes:
+            setattr(grant, part, check(changes[part]))
 
 
 def halt_jobs_of(name: str, access_key_id: str | None = None) -> None:

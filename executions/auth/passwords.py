@@ -22,6 +22,8 @@ def verified(request: HttpRequest, username: str, password: str) -> Any:
     # Phones capitalise the first letter.
     alike = list(model._default_manager.filter(**{f"{field}__iexact": username}).values_list(field, flat=True)[:2])
     user = auth.authenticate(request, username=alike[0] if len(alike) == 1 else username, password=password)
+    if user and users.uses_provider(user):
+        return None  # a password that `changepassword` gave them would outlast their leaving the provider
     if user:
         throttle.succeeded(username, address)
     return user

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 from django.db.models import QuerySet
 
 from executions.errors import Forbidden
-from executions.models import ApiKey, Callback, Member, Role
+from executions.models import ApiKey, Callback, Role
+from executions.models.member import Grant
 
 Rows = TypeVar("Rows", bound=QuerySet[Any])
 
@@ -36,9 +37,15 @@ class Principal:
     sees_data: bool = True  # payloads, errors and logs
     groups: frozenset[str] = frozenset()
     access_key_id: str | None = field(default=None, compare=False)  # tells apart API keys that share a name
+    also_approver: bool = False  # a viewer whom another group makes an approver
+    user_id: Any = field(default=None, compare=False)  # of a user, or of the owner of a personal API key
 
     def may(self, permission: Permission) -> bool:
-        return permission in _PERMISSIONS[self.role]
+        return permission in _PERMISSIONS[self.role] or (self.also_approver and permission is Permission.ANSWER)
+
+    @property
+    def is_unlimited_admin(self) -> bool:
+        return self.may(Permission.ADMINISTER) and self.functions is None and self.sees_data
 
     def covers(self, function: str) -> bool:
         return self.functions is None or function in self.functions
@@ -56,7 +63,7 @@ class Principal:
     def require_unlimited_admin(self) -> None:
         """For actions that reach every function, or through which a limited admin could lift their own limits."""
         self.require(Permission.ADMINISTER)
-        if self.functions is not None or not self.sees_data:
+        if not self.is_unlimited_admin:
             raise Forbidden("This needs an admin with access to all functions and their data.")
 
     def scope(self, rows: Rows, column: str = "function") -> Rows:
@@ -88,25 +95,10 @@ COMMAND_LINE = Principal("system:command-line", Role.ADMIN)
 APPLICATION = Principal("system:application", Role.ADMIN)
 
 
-def of_user(user: Any) -> Principal | None:
-    """None for a user with no access."""
-    if not user.is_authenticated or not user.is_active:
-        return None
-    grant = getattr(user, "durable_member", None)
-    if grant is None and getattr(user, "is_superuser", False):
-        grant = Member(role=Role.ADMIN)
-    if grant is None:
-        return None
-    groups = user.groups.values_list("name", flat=True) if hasattr(user, "groups") else ()
-    # A host project may allow a colon in usernames, with which a user could pose as `key:…` or `system:…`.
-    name = str(user.get_username())
-    return _granted(f"user:{name}"[:200] if ":" in name else name[:200], grant, groups)
-
-
 def of_key(key: ApiKey) -> Principal:
-    return replace(_granted(f"key:{key.name}", key, key.groups), access_key_id=key.access_key_id)
+    return replace(granted(f"key:{key.name}", key, key.groups), access_key_id=key.access_key_id, user_id=key.owner_id)
 
 
-def _granted(name: str, grant: Member | ApiKey, groups: Any) -> Principal:
+def granted(name: str, grant: Grant, groups: Any) -> Principal:
     functions = None if grant.functions is None else frozenset(grant.functions)
     return Principal(name, grant.role, functions, grant.sees_data, frozenset(groups))

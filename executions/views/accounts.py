@@ -1,4 +1,4 @@
-"""Signing in and out, and the link that creates the first admin."""
+"""Signing in and out, switching access, and the link that creates the first admin."""
 
 from django.conf import settings
 from django.contrib import auth
@@ -8,24 +8,36 @@ from django.shortcuts import redirect, resolve_url
 from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 
-from executions.auth import first_admin, passwords, sign_ins
+from executions.auth import first_admin, passwords, sign_ins, user_access
+from executions.auth.principal import Permission, Principal
 from executions.auth.throttle import Throttled
 from executions.errors import Invalid
 from executions.views import typed
-from executions.views.base import public_page, render
+from executions.views.base import page, public_page, render
+
+
+def next_page(request: HttpRequest) -> str:
+    """Where the visitor was going, if that is on this site."""
+    target = request.POST.get("next") or request.GET.get("next", "")
+    if not url_has_allowed_host_and_scheme(target, {request.get_host()}, request.is_secure()) or target[0] != "/":
+        return reverse("durable:overview")
+    return target
+
+
+def _ways_in() -> dict[str, bool]:
+    return {"by_password": sign_ins.by_password(), "by_provider": bool(sign_ins.provider())}
 
 
 @public_page
 def sign_in(request: HttpRequest) -> HttpResponse:
-    target = request.POST.get("next") or request.GET.get("next", "")
-    if not url_has_allowed_host_and_scheme(target, {request.get_host()}, request.is_secure()) or target[0] != "/":
-        target = reverse("durable:overview")
+    target = next_page(request)
     if request.method != "POST" and sign_ins.is_signed_in(request):
         return redirect(target)
     # A LOGIN_URL that names this very page would send the visitor round for ever.
-    if not sign_ins.by_password() and resolve_url(settings.LOGIN_URL) != request.path:
+    if sign_ins.by_host() and resolve_url(settings.LOGIN_URL) != request.path:
         return redirect_to_login(request.build_absolute_uri(target) if "//" in str(settings.LOGIN_URL) else target)
-    sign_ins.require_passwords()
+    if sign_ins.by_host():
+        sign_ins.require_passwords()
     problem, status = "", 200
     if request.method == "POST":
         try:
@@ -35,7 +47,7 @@ def sign_in(request: HttpRequest) -> HttpResponse:
             problem = "Wrong username or password."
         except Throttled as refusal:
             problem, status = str(refusal), refusal.http_status
-    context = {"next": target, "problem": problem, "no_users": first_admin.is_needed()}
+    context = {"next": target, "problem": problem, "no_admin": first_admin.is_needed()} | _ways_in()
     return render(request, "executions/accounts/sign_in.html", context, status=status)
 
 
@@ -44,6 +56,14 @@ def sign_out(request: HttpRequest) -> HttpResponse:
     if request.method == "POST":
         auth.logout(request)
     return redirect(settings.LOGOUT_REDIRECT_URL or "durable:login")
+
+
+@page(Permission.SEE_CALLBACKS)
+def switch_access(request: HttpRequest, who: Principal) -> HttpResponse:
+    if request.method != "POST":
+        return redirect("durable:settings")
+    user_access.switch(request, request.POST.get("access", ""))
+    return redirect(next_page(request))
 
 
 @public_page
@@ -60,4 +80,4 @@ def create_first_admin(request: HttpRequest, token: str) -> HttpResponse:
         else:
             auth.login(request, passwords.verified(request, username, password))
             return redirect("durable:overview")
-    return render(request, "executions/accounts/first_admin.html", {"problem": problem})
+    return render(request, "executions/accounts/first_admin.html", {"problem": problem, "token": token} | _ways_in())

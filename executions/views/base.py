@@ -22,12 +22,13 @@ from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_http_methods
 from django_htmx.http import HttpResponseClientRedirect
 
-from executions.auth import principal, sign_ins
+from executions.auth import invitations, sign_ins, user_access
 from executions.auth.principal import Permission, Principal
 from executions.database import clock
 from executions.database.outages import OUTAGE
 from executions.errors import Forbidden, Invalid, Refused, TooLarge
 from executions.queries.paging import BadCursor
+from executions.tracing import callers
 from executions.views import csrf, navigation
 
 logger = logging.getLogger(__name__)
@@ -47,7 +48,8 @@ def public_page(view: View) -> View:
     def secured(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
         try:
             _check_text(request)
-            return _with_headers(protected(request, **arguments))
+            with callers.request(request.headers):
+                return _with_headers(protected(request, **arguments))
         except Refused as refusal:
             return refusal_page(request, refusal)
         except OUTAGE as error:
@@ -67,16 +69,24 @@ def page(permission: Permission = Permission.VIEW) -> Callable[[View], View]:
                 if is_htmx(request):
                     return HttpResponse("Your sign-in has expired.", content_type="text/plain", status=401)
                 return redirect_to_login(request.get_full_path(), reverse("durable:login"))
-            who = principal.of_user(request.user)
+            who = _identify(request)
             if who is None:
-                raise Forbidden("Your account has no role here. Ask an admin to give you one.")
-            request.durable_principal = who  # type: ignore[attr-defined]
+                raise Forbidden("Your account has no role here, nor has any of your groups. Ask an admin for one.")
             who.require(permission)
             return view(request, who, **arguments)
 
         return public_page(signed_in)
 
     return decorate
+
+
+def _identify(request: HttpRequest) -> Principal | None:
+    if sign_ins.by_host():
+        invitations.accept_in_host_project(request.user)
+    accesses = {user_access.id_of(access): access for access in user_access.of_user(request.user)}
+    who = user_access.in_use(request, accesses)
+    vars(request).update(durable_principal=who, durable_accesses=accesses)
+    return who
 
 
 def render(
@@ -87,6 +97,7 @@ def render(
     shared = {
         "request": request,
         "who": who,
+        "accesses": getattr(request, "durable_accesses", {}),
         "can": {permission.name.lower(): bool(who and who.may(permission)) for permission in Permission},
         "now": clock.now(),
         "htmx": is_htmx(request),
@@ -130,12 +141,14 @@ def refusal_page(request: HttpRequest, refusal: Refused) -> HttpResponseBase:
 
 def _refusal_html(request: HttpRequest, refusal: Refused) -> HttpResponse:
     if not hasattr(request, "durable_principal") and sign_ins.is_signed_in(request):
-        request.durable_principal = principal.of_user(request.user)  # type: ignore[attr-defined]
+        _identify(request)
     context = {"heading": _HEADINGS.get(refusal.http_status, "That didn't work"), "message": str(refusal)}
     if isinstance(refusal, csrf.StaleForm):
         context |= {"heading": "This form is out of date", "again": _page_shown(request)}
     elif isinstance(refusal, BadCursor):
         context |= {"heading": "This link to a later page no longer works", "message": _BAD_CURSOR, "restart": "yes"}
+    elif refusal.http_status in _HEADINGS and len(getattr(request, "durable_accesses", ())) > 1:
+        context["may_switch"] = _page_shown(request)
     return render(request, "executions/refused.html", context, status=refusal.http_status)
 
 

@@ -3,54 +3,30 @@
 from typing import Any
 from uuid import UUID, uuid4
 
-from django.http import HttpRequest, HttpResponse, QueryDict
+from django.contrib.auth import get_user_model
+from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 
-from executions.auth import api_keys, audit_trail, choices, passwords, sign_ins, users
+from executions.auth import api_keys, audit_trail, choices, grants, passwords, sign_ins, user_access, users
 from executions.auth.principal import Permission, Principal
 from executions.database import clock
 from executions.errors import Invalid, NotFound
 from executions.formats import times
-from executions.models import AuditEntry, Role
+from executions.models import AuditEntry
 from executions.queries import paging
-from executions.views import typed
+from executions.views import grant_form, typed
 from executions.views.base import done, is_htmx, page, render
 from executions.views.listing import PAGE_SIZE
-
-_ROLES = {
-    Role.VIEWER.value: "Sees executions and changes nothing.",
-    Role.APPROVER.value: "Sees only the requests and callbacks that they may answer.",
-    Role.OPERATOR.value: "Also starts, stops, retries, pauses and answers.",
-    Role.ADMIN.value: "Also configures, deletes, purges, and manages users and API keys.",
-}
-
-
-def _grant_fields(account: users.Account | None = None) -> dict[str, Any]:
-    """For grant_fields.html. A function that was granted before it was deployed stays on offer."""
-    groups, granted = choices.groups(), account.functions if account else None
-    return {
-        "grant": account or {"role": Role.VIEWER.value, "functions": None, "sees_data": True, "groups": []},
-        "roles": _ROLES,
-        "functions": sorted(choices.functions().union(granted or ()), key=str.casefold),
-        "groups": [(name, groups[name]) for name in sorted(groups, key=str.casefold)],
-        "by_password": sign_ins.by_password(),
-    }
-
-
-def _grant(form: QueryDict) -> dict[str, Any]:
-    return {
-        "role": form.get("role", ""),
-        "functions": None if form.get("reach") == "all" else form.getlist("functions"),
-        "sees_data": "sees_data" in form,
-        "groups": [*form.getlist("groups"), *typed.names(form.get("new_groups", ""))],
-        "reason": form.get("reason", ""),
-    }
 
 
 @page(Permission.SEE_CALLBACKS)
 def account(request: HttpRequest, who: Principal) -> HttpResponse:
     if request.method != "POST":
-        context = {"role": _ROLES[who.role], "by_password": sign_ins.by_password()}
+        context = {
+            "role": "Sees executions, and answers approvals." if who.also_approver else grant_form.ROLES[who.role],
+            "by_password": sign_ins.by_password() and not users.uses_provider(request.user),
+            "provider_groups": getattr(getattr(request.user, "durable_member", None), "provider_groups", None),
+        }
         return render(request, "executions/settings/account.html", context)
     passwords.change(request, who, request.POST.get("current", ""), typed.new_password(request.POST))
     return done(request, "Your password is changed, and you are signed out everywhere else.", request.path)
@@ -58,18 +34,23 @@ def account(request: HttpRequest, who: Principal) -> HttpResponse:
 
 @page(Permission.ADMINISTER)
 def user_list(request: HttpRequest, who: Principal) -> HttpResponse:
-    accounts = [users.describe(user) for user in users.listed(who)]
-    return render(request, "executions/settings/users.html", {"accounts": accounts})
+    model: Any = get_user_model()
+    found = paging.page(users.listed(who), model.USERNAME_FIELD, request.GET.get("cursor"), PAGE_SIZE)
+    roles, invited = user_access.group_roles(), () if found.previous else users.invited(who)
+    accounts = [users.describe(user, roles) for user in (*invited, *found.items)]
+    return render(request, "executions/settings/users.html", {"accounts": accounts, "page": found})
 
 
 @page(Permission.ADMINISTER)
 def add_user(request: HttpRequest, who: Principal) -> HttpResponse:
     who.require_unlimited_admin()
     if request.method != "POST":
-        return render(request, "executions/settings/user.html", _grant_fields())
+        return render(request, "executions/settings/user.html", grant_form.fields())
     form = request.POST
-    added = users.create(who, form.get("username", ""), form.get("password"), **_grant(form))
-    return done(request, f"Added {added.username}.", reverse("durable:users"))
+    username, email = form.get("username", ""), form.get("email", "")
+    added = users.create(who, username, form.get("password"), email=email, **grant_form.read(form))
+    later = " They have no account yet, and get this role when they first sign in." if added.invited else ""
+    return done(request, f"Added {added.username}.{later}", reverse("durable:users"))
 
 
 @page(Permission.ADMINISTER)
@@ -77,15 +58,18 @@ def edit_user(request: HttpRequest, who: Principal, username: str) -> HttpRespon
     edited, form = users.get(who, username), request.POST
     if request.method != "POST":
         return _user_dialog(request, "user", edited)
-    active = "active" in form if edited.managed else users.UNCHANGED
-    password, revision = form.get("password") or users.UNCHANGED, form.get("revision", "")
+    changes = grant_form.read(form)
+    if edited.managed:
+        changes["active"] = "active" in form
+    if form.get("password"):
+        changes["password"] = form["password"]
+    if "email" in form:
+        changes["email"] = form["email"]
     try:
-        users.update(who, username, password=password, active=active, revision=revision, **_grant(form))
-    except users.Changed as refusal:
+        users.update(who, username, revision=form.get("revision", ""), **changes)
+    except grants.Changed as refusal:
         return _user_dialog(request, "user", users.get(who, username), refusal)
-    # An admin who has just limited themselves could not open the list of users.
-    route = "durable:settings" if edited.username == who.name else "durable:users"
-    return done(request, f"Saved {edited.username}.", reverse(route))
+    return done(request, f"Saved {edited.username}.", grant_form.page_after(request, "durable:users"))
 
 
 @page(Permission.ADMINISTER)
@@ -94,31 +78,35 @@ def remove_user(request: HttpRequest, who: Principal, username: str) -> HttpResp
         return _user_dialog(request, "remove_user", users.get(who, username))
     try:
         users.remove(who, username, request.POST.get("reason", ""), request.POST.get("revision", ""))
-    except users.Changed as refusal:
+    except grants.Changed as refusal:
         return _user_dialog(request, "remove_user", users.get(who, username), refusal)
     return done(request, f"Removed {username}.", reverse("durable:users"))
 
 
 def _user_dialog(
-    request: HttpRequest, template: str, account: users.Account, refusal: users.Changed | None = None
+    request: HttpRequest, template: str, account: users.Account, refusal: grants.Changed | None = None
 ) -> HttpResponse:
     context = {"account": account, "problem": refusal and f"{refusal} It now shows their present access."}
     status = refusal.http_status if refusal and not is_htmx(request) else 200
-    return render(request, f"executions/settings/{template}.html", context | _grant_fields(account), status=status)
+    return render(request, f"executions/settings/{template}.html", context | grant_form.fields(account), status=status)
 
 
 @page(Permission.ADMINISTER)
 def key_list(request: HttpRequest, who: Principal) -> HttpResponse:
     found = paging.page(api_keys.listed(who), "-id", request.GET.get("cursor"), PAGE_SIZE)
-    context = {"page": found, "keys": [(key, api_keys.state(key)) for key in found.items]}
+    context = {"page": found, "keys": [(key, api_keys.state(key), api_keys.owner(key)) for key in found.items]}
     return render(request, "executions/settings/keys.html", context)
 
 
 @page(Permission.ADMINISTER)
 def create_key(request: HttpRequest, who: Principal) -> HttpResponse:
     who.require_unlimited_admin()
+    # Their access can end somewhere else, where nobody would think of revoking the API keys that they made here.
+    creator = users.describe(request.user)
+    asks_use = bool(creator.subject or creator.group_roles)
     if request.method != "POST":
-        return render(request, "executions/settings/key.html", _grant_fields() | {"form_id": uuid4()})
+        context = {"form_id": uuid4(), "asks_use": asks_use, "uses_provider": bool(creator.subject)}
+        return render(request, "executions/settings/key.html", grant_form.fields() | context)
     form, expires = request.POST, request.POST.get("expires", "").strip()
     expires_at = times.parse(expires, "The expiry", clock.now(), end_of_day=True) if expires else None
     try:
@@ -126,7 +114,8 @@ def create_key(request: HttpRequest, who: Principal) -> HttpResponse:
     except ValueError:
         raise Invalid("This form is incomplete. Open it again.") from None
     try:
-        credentials = api_keys.create(who, form.get("name", ""), expires_at=expires_at, form_id=form_id, **_grant(form))
+        grant = grant_form.read(form) | {"personal": asks_use and form.get("use") != "service"}
+        credentials = api_keys.create(who, form.get("name", ""), expires_at=expires_at, form_id=form_id, **grant)
     except api_keys.AlreadyCreated as repeat:
         return render(request, "executions/settings/key_exists.html", {"key": repeat.key})
     return render(request, "executions/settings/key_created.html", {"credentials": credentials})

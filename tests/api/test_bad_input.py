@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from executions import limits
-from executions.auth import lookup, users
+from executions.auth import group_roles, lookup, users
 from executions.models import Execution
 from executions.services import bulk
 from tests.support.api import Api
@@ -132,6 +132,7 @@ def test_no_request_to_any_route_gives_a_500(shop, engine, client):
         "callbacks": runs[1].callbacks + runs[2].callbacks,
         "functions": ["pay", "echo"],
         "jobs": [bulk.draft(ADMIN, action, Execution.objects.all()).id for action in ("retry", "pause")],
+        "group-roles": [group_roles.create(ADMIN, "django", "staff", "viewer").id],
         "users": [users.create(ADMIN, "viewer", "a long enough phrase", "viewer").username],
     }
     for template, methods in document["paths"].items():

@@ -11,7 +11,7 @@ from django.test import Client
 from django.urls import get_resolver, reverse
 
 from durable_admin import request_approval
-from executions.auth import api_keys
+from executions.auth import api_keys, group_roles
 from executions.models import AuditEntry, Execution, IdempotencyKey
 from executions.services import actions, bulk, schedules
 from tests.auth import route_roles as roles
@@ -84,6 +84,7 @@ def things(engine):
         "jobs": bulk.submit(ADMIN, "mark_handled", Execution.objects.all()).id,
         "keys": api_keys.create(ADMIN, "spare", "viewer").access_key_id,
         "users": make_user("viewer", "spare").username,
+        "group-roles": group_roles.create(ADMIN, "django", "spare", "viewer").id,
         "idempotency": IdempotencyKey.objects.earliest("id").id,
         "schedules": schedules.create(ADMIN, NAME, {"cron": "@daily", "input": tick}).id,
         "purges": failed.id,

@@ -1,7 +1,7 @@
 import pytest
 from django.contrib.auth.models import Group, Permission, User
 
-from executions.auth import principal, users
+from executions.auth import principal, user_access, users
 from executions.errors import Conflict, Forbidden, Invalid
 from tests.support.runs import ADMIN
 
@@ -10,7 +10,7 @@ PASSWORD = "a long enough phrase"
 
 
 def principal_of(username):
-    return principal.of_user(User.objects.get(username=username))
+    return next(iter(user_access.of_user(User.objects.get(username=username))), None)
 
 
 def test_a_users_grant_follows_each_change():

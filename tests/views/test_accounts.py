@@ -147,7 +147,7 @@ def test_a_host_projects_visitors_sign_in_there_and_nowhere_else(host, client, s
 def test_no_account_or_password_is_made_in_a_host_project(host):
     api, user = Api(), signed_in("admin", managed=True)
     assert api.post("/users", {"username": "new", "password": PASSWORD, "role": "viewer"}).status_code == 403
-    assert "no account named" in api.post("/users", {"username": "new", "role": "viewer"}).data["detail"]
+    assert api.post("/users", {"username": "new", "role": "viewer"}).data["invited"]
     assert api.patch("/users/admin", {"password": "another long phrase"}).status_code == 403
     changed = {"current": PASSWORD, "password1": "another long phrase", "password2": "another long phrase"}
     assert user.post("/settings/", changed).status_code == 403
