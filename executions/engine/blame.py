@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from executions.engine import paths
+from executions.engine.undoing import undo_record
 from executions.errors import ErrorObject
 from executions.formats import error_names
 from executions.models import Operation
@@ -30,6 +31,7 @@ def origin(error: ErrorObject, operations: Sequence[Operation]) -> Operation | N
     """
     message = error.get("ErrorMessage")
     failed = [row for row in operations if row.finished and row.error and row.error.get("ErrorMessage") == message]
+    failed = [row for row in failed if not undo_record.is_undo(row)]  # one outage gives them the same message
     found = None
     while types := _WRAPPERS.get(error_names.short(error.get("ErrorType"))):
         if not (candidates := [row for row in failed if row.type in types]):
