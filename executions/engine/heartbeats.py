@@ -8,7 +8,7 @@ from typing import Any
 import psutil
 
 from executions.database import clock
-from executions.models import Process
+from executions.models import Process, encryption
 
 
 class Heartbeat:
@@ -18,6 +18,7 @@ class Heartbeat:
         host = socket.gethostname()
         self.id = f"{host[:60]}:{os.getpid()}:{secrets.token_hex(3)}"
         self._values = {"role": role, "host": host, "pid": os.getpid(), "started_at": clock.now(), **details}
+        self._values["encryption_keys"] = ",".join(encryption.keys())
         # A predecessor that was killed would otherwise count as live for some seconds more.
         neighbours = Process.objects.filter(host=host).values_list("id", "pid")
         Process.objects.filter(id__in=[row_id for row_id, pid in neighbours if not psutil.pid_exists(pid)]).delete()

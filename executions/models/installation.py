@@ -2,7 +2,7 @@ from datetime import datetime, timedelta
 
 from django.db import models
 
-from executions.models.fields import JsonTextField
+from executions.models.fields import EncryptedJsonField, JsonTextField
 
 HEARTBEAT_SECONDS = 2
 SILENCE = timedelta(seconds=10)
@@ -28,6 +28,11 @@ class Process(models.Model):
         WORKER = "worker"
         SCHEDULER = "scheduler"
 
+    class Limit(models.TextChoices):
+        CPU = "cpu"
+        MEMORY = "memory"
+        CEILING = "ceiling"  # --concurrency, or the most processes and open files that it may have
+
     id = models.CharField(primary_key=True, max_length=100)
     role = models.CharField(max_length=9, choices=Role)
     host = models.CharField(max_length=255)
@@ -35,9 +40,12 @@ class Process(models.Model):
     started_at = models.DateTimeField()
     seen_at = models.DateTimeField()
     functions = JsonTextField(default=list)  # "name:version"
-    schedules = JsonTextField(null=True)  # what its code declares, by "name:version": see schedules/deployed.py
-    concurrency = models.IntegerField(default=0)
+    schedules = EncryptedJsonField(null=True)  # what its code declares, by "name:version": see schedules/deployed.py
+    encryption_keys = models.TextField(default="", db_default="")  # their ids, comma-separated; the first encrypts
+    concurrency = models.IntegerField(default=0)  # --concurrency, or else an estimate of what its memory allows
     busy = models.IntegerField(default=0)
+    sandboxes = models.IntegerField(default=0, db_default=0)
+    limited_by = models.CharField(max_length=7, choices=Limit, default="", db_default="")  # empty while it has room
     # False for a worker that gets no messages from the broker. It still finds work, by polling the database.
     consuming = models.BooleanField(default=True)
 

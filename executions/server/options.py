@@ -6,7 +6,9 @@ from urllib.parse import parse_qsl, urlsplit
 from django.core.exceptions import ImproperlyConfigured
 
 from executions import conf
-from executions.notifications import webhook_target
+from executions.notifications import sentry_client, webhook_target
+from executions.tracing import links as trace_links
+from executions.tracing import providers
 
 _NUMBERS = ("DURABLE_SANDBOX_MEMORY_MB", "DURABLE_STEP_CONNECTIONS", "DURABLE_WEB_CONNECTIONS")
 _CERTIFICATE_FILES = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
@@ -19,6 +21,9 @@ def check() -> None:
     if url := conf.broker_url():
         _check_broker("DURABLE_BROKER_URL" if conf.text("DURABLE_BROKER_URL") else "REDIS_URL", url)
     webhook_target.configured()
+    providers.check()
+    trace_links.pattern()
+    sentry_client.check()
 
 
 def _check_broker(name: str, url: str) -> None:

@@ -30,6 +30,7 @@ def main() -> None:
     django.setup()
     import_module("executions.worker.sandbox")
     import_module("executions.database.connections").configure_for_role()
+    import_module("executions.models.encryption").preload()
     gc.freeze()  # so that collections in a sandbox do not copy the shared pages
     sandboxes: set[int] = set()
     try:

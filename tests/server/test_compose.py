@@ -130,7 +130,8 @@ class Stack:
         return re.sub(r"@postgres:5432|@redis:6379|^0\.0\.0\.0$|\b8000\b", lambda m: self._addresses[m[0]], text)
 
     def _call(self, service, words):
-        own = {name: self._local(value) for name, value in self.services[service]["environment"].items()}
+        given = self.services[service]["environment"]
+        own = {name: self._local(value) for name, value in given.items() if value is not None}
         return {
             "args": [*self._programs[words[0]], *map(self._local, words[1:])],
             "env": clean_environment() | {"DURABLE_DATA_DIR": str(self._folder / service)} | own,

@@ -49,7 +49,7 @@ class Command(RoleCommand):
     def _welcome(self, origin: str) -> None:
         self.stdout.write(f"Durable Admin is running at {links.absolute(reverse('durable:overview'), origin)}")
         if path := first_admin.link_path():
-            self.stdout.write("There is no user yet. Create the first admin with this one-time link:")
+            self.stdout.write("No admin can sign in yet. Create the first admin with this one-time link:")
             self.stdout.write(links.absolute(path, origin))
         self.stdout.flush()
 
