@@ -1,9 +1,12 @@
 """The one clock: the database's."""
 
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 from django.db import connection
+
+from executions.database import relay
 
 _RESYNC_SECONDS = 10
 _synced_at = float("-inf")
@@ -25,6 +28,13 @@ def estimate() -> datetime:
     return datetime.fromtimestamp(seconds + _shift, UTC)
 
 
+def offset(with_connection: Callable[[Callable[[], datetime]], datetime]) -> float | None:
+    """PostgreSQL's time less this machine's monotonic clock. It borrows a connection only if it must ask."""
+    if time.monotonic() - _synced_at > _RESYNC_SECONDS:
+        with_connection(now)
+    return _database_minus_monotonic
+
+
 def in_sql() -> tuple[str, float]:
     """An expression for this moment in epoch seconds, and its one parameter.
 
@@ -37,7 +47,10 @@ def in_sql() -> tuple[str, float]:
 
 def _sync() -> None:
     global _synced_at, _database_minus_monotonic
-    if connection.vendor == "postgresql":
+    if connection.vendor == "postgresql" and relay.is_attached():
+        # Asking through the worker would take too long to say much. The two share the monotonic clock.
+        _database_minus_monotonic = relay.ask_once("clock")
+    elif connection.vendor == "postgresql":
         connection.ensure_connection()
         before = time.monotonic()
         with connection.wrap_database_errors:

@@ -4,7 +4,9 @@ A fixed time limit would also cut off a migration or a wait for a lock. So when 
 seconds, a second connection asks the server whether it is still working on it. If so, the query goes on waiting.
 """
 
+import os
 import re
+import threading
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -18,12 +20,14 @@ from django.db.backends.signals import connection_created
 from psycopg.abc import PQGen
 
 from executions import conf
+from executions.database import relay
+from executions.database.channel import Closed
 
 SILENCE_SECONDS = 5.0
 _REPLY_IN_TRANSIT_SECONDS = 1.0
 # A long query may itself be what makes the server slow to take a second connection.
 _CHANCES_FOR_A_LONG_QUERY = 6
-_IS_WORKING = "SELECT wait_event_type IS DISTINCT FROM 'Client' FROM pg_stat_activity WHERE pid = %s"
+_WORKING = "SELECT pid FROM pg_stat_activity WHERE wait_event_type IS DISTINCT FROM 'Client'"
 _SERVER_IS_FULL = re.compile("too many c|connection slots|no more connections")
 
 
@@ -79,7 +83,7 @@ class _Watch:
         vars(driver)["wait"] = self.wait
 
     def allow_long_queries(self, parameters: dict[str, Any]) -> None:
-        self._is_working = partial(_is_working, parameters, backend_of(self._driver))
+        self._is_working = partial(is_working, parameters, backend_of(self._driver))
 
     def wait(self, exchange: PQGen[Any], *arguments: Any, **options: Any) -> Any:
         try:
@@ -141,10 +145,39 @@ class _Silence:
         self._ask_at = time.monotonic() + (SILENCE_SECONDS if self._chances else _REPLY_IN_TRANSIT_SECONDS)
 
 
-def _is_working(parameters: dict[str, Any], backend: int) -> bool | None:
+def is_working(parameters: dict[str, Any], backend: int) -> bool | None:
     """Whether that server process is running a query, rather than waiting for its client. None if nobody says."""
-    try:
-        with second_connection(parameters) as second:
-            return second.execute(_IS_WORKING, [backend]).fetchall() == [(True,)]
-    except psycopg.Error as error:
-        return True if _SERVER_IS_FULL.search(str(error)) else None
+    if relay.is_attached():
+        try:
+            return relay.ask_once("is working", backend)
+        except Closed:
+            return None
+    return _enquiry.answer(parameters)(backend)
+
+
+class _Enquiry:
+    """One second connection at a time. Its answer serves all who were waiting for it."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._lock = threading.Lock()
+        self._latest: Callable[[int], bool | None] = lambda _: None
+
+    def answer(self, parameters: dict[str, Any]) -> Callable[[int], bool | None]:
+        earlier = self._latest
+        with self._lock:
+            if self._latest is earlier:
+                try:
+                    with second_connection(parameters) as second:
+                        working = {pid for (pid,) in second.execute(_WORKING)}
+                    self._latest = lambda backend: backend in working
+                except psycopg.Error as error:
+                    is_full = bool(_SERVER_IS_FULL.search(str(error)))
+                    self._latest = lambda _: is_full or None
+            return self._latest
+
+
+_enquiry = _Enquiry()
+os.register_at_fork(after_in_child=_enquiry.reset)

@@ -3,14 +3,15 @@
 import logging
 import time
 from collections.abc import Callable
-from queue import LifoQueue
+from contextlib import suppress
 from typing import Any, TypeVar
 
-from django.db import connections
+from django.db import Error, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from executions.database import connection_watch
-from executions.database.outages import OUTAGE, drop_connection
+from executions.database.lending import Lender
+from executions.database.outages import OUTAGE, is_busy
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -33,24 +34,28 @@ class EngineConnections:
     Branches run on short-lived threads, and a handler may have a transaction open; a checkpoint must depend on neither.
     """
 
-    def __init__(self, size: int) -> None:
-        self._all = [connections.create_connection("default") for _ in range(size)]
-        self._free: LifoQueue[BaseDatabaseWrapper] = LifoQueue()
-        for wrapper in self._all:
-            wrapper.inc_thread_sharing()
-            self._free.put(wrapper)
+    def __init__(self, size: int, create: Callable[[], BaseDatabaseWrapper] | None = None) -> None:
+        self._create = create or (lambda: connections.create_connection("default"))
+        self._lender = Lender(size, self._add)
+
+    def _add(self) -> BaseDatabaseWrapper:
+        wrapper = self._create()
+        wrapper.inc_thread_sharing()
+        return wrapper
 
     def call(self, action: Callable[[], T]) -> T:
-        own, lent = connections["default"], self._free.get()
+        own, lent = connections["default"], self._lender.take()
         connections["default"] = lent
         try:
             return action()
-        except OUTAGE:
-            drop_connection()
+        except OUTAGE as error:
+            if not is_busy(error):
+                _close(lent)
+                self._lender.for_each_free(_close)  # or each would have to fail in its turn
             raise
         finally:
             connections["default"] = own
-            self._free.put(lent)
+            self._lender.give_back(lent)
 
     def retry_on_outage(self, action: Callable[[], T]) -> T:
         """Repeat the action until the database takes it: giving up would throw a step's result away."""
@@ -65,5 +70,10 @@ class EngineConnections:
                 delay = min(delay * 2, 0.5)
 
     def close(self) -> None:
-        for wrapper in self._all:
-            wrapper.close()
+        """Those that are in use stay open."""
+        self._lender.for_each_free(_close)
+
+
+def _close(wrapper: BaseDatabaseWrapper) -> None:
+    with suppress(Error):
+        wrapper.close()

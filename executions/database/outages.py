@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import psycopg
-from django.db import Error, InterfaceError, InternalError, OperationalError, connection
+from django.db import Error, InterfaceError, InternalError, OperationalError, connection, connections
+
+from executions.database.relay import Relayed
 
 logger = logging.getLogger(__name__)
 # The database's trouble and not the request's: the same call can succeed later.
@@ -63,7 +65,9 @@ def _is_lost() -> bool:
 
 def require_writable() -> None:
     """A read-only database is an outage. The session is ended, so that the next one looks for the primary."""
-    if connection.vendor == "postgresql":
+    if isinstance(database := connections["default"], Relayed):
+        database.ask("require writable")
+    elif connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute("SHOW transaction_read_only")
             read_only = cursor.fetchone() == ("on",)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cache
-from itertools import count
+from itertools import chain, count
 from typing import Any
 from uuid import UUID
 
@@ -13,10 +13,12 @@ import psycopg
 from django.db import connection, connections, transaction
 from django.db.models import Model
 
+from executions.database.relay import Relayed
 from executions.database.rows import M, build
+from executions.models.payload_fields import PayloadField
 
-# How long PostgreSQL lets a frozen process keep an engine transaction's locks.
-_FROZEN_AFTER = "5s"
+# How long a frozen process may keep an engine transaction's locks.
+FROZEN_AFTER_SECONDS = 5
 _KEPT_CURSORS = 100
 
 
@@ -27,15 +29,26 @@ def is_postgres() -> bool:
 @contextmanager
 def atomic() -> Iterator[None]:
     """A transaction of ours, or a savepoint in the caller's."""
-    outermost = not connection.in_atomic_block
+    database = connections["default"]
+    outermost = not database.in_atomic_block
     with transaction.atomic():
-        if outermost and is_postgres():
-            run(f"SET LOCAL idle_in_transaction_session_timeout = '{_FROZEN_AFTER}'")
+        if outermost and database.vendor == "postgresql" and not isinstance(database, Relayed):
+            run(f"SET LOCAL idle_in_transaction_session_timeout = '{FROZEN_AFTER_SECONDS}s'")
         yield
+
+
+def configure_session(settings: dict[str, str]) -> None:
+    """Give this PostgreSQL connection these settings, unless they were the last that it was given."""
+    database = connections["default"]
+    if database.connection is None or vars(database.connection).get("durable_settings") != settings:
+        run("SELECT " + ", ".join(["set_config(%s, %s, false)"] * len(settings)), [*chain(*settings.items())])
+        vars(database.connection)["durable_settings"] = settings
 
 
 def run(statement: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
     database = connections["default"]
+    if isinstance(database, Relayed):
+        return database.ask("run", statement, parameters)
     if database.vendor != "postgresql":
         with database.cursor() as cursor:
             cursor.execute(statement, [for_sqlite(value) for value in parameters])
@@ -70,9 +83,16 @@ def for_sqlite(value: Any) -> Any:
 
 
 @cache
-def columns(model: type[Model], alias: str = "") -> str:
+def columns(model: type[Model], alias: str = "", *, payloads: bool = True) -> str:
+    """Without `payloads`, those columns read as NULL."""
     prefix = f"{alias}." if alias else ""
-    return ", ".join(f'{prefix}"{field.column}"' for field in model._meta.concrete_fields)
+
+    def reading(field: Any) -> str:
+        if isinstance(field, PayloadField):
+            return field.reading(prefix) if payloads else "NULL"
+        return f'{prefix}"{field.column}"'
+
+    return ", ".join(map(reading, model._meta.concrete_fields))
 
 
 @cache

@@ -34,7 +34,7 @@ def operations(execution: Execution, which: str, *parameters: object) -> list[Op
 
 def outlines(execution: Execution) -> list[Operation]:
     """Every operation that counts, with None for its result: together those can be larger than memory."""
-    columns = sql.columns(Operation).replace('"result"', "NULL")
+    columns = sql.columns(Operation, payloads=False)
     statement = f"SELECT {columns} FROM {Operation._meta.db_table} WHERE execution_id = %s AND NOT discarded"
     return sorted(sql.read(Operation, sql.run(statement, [execution.id])), key=lambda operation: operation.sequence)
 

@@ -1,24 +1,26 @@
 """Writing a change: all of it or none, and only if the execution's row is as the change found it.
 
 On PostgreSQL that is one statement, so one round trip, and no lock is held while this process runs.
+A sandbox first offers the write to its worker, which commits it together with others: see group_commit.py.
 """
 
-import json
 from collections import defaultdict
 from collections.abc import Callable
-from functools import cache, lru_cache
-from typing import Any
+from functools import cache, partial
+from typing import Any, NamedTuple
 
-from django.db import connection, transaction
+import msgspec
+from django.db import connection, connections, transaction
 from django.db.models import Model
 
 from executions.database import sql
+from executions.database.relay import Relayed
 from executions.database.rows import build
-from executions.engine import hints
+from executions.engine import hints, nudges, payload_sharing
 from executions.engine.flow import slot_changes
 from executions.engine.state import Change
 from executions.models import Callback, CallbackStatus, Execution, LogLine, Operation, Status
-from executions.models.fields import ExactTextField, JsonTextField
+from executions.models.fields import DigestField, ExactTextField, JsonTextField
 from executions.models.signal import Signal
 
 _EXECUTIONS = Execution._meta.db_table
@@ -26,24 +28,51 @@ _EXECUTIONS = Execution._meta.db_table
 _REWRITTEN: dict[type[Model], tuple[str, list[str]]] = {
     Operation: ("execution_id, id", [f.attname for f in Operation._meta.concrete_fields if f.name != "execution"][1:]),
     Callback: ("id", ["status", "times_out_at", "closes_at", "decided_at", "decided_by", "approved", "comment"]),
-    Signal: ("execution_id, number", ["taken_at", "taken_by"]),
+    Signal: ("execution_id, number", ["taken_at", "taken_by", "data", "data_event"]),
 }
 # A taken name, or a line that replay logs again. Any other conflict, such as an event's number, fails the whole write.
 _SKIPPED_ON_CONFLICT = (Execution, LogLine)
+# A larger write gains nothing from a group, and would hold up the others in it.
+_LARGEST_IN_A_GROUP = 32_000
+_encode_json = msgspec.json.Encoder(enc_hook=str).encode
+
+
+class PostgresWrite(NamedTuple):
+    execution_id: str
+    columns: tuple[str, ...]  # of the execution's row, those that change
+    changes: str  # their values, as a JSON object
+    tables: dict[type[Model], str]  # the rows for each, as a JSON array
+
+
+class SqliteWrite(NamedTuple):
+    execution_id: str
+    head: str  # the statement for the execution's row
+    parameters: list[Any]
+    tables: dict[type[Model], list[list[Any]]]
+
+
+Write = PostgresWrite | SqliteWrite
 
 
 def write(change: Change) -> bool:
     """False if the execution has changed meanwhile or, for a new one, if its name is taken."""
     before, after = change.state.execution, change.execution
-    head, parameters = _insert(after) if before.revision == 0 else _update(before, after)
     tables: dict[type[Model], list[Model]] = defaultdict(list)
-    for row in (*change.operations.values(), *change.rows, *change.signals.values(), *_callbacks(change)):
+    for row in (*payload_sharing.rows_to_store(change), *_callbacks(change)):
         tables[type(row)].append(row)
-    if not (_write_postgres if sql.is_postgres() else _write_sqlite)(head, parameters, tables):
+    database = connections["default"]
+    # A new execution's name may have to wait for another transaction, and a group waits for nothing.
+    worker = database if isinstance(database, Relayed) and not database.in_atomic_block and before.revision else None
+    if not (_write_postgres if database.vendor == "postgresql" else _write_sqlite)(before, after, tables, worker):
         return False
     after._state.adding = False
     if _claimable(after) and (before.revision == 0 or not _claimable(before)):
         transaction.on_commit(lambda: hints.send(after.function, after.version))
+    if before.token and after.checkpoints == before.checkpoints:  # someone else has written under an invocation
+        nudges.after_write(change)
+    for child in change.rows:  # an invoke's, inserted with the checkpoint that starts it
+        if isinstance(child, Execution) and _claimable(child):
+            transaction.on_commit(partial(hints.send, child.function, child.version))
     if after.concurrency_digest:
         slot_changes.after_write(before, after)
     return True
@@ -80,7 +109,7 @@ def _callbacks(change: Change) -> list[Callback]:
 @cache
 def _encoders(model: type[Model]) -> dict[str, Callable[[Any], Any] | None]:
     return {
-        field.attname: field.get_prep_value if isinstance(field, ExactTextField | JsonTextField) else None
+        field.attname: field.get_prep_value if isinstance(field, ExactTextField | JsonTextField | DigestField) else None
         for field in model._meta.concrete_fields
         if field is not model._meta.auto_field
     }
@@ -95,19 +124,19 @@ def _values(row: Model) -> dict[str, Any]:
     }
 
 
-def _names(model: type[Model]) -> str:
-    return ", ".join(f'"{name}"' for name in _encoders(model))
+def column_names(model: type[Model], prefix: str = "") -> str:
+    return ", ".join(f'{prefix}"{name}"' for name in _encoders(model))
 
 
 @cache
-def _insert_into(model: type[Model], source: str = "") -> str:
+def insert_into(model: type[Model], source: str = "") -> str:
     source = source or f"VALUES ({', '.join(['%s'] * len(_encoders(model)))})"
     on_conflict = "ON CONFLICT DO NOTHING" if model in _SKIPPED_ON_CONFLICT else ""
     if model in _REWRITTEN:
         key, names = _REWRITTEN[model]
         assignments = ", ".join(f'"{name}" = excluded."{name}"' for name in names)
         on_conflict = f"ON CONFLICT ({key}) DO UPDATE SET {assignments}"
-    return f"INSERT INTO {model._meta.db_table} ({_names(model)}) {source} {on_conflict}"
+    return f"INSERT INTO {model._meta.db_table} ({column_names(model)}) {source} {on_conflict}"
 
 
 def _row(row: Model) -> list[Any]:
@@ -115,18 +144,20 @@ def _row(row: Model) -> list[Any]:
     return [values.get(name) for name in _encoders(type(row))]
 
 
-def _insert(execution: Execution) -> tuple[str, list[Any]]:
-    return f"{_insert_into(Execution)} RETURNING 1", _row(execution)
-
-
-def _update(before: Execution, after: Execution) -> tuple[str, list[Any]]:
+def _changed(before: Execution, after: Execution) -> dict[str, Any]:
     """Only the changed columns: leases and purge dates move without raising the revision."""
     old, new = before.__dict__, after.__dict__
-    changed = {
+    return {
         name: encode(new[name]) if encode else new[name]
         for name, encode in _encoders(Execution).items()
         if new[name] is not old[name] and new[name] != old[name]
     }
+
+
+def _head(before: Execution, after: Execution) -> tuple[str, list[Any]]:
+    if before.revision == 0:
+        return f"{insert_into(Execution)} RETURNING 1", _row(after)
+    changed = _changed(before, after)
     return _update_statement(tuple(changed)), [*changed.values(), before.id, before.revision]
 
 
@@ -141,28 +172,39 @@ def _postgres_statement(head: str, models: tuple[type[Model], ...]) -> str:
     parts = [f"head AS ({head})"]
     for number, model in enumerate(models):
         rows = f"json_populate_recordset(NULL::{model._meta.db_table}, %s::json)"
-        source = f"SELECT {_names(model)} FROM {rows} WHERE EXISTS (SELECT FROM head)"
-        parts.append(f"rows{number} AS ({_insert_into(model, source)})")
+        source = f"SELECT {column_names(model)} FROM {rows} WHERE EXISTS (SELECT FROM head)"
+        parts.append(f"rows{number} AS ({insert_into(model, source)})")
     return f"WITH {', '.join(parts)} SELECT 1 FROM head"
 
 
-# The rows of one change repeat the same id and times, which are slow to turn into text.
-_as_text = lru_cache(maxsize=16)(str)
-_to_json = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":"), default=_as_text).encode
+def _write_postgres(
+    before: Execution, after: Execution, tables: dict[type[Model], list[Model]], worker: Relayed | None
+) -> bool:
+    documents = {model: _encode_json([_values(row) for row in rows]).decode() for model, rows in tables.items()}
+    if worker and sum(map(len, documents.values())) <= _LARGEST_IN_A_GROUP:
+        changed = _changed(before, after)
+        if worker.ask("write", PostgresWrite(str(after.id), tuple(changed), _encode_json(changed).decode(), documents)):
+            return True
+    head, parameters = _head(before, after)
+    return bool(sql.run(_postgres_statement(head, tuple(tables)), [*parameters, *documents.values()]))
 
 
-def _write_postgres(head: str, parameters: list[Any], tables: dict[type[Model], list[Model]]) -> bool:
-    documents = [_to_json([_values(row) for row in rows]) for rows in tables.values()]
-    return bool(sql.run(_postgres_statement(head, tuple(tables)), parameters + documents))
-
-
-def _write_sqlite(head: str, parameters: list[Any], tables: dict[type[Model], list[Model]]) -> bool:
+def _write_sqlite(
+    before: Execution, after: Execution, tables: dict[type[Model], list[Model]], worker: Relayed | None
+) -> bool:
+    rows = {model: [[sql.for_sqlite(value) for value in _row(row)] for row in tables[model]] for model in tables}
+    prepared = SqliteWrite(str(after.id), *_head(before, after), rows)
+    if worker and worker.ask("write", prepared):
+        return True
     with transaction.atomic(savepoint=False):
-        if not sql.run(head, parameters):
-            return False
-        with connection.cursor() as cursor:
-            for model, rows in tables.items():
-                cursor.executemany(
-                    _insert_into(model), [[sql.for_sqlite(value) for value in _row(row)] for row in rows]
-                )
+        return write_sqlite(prepared)
+
+
+def write_sqlite(prepared: SqliteWrite) -> bool:
+    """Call it in a transaction."""
+    if not sql.run(prepared.head, prepared.parameters):
+        return False
+    with connection.cursor() as cursor:
+        for model, rows in prepared.tables.items():
+            cursor.executemany(insert_into(model), rows)
     return True

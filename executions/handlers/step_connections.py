@@ -1,85 +1,177 @@
 """Bounding the database connections that handlers open through the ORM.
 
-Django opens one for each thread, and a map has a thread for each item. So a thread in a step takes a slot before it
-connects and gives both back when the step ends. Slots are byte locks on a file that all of a worker's sandboxes share,
-so a sandbox that is killed frees its own. The connections of threads that a step starts are closed after it too.
+Django opens one for each thread, and a map has a thread for each item. So a thread takes one of its worker's slots
+before it connects, and gives both back when its step ends. If others are waiting, it also gives them back while the
+step is busy with something else, provided that the step cannot notice: Django connects again for its next query.
 """
 
-import fcntl
 import functools
+import gc
 import inspect
+import logging
+import os
 import sys
 import threading
 import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from types import FrameType
 
 from django.db import Error, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 
+from executions import invoking
+from executions.database import relay, session_state
+from executions.database.channel import Channel
+from executions.database.session_state import Use
+from executions.handlers import step_scope
+from executions.handlers.step_slots import Slots
 
-class _Thread(threading.local):
-    in_operation = False
-    connected = False
-    slot: int | None = None
-
-
-_thread = _Thread()
-_running_steps: set[int] = set()  # their threads
-_opened_outside_operations: dict[BaseDatabaseWrapper, threading.Thread] = {}
-_closing = threading.Lock()
+logger = logging.getLogger(__name__)
+# How long a connection must lie unused. It doubles each time that one step loses its connection, since it came back.
+_SHORTEST_IDLE_SECONDS, _LONGEST_IDLE_SECONDS = 0.01, 0.25
 _POOL_MODULES = {"threading", "queue", "concurrent.futures.thread", "concurrent.futures._base", "multiprocessing.pool"}
 
 
-class _Slots:
-    def __init__(self, file: int, count: int) -> None:
-        self._file, self._count = file, count
-        # One sandbox leaves a quarter of them for the others.
-        self._share = threading.Semaphore(max(1, count * 3 // 4))
-        self._lock = threading.Lock()
-        self._held: set[int] = set()
+class _Holder:
+    """A thread that has connected, in any of the project's databases."""
 
-    def take(self) -> int:
-        self._share.acquire()
-        while True:
-            with self._lock:
-                for slot in set(range(self._count)) - self._held:
-                    with suppress(BlockingIOError, PermissionError):
-                        fcntl.lockf(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, slot)
-                        self._held.add(slot)
-                        return slot
-            time.sleep(0.01)
+    def __init__(self) -> None:
+        self.thread, self.in_operation = threading.current_thread(), _thread.in_operation
+        self.lock = threading.RLock()  # whoever closes its connections holds this, and so keeps it away from them
+        self.uses: dict[BaseDatabaseWrapper, Use] = {}
+        self.slot: Channel | None = None
+        self.used_at, self.idle_seconds = time.monotonic(), _SHORTEST_IDLE_SECONDS
 
-    def give_back(self, slot: int) -> None:
-        with self._lock:
-            fcntl.lockf(self._file, fcntl.LOCK_UN, 1, slot)
-            self._held.remove(slot)
-        self._share.release()
+    def entering(self) -> threading.RLock:
+        self.used_at = time.monotonic()
+        return self.lock
+
+    def close(self) -> None:
+        with self.lock:
+            for wrapper in self.uses:
+                wrapper.inc_thread_sharing()
+                with suppress(Error):
+                    wrapper.close()
+                wrapper.dec_thread_sharing()
+            self.give_slot_back()
+
+    def give_slot_back(self) -> None:
+        with self.lock:
+            if _slots and self.slot:
+                _slots.give_back(self.slot)
+                self.slot = None
+
+    def end(self) -> None:
+        with self.lock:
+            self.close()
+            for use in self.uses.values():
+                use.end()
+            self.uses.clear()
+            _holders.discard(self)
+
+    def stack(self) -> list[FrameType]:
+        # Before Python 3.11.9, a garbage collection inside this call can freeze the process (CPython issue 106883).
+        with _reading_frames:
+            was_enabled = gc.isenabled()
+            gc.disable()
+            try:
+                top = sys._current_frames().get(self.thread.ident or 0)
+            finally:
+                if was_enabled:
+                    gc.enable()
+        return [frame for frame, _ in traceback.walk_stack(top)] if top else []
 
 
-_slots: _Slots | None = None
+class _Thread(threading.local):
+    in_operation = False
+    holder: _Holder | None = None
 
 
-def limit(file: int | None = None, count: int = 0) -> None:
-    """Start tracking this process's connections and, given the slot file, bounding them."""
+_thread = _Thread()
+_holders: set[_Holder] = set()
+_running_steps: set[int] = set()  # their threads
+_slots: Slots | None = None
+_reading_frames = threading.Lock()
+_slot_taken = threading.Event()
+_watching = threading.Lock()  # taken for good by the thread that starts the watcher
+
+
+def limit(*_: object) -> None:
+    """Start tracking this process's connections and, in a sandbox, bounding them."""
     global _slots
-    _slots = _Slots(file, count) if file is not None else None
+    _slots = Slots() if relay.is_attached() else None
+    if _slots:
+        session_state.observe()
     connect = inspect.unwrap(BaseDatabaseWrapper.connect, stop=lambda method: not hasattr(method, "tracks_steps"))
 
     @functools.wraps(connect)
-    def connect_in_turn(self: BaseDatabaseWrapper) -> Any:
-        if not self.allow_thread_sharing:  # the engine's are shared, and bounded already
-            _thread.connected = True
-            if not _thread.in_operation:
-                _opened_outside_operations[self] = threading.current_thread()
-            elif _slots and _thread.slot is None:
-                _thread.slot = _slots.take()
-        return connect(self)
+    def connect_in_turn(self: BaseDatabaseWrapper) -> None:
+        if self.allow_thread_sharing:  # the engine's are shared, and bounded already
+            return connect(self)
+        holder = _thread.holder = _thread.holder or _Holder()
+        with holder.lock:
+            if earlier := holder.uses.get(self):
+                earlier.end()  # what sets a connection up is run again for the next one, so it need not be observed
+            _holders.add(holder)
+            if _slots and holder.slot is None:
+                _take_slot(_slots, holder)
+            try:
+                return connect(self)
+            finally:
+                holder.uses[self], holder.used_at = Use(self, holder.entering), time.monotonic()
 
     connect_in_turn.tracks_steps = True  # type: ignore[attr-defined]
     BaseDatabaseWrapper.connect = connect_in_turn  # type: ignore[method-assign]
+
+
+def _take_slot(slots: Slots, holder: _Holder) -> None:
+    def another_keeps_its_slot() -> bool:
+        others = [other for other in _holders.copy() if other.slot]
+        return any(use.is_held for other in others for use in other.uses.copy().values())
+
+    # A step that has a transaction open may be waiting for a thread that it started, which must not wait for it.
+    runs_a_handler = invoking.is_shared and invoking.current() and not step_scope.current.get()
+    holder.slot = slots.take(give_up=None if _thread.in_operation or runs_a_handler else another_keeps_its_slot)
+    _slot_taken.set()
+    if _watching.acquire(blocking=False):
+        threading.Thread(target=_watch, args=[slots], name="durable-step-connections", daemon=True).start()
+
+
+def _watch(slots: Slots) -> None:
+    pause = _SHORTEST_IDLE_SECONDS
+    while _slot_taken.is_set() or any(holder.slot for holder in _holders.copy()) or _slot_taken.wait():
+        # Soon after a slot is taken, and then less and less often.
+        pause = _SHORTEST_IDLE_SECONDS if _slot_taken.is_set() else min(pause * 1.5, _LONGEST_IDLE_SECONDS)
+        _slot_taken.clear()
+        time.sleep(pause)
+        for holder in _holders.copy():
+            if holder.slot and holder.lock.acquire(blocking=False):
+                try:
+                    _close_if_unused(slots, holder)
+                except Exception as error:
+                    logger.debug("Could not look at a step's connection: %s", error)
+                finally:
+                    holder.lock.release()
+
+
+def _close_if_unused(slots: Slots, holder: _Holder) -> None:
+    uses = holder.uses.values()
+    if not holder.thread.is_alive():
+        holder.end()
+    elif (
+        holder.slot
+        and time.monotonic() - holder.used_at >= holder.idle_seconds
+        and not any(use.is_held for use in uses)
+        and slots.is_wanted(holder.slot)
+        and not any(map(session_state.is_using_connection, holder.stack()))
+        and all(use.can_be_replaced() for use in uses)
+    ):
+        for use in uses:
+            use.was_closed_unused |= use.is_open
+        holder.close()
+        holder.idle_seconds = min(holder.idle_seconds * 2, _LONGEST_IDLE_SECONDS)
 
 
 def in_transaction() -> bool:
@@ -88,40 +180,27 @@ def in_transaction() -> bool:
 
 def release() -> None:
     """Close this thread's connections, unless it is in the middle of a transaction."""
-    if not _thread.connected:
-        return
-    opened = connections.all(initialized_only=True)
-    if any(wrapper.in_atomic_block for wrapper in opened):
-        return
-    for wrapper in opened:
-        _opened_outside_operations.pop(wrapper, None)
-        with suppress(Error):
-            wrapper.close()
-    _thread.connected = False
-    if _slots and _thread.slot is not None:
-        _slots.give_back(_thread.slot)
-        _thread.slot = None
+    if (holder := _thread.holder) and not any(wrapper.in_atomic_block for wrapper in list(holder.uses)):
+        holder.end()
+        _thread.holder = None
 
 
 def release_other_threads() -> None:
     """Close the connections of threads that have ended and, between steps, of those that wait in a pool for work."""
-    if not _opened_outside_operations:
-        return
-    with _closing:
-        for wrapper, thread in _opened_outside_operations.copy().items():
-            if not thread.is_alive() or (not _running_steps and _is_idle(thread)):
-                _opened_outside_operations.pop(wrapper, None)
-                wrapper.inc_thread_sharing()
-                with suppress(Error):
-                    wrapper.close()
-                wrapper.dec_thread_sharing()
+    for holder in _holders.copy():
+        if not holder.in_operation and holder.lock.acquire(blocking=False):
+            try:
+                if not holder.thread.is_alive() or (not _running_steps and _waits_in_a_pool(holder)):
+                    holder.end()
+            finally:
+                holder.lock.release()
 
 
-def _is_idle(thread: threading.Thread) -> bool:
+def _waits_in_a_pool(holder: _Holder) -> bool:
     """Closing a connection under a thread that is running anyone's code could break a query."""
-    frame = sys._current_frames().get(thread.ident or 0)
-    stack = traceback.walk_stack(frame) if frame else ()
-    return all(frame.f_globals.get("__name__") in _POOL_MODULES for frame, _ in stack)
+    if holder.thread in (threading.main_thread(), threading.current_thread()):
+        return False
+    return all(frame.f_globals.get("__name__") in _POOL_MODULES for frame in holder.stack())
 
 
 @contextmanager
@@ -131,6 +210,8 @@ def operation(*, is_step: bool) -> Iterator[None]:
     outer, _thread.in_operation = _thread.in_operation, True
     if is_step:
         _running_steps.add(threading.get_ident())
+    elif _thread.holder:
+        _thread.holder.give_slot_back()  # its transaction goes on without one
     try:
         yield
     finally:
@@ -138,3 +219,17 @@ def operation(*, is_step: bool) -> Iterator[None]:
         _running_steps.discard(threading.get_ident())
         release()
         release_other_threads()
+
+
+def _forget_in_child() -> None:
+    """A process that a step forks has no worker to ask, and none of the threads that held these locks."""
+    global _slots, _reading_frames
+    _reading_frames = threading.Lock()
+    for holder in _holders:
+        for use in holder.uses.values():
+            use.end()
+    _holders.clear()
+    _slots = _thread.holder = None
+
+
+os.register_at_fork(after_in_child=_forget_in_child)

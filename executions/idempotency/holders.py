@@ -9,11 +9,10 @@ import fcntl
 import os
 import secrets
 import tempfile
-from contextlib import suppress
 from datetime import datetime
 from functools import cache
 
-from django.db import Error, connection
+from django.db import connection
 
 from executions.database import sql
 from executions.idempotency import side_connection
@@ -36,12 +35,10 @@ def new() -> int:
 
 
 def lock(holder: int) -> None:
-    """Call it on the side connection."""
     if holder in _own:
         return
     if sql.is_postgres():
-        sql.run("SELECT pg_advisory_lock_shared(%s::bigint)", [holder])
-        side_connection.advisory_locks.add(holder)
+        side_connection.lock(holder)
     else:
         fcntl.lockf(_lock_file(), fcntl.LOCK_EX, 1, holder)
     _own.add(holder)
@@ -52,9 +49,7 @@ def unlock(holder: int) -> None:
         return
     _own.remove(holder)
     if sql.is_postgres():
-        with suppress(Error):  # a lost connection has released it
-            side_connection.call(lambda: sql.run("SELECT pg_advisory_unlock_shared(%s::bigint)", [holder]))
-        side_connection.advisory_locks.discard(holder)
+        side_connection.unlock(holder)
     else:
         fcntl.lockf(_lock_file(), fcntl.LOCK_UN, 1, holder)
 

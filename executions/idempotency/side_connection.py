@@ -2,6 +2,7 @@
 
 A thread that does slow work, or waits for a duplicate, then holds no connection of its own. This one is closed when it
 has been idle for a second, and reopened, with its advisory locks, if the server drops it.
+On PostgreSQL a sandbox has none: its worker runs its statements and holds its locks, for as long as the sandbox lives.
 """
 
 import os
@@ -15,11 +16,15 @@ import psycopg
 from django.db import Error, connections
 
 from executions import conf
-from executions.database import connection_watch, poolers, sql
+from executions.database import connection_watch, poolers, relay, sql
+from executions.database.channel import Channel
+from executions.database.connections import EngineConnections
 from executions.database.outages import OUTAGE, is_busy, require_writable
 
 T = TypeVar("T")
 _TICK_SECONDS = 1
+_LOCK_TIMEOUT_MS = 50
+_RELAYED_AT_ONCE = 4
 _KEEPALIVE = {"tcp_keepalives_idle": 5, "tcp_keepalives_interval": 2, "tcp_keepalives_count": 3}
 
 
@@ -39,7 +44,6 @@ class _SideConnection:
         self._used_at = 0.0
 
     def call(self, action: Callable[[], T]) -> T:
-        """Run an action that is safe to repeat, with this as the thread's default connection."""
         with self._turn:
             own = connections["default"]
             try:
@@ -52,6 +56,17 @@ class _SideConnection:
             finally:
                 connections["default"] = own
                 self._used_at = time.monotonic()
+
+    def lock(self, holder: int) -> None:
+        with self._turn:
+            self.call(lambda: sql.run("SELECT pg_advisory_lock_shared(%s::bigint)", [holder]))
+            self.advisory_locks.add(holder)
+
+    def unlock(self, holder: int) -> None:
+        with self._turn, suppress(Error):  # a lost connection has released it
+            self.advisory_locks.discard(holder)
+            if self._wrapper is not None:
+                self.call(lambda: sql.run("SELECT pg_advisory_unlock_shared(%s::bigint)", [holder]))
 
     def _run(self, action: Callable[[], T]) -> T:
         if self._wrapper is None:
@@ -86,7 +101,7 @@ class _SideConnection:
         if not self._pooler_checked:
             poolers.require_session_mode()
             self._pooler_checked = True
-        sql.run("SET lock_timeout = '50ms'")
+        sql.run(f"SET lock_timeout = {_LOCK_TIMEOUT_MS}")
         ask_for_keepalives(this_transaction_only=False)
         sql.run("SELECT pg_advisory_lock_shared(unnest(%s::bigint[]))", [list(self.advisory_locks)])
 
@@ -124,11 +139,56 @@ class _SideConnection:
         self._turn, self._wrapper, self._kept = threading.RLock(), None, False
 
 
-_side = _SideConnection()
-call, advisory_locks = _side.call, _side.advisory_locks
+class _ThroughWorker:
+    def __init__(self) -> None:
+        self._database = EngineConnections(_RELAYED_AT_ONCE, lambda: relay.create_connection(_LOCK_TIMEOUT_MS))
+        self._turn = threading.Lock()
+        self._locks: Channel | None = None  # of its own and never closed, since closing it releases them
+
+    def call(self, action: Callable[[], T]) -> T:
+        try:
+            return self._database.call(action)
+        except OUTAGE as error:
+            if is_busy(error):
+                raise
+            return self._database.call(action)
+
+    def lock(self, holder: int) -> None:
+        self._ask("lock", holder)
+
+    def unlock(self, holder: int) -> None:
+        with suppress(Error):
+            self._ask("unlock", holder)
+
+    def _ask(self, request: str, holder: int) -> None:
+        with self._turn:
+            if self._locks is None or self._locks.socket.fileno() == -1:
+                self._locks = relay.open_channel()
+            self._locks.ask(request, holder)
+
+
+_side, _through_worker = _SideConnection(), _ThroughWorker()
 os.register_at_fork(
     before=_side.before_fork, after_in_parent=_side.after_fork_in_parent, after_in_child=_side.after_fork_in_child
 )
+
+
+def _current() -> _SideConnection | _ThroughWorker:
+    return _through_worker if relay.is_attached() and sql.is_postgres() else _side
+
+
+def call(action: Callable[[], T]) -> T:
+    """Run an action that is safe to repeat, with the side connection as the thread's default one."""
+    return _current().call(action)
+
+
+def lock(holder: int) -> None:
+    """Take an advisory lock, which lasts until `unlock` or the end of this process."""
+    _current().lock(holder)
+
+
+def unlock(holder: int) -> None:
+    _current().unlock(holder)
 
 
 def retry_on_outage(action: Callable[[], T], *, through_outages: bool) -> T:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 
 from executions.database import clock
+from executions.database.connections import EngineConnections
 from executions.database.outages import log_and_continue
 from executions.engine import due
 from executions.engine.heartbeats import Heartbeat
@@ -16,12 +17,16 @@ from executions.scheduler.periodic_tasks import TASKS
 logger = logging.getLogger(__name__)
 # No timer is shorter than a second, so looking this often finds each one before it is due.
 _LOOK_SECONDS = 0.25
+# The periodic tasks take turns on these. A slow webhook, a purge and a bulk job together still leave one free.
+_TASK_CONNECTIONS = 4
 
 
 def run(stop: threading.Event) -> None:
     heartbeat = Heartbeat(Process.Role.SCHEDULER)
+    database = EngineConnections(_TASK_CONNECTIONS)
     for task, seconds in TASKS.items():
-        threading.Thread(target=_repeat, args=(task, seconds, stop), name=task.__module__, daemon=True).start()
+        arguments = (task, seconds, database, stop)
+        threading.Thread(target=_repeat, args=arguments, name=task.__module__, daemon=True).start()
     logger.info("Scheduler ready")
     beaten_at = float("-inf")
     while not stop.is_set():
@@ -46,10 +51,12 @@ def _apply_due() -> float:
     return 0 if due.run_due() else 0.02
 
 
-def _repeat(task: Callable[[], object], seconds: float, stop: threading.Event) -> None:
-    while not stop.is_set():
-        more = False
+def _repeat(task: Callable[[], object], seconds: float, database: EngineConnections, stop: threading.Event) -> None:
+    def run_once() -> bool:
         with log_and_continue(f"run {task.__module__}.{task.__name__}"):
-            more = bool(task())
-        if not more:
+            return bool(task())
+        return False
+
+    while not stop.is_set():
+        if not database.call(run_once):
             stop.wait(seconds)

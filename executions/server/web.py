@@ -127,7 +127,7 @@ def _pool_connections() -> None:
         database["ENGINE"] = "executions.server.pooled_sqlite"
         return
     database["CONN_HEALTH_CHECKS"] = True
-    size = conf.number("DURABLE_WEB_CONNECTIONS", 12)
+    size = conf.number("DURABLE_WEB_CONNECTIONS", 10)
     # Left to itself the pool backs off for minutes while reconnecting, and stays empty after the database is back.
     pool = {"min_size": 1, "max_size": size, "timeout": 10, "reconnect_timeout": 1}
     database["OPTIONS"]["pool"] = pool | {"connection_class": connection_watch.PooledConnection}

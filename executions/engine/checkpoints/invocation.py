@@ -1,14 +1,15 @@
 """One invocation's writes, fenced by its token."""
 
 import threading
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from executions import limits
 from executions.database import clock, sql
 from executions.database.rows import clone
-from executions.engine import after_end, children, ending, store, writer
-from executions.engine.checkpoints import checkpoint
+from executions.engine import after_end, children, current_operation, ending, store, writer
+from executions.engine.checkpoints import catching_up, checkpoint
 from executions.engine.checkpoints.updates import Update
 from executions.engine.ending import Outcome
 from executions.engine.signaling import continuation
@@ -25,6 +26,7 @@ class Report:
     updates: list[Update] = field(default_factory=list)
     logs: list[LogLine] = field(default_factory=list)
     awaited: dict[str, int] = field(default_factory=dict)
+    waiting: bool = False  # the invocation has nothing to do but wait, in place
 
 
 class Invocation:
@@ -56,7 +58,8 @@ class Invocation:
 
     def checkpoint(self, report: Report) -> list[Operation]:
         """Returns the operations that have changed since the last call."""
-        self._write(report, lambda change: None)
+        if report != Report() or self._new_progress is not None or self._in_doubt or not self._catch_up():
+            self._write(report, lambda change: None)
         changed, self._changed = self._changed, {}
         return list(changed.values())
 
@@ -78,21 +81,26 @@ class Invocation:
     def _write(self, report: Report, then: Callable[[Change], None]) -> None:
         progress = self._take_progress()
 
-        def decide() -> Change:
+        def decide(start_child: checkpoint.StartChild = children.start_child) -> Change:
             change = Change(self.state, clock.now())
             if progress is not None and not change.execution.outlived:
                 change.execution.progress, change.execution.progress_revision = progress, change.execution.revision
-            checkpoint.apply(change, report.updates, children.start_child)
+            checkpoint.apply(change, report.updates, start_child)
             checkpoint.note_awaited(change, report.awaited)
+            current_operation.note_waiting_in_place(change, report.waiting, report.updates)
             _store_logs(change, report.logs)
             then(change)
             return change
 
         if self.execution.token != self.token:
             raise StaleToken
-        needs_lock = self._in_doubt or self.next_input is not None or _starts_child(report.updates)
+        needs_lock = self._in_doubt or self.next_input is not None
         self._in_doubt = True
-        if not needs_lock and writer.write(change := decide()):
+        written = False
+        if not needs_lock:
+            with suppress(children.NeedsLock):
+                written = writer.write(change := decide(children.start_child_unlocked))
+        if written:
             self._absorb(change.execution, change.operations.values())
         else:
             self._write_locked(decide)
@@ -106,17 +114,25 @@ class Invocation:
                 self._progress_in_flight, self._new_progress = self._new_progress, None
         return self._progress_in_flight
 
+    def _catch_up(self) -> bool:
+        """Read what others have written, without a lock. False if something is due, which takes a write."""
+        execution = self._read(lock=False)
+        return execution.ended or not execution.is_due(clock.now())
+
+    def _read(self, *, lock: bool) -> Execution:
+        try:
+            execution = store.execution(self.execution.id, lock=lock)
+        except NotFound:
+            raise StaleToken from None
+        if execution.token != self.token:
+            raise StaleToken
+        if execution.revision != self.execution.revision:
+            self._absorb(execution, catching_up.changed_operations(self.state, execution))
+        return execution
+
     def _write_locked(self, decide: Callable[[], Change]) -> None:
         with sql.atomic():
-            try:
-                execution = store.execution(self.execution.id, lock=True)
-            except NotFound:
-                raise StaleToken from None
-            if execution.token != self.token:
-                raise StaleToken
-            if execution.revision != self.execution.revision:
-                self._absorb(execution, store.operations(execution, "t.revision > %s", self.execution.revision))
-            if execution.checkpoints > self._checkpoints:
+            if self._read(lock=True).checkpoints > self._checkpoints:
                 return
             store.write_locked(change := decide())
             written = change.execution
@@ -139,8 +155,11 @@ class DryInvocation(Invocation):
         self.state = State(clone(execution), operations)
         self.execution.outlived = True
 
+    def checkpoint(self, report: Report) -> list[Operation]:
+        return []
+
     def _write(self, report: Report, then: Callable[[Change], None]) -> None:
-        self._changed = {}
+        pass
 
 
 def _store_logs(change: Change, lines: list[LogLine]) -> None:
@@ -159,10 +178,6 @@ def _store_logs(change: Change, lines: list[LogLine]) -> None:
         lines = [*lines[:room], LogLine(execution_id=execution.id, at=lines[room].at, level="WARNING", message=notice)]
     execution.log_lines += len(lines)
     change.rows += lines
-
-
-def _starts_child(updates: Sequence[Update]) -> bool:
-    return any(update.type == "CHAINED_INVOKE" for update in updates)
 
 
 def close(claimed: Execution, outcome: Outcome) -> None:

@@ -167,6 +167,7 @@ class DirectState(ExecutionState):
         self._outbox.stirred.set()
 
     def close(self) -> None:
+        self.session.stay.end()
         step_connections.release()
         super().close()
         step_connections.release_other_threads()

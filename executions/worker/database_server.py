@@ -1,0 +1,246 @@
+"""The worker's database connections, which all of its sandboxes share. The other end is database/relay.py.
+
+A sandbox opens a channel for each request that it has in flight, and a thread here serves each channel. Whatever a
+channel holds, be it a transaction, an advisory lock or a step's slot, is given up when the channel closes.
+"""
+
+import logging
+import os
+import select
+import socket
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from django.db import connection, transaction
+
+from executions.database import clock, connection_watch, sql
+from executions.database.channel import Channel, Closed
+from executions.database.connections import EngineConnections
+from executions.database.lending import Lender
+from executions.database.outages import require_writable
+from executions.engine.group_commit import GroupCommit
+from executions.engine.writer import Write
+from executions.handlers import step_slots
+from executions.idempotency import side_connection
+
+logger = logging.getLogger(__name__)
+_STATEMENT_CONNECTIONS = 4
+
+
+class DatabaseServer:
+    def __init__(self) -> None:
+        self.statements = EngineConnections(_STATEMENT_CONNECTIONS)
+        self.writes = GroupCommit()
+        self.step_slots = Lender(step_slots.count(), object)
+
+    def attach(self, from_sandbox: socket.socket) -> "Client":
+        """Serve the sandbox at the other end of this socket, which is closed when the sandbox closes its own."""
+        return Client(self, from_sandbox)
+
+    def close(self) -> None:
+        self.statements.close()
+        self.writes.close()
+
+
+class Client:
+    """One sandbox."""
+
+    def __init__(self, server: DatabaseServer, from_sandbox: socket.socket) -> None:
+        self._server, self._socket = server, from_sandbox
+        self._lock = threading.Lock()
+        self._sessions: set[_Session] = set()
+        from_sandbox.settimeout(None)
+        threading.Thread(target=self._accept, name="durable-channels", daemon=True).start()
+
+    def _accept(self) -> None:
+        while True:
+            try:
+                message, descriptors, *_ = socket.recv_fds(self._socket, 1, 1)
+            except OSError:
+                break
+            if not message:
+                break
+            for descriptor in descriptors:
+                os.set_inheritable(descriptor, False)
+                self._start(_Session(self._server, Channel(socket.socket(fileno=descriptor))))
+        self.close()
+        with self._lock:
+            self._socket.close()
+
+    def _start(self, session: "_Session") -> None:
+        def end() -> None:
+            with self._lock:
+                self._sessions.remove(session)
+                session.close()
+
+        def serve() -> None:
+            try:
+                session.serve()
+            finally:
+                end()
+
+        with self._lock:
+            self._sessions.add(session)
+        try:
+            threading.Thread(target=serve, name="durable-channel", daemon=True).start()
+        except RuntimeError:  # no more threads can be had; the sandbox will try again
+            end()
+
+    def waiting(self) -> bool:
+        """Whether the sandbox has a request that is still unread or unanswered."""
+        unread = select.poll()
+        with self._lock:
+            if self._socket.fileno() == -1:
+                return False
+            for end in (self._socket, *(session.channel.socket for session in self._sessions)):
+                unread.register(end, select.POLLIN)
+            return bool(unread.poll(0)) or any(session.busy for session in self._sessions)
+
+    def close(self) -> None:
+        """The sandbox is dead, though a process that it started may still have its sockets open."""
+        with self._lock:
+            for end in (self._socket, *(session.channel.socket for session in self._sessions)):
+                with suppress(OSError):
+                    end.shutdown(socket.SHUT_RDWR)
+
+
+class _Session:
+    """One channel."""
+
+    def __init__(self, server: DatabaseServer, channel: Channel) -> None:
+        self._server, self.channel = server, channel
+        self.busy = False
+        self._replying = threading.Lock()  # another thread may answer a write while this one closes the socket
+        self._advisory_locks: set[int] = set()
+        self._slot: object | None = None
+
+    def serve(self) -> None:
+        try:
+            while True:
+                request, *arguments = self.channel.receive()
+                self.busy = request != "take slot"  # that is a wait for other steps, not for the database
+                if request == "write":
+                    self._write(arguments[1])
+                elif request in _ON_A_CONNECTION:
+                    self._answer(self._borrowing, arguments[0], _ON_A_CONNECTION[request], *arguments[1:])
+                else:
+                    self._answer(_REQUESTS[request], self, *arguments)
+        except Closed:
+            pass
+        except Exception:
+            logger.exception("Could not serve a sandbox's request")
+        finally:
+            if self._slot is not None:
+                self._server.step_slots.give_back(self._slot)
+            for holder in self._advisory_locks:
+                side_connection.unlock(holder)
+
+    def close(self) -> None:
+        with self._replying:
+            self.channel.close()
+
+    def _answer(self, action: Callable[..., Any], *arguments: Any) -> None:
+        """Outside a transaction the connection is free again before the reply, which a frozen sandbox may not take."""
+        try:
+            value, error = action(*arguments), None
+        except Closed:
+            raise
+        except Exception as raised:
+            value, error = None, raised
+        self.busy = False
+        self.channel.reply(value, error)
+
+    def _write(self, write: Write) -> None:
+        def reply(written: bool, error: Exception | None) -> None:
+            self.busy = False
+            with self._replying, suppress(Closed):
+                self.channel.reply(written, error)
+
+        self._server.writes.submit(write, reply)
+
+    def _borrowing(self, lock_timeout_ms: int, action: Callable[..., Any], *arguments: Any) -> Any:
+        def configured() -> Any:
+            if sql.is_postgres():
+                # A long wait for a lock is cut short and repeated, so that others get their turn on the connection.
+                frozen = f"{sql.FROZEN_AFTER_SECONDS}s"
+                sql.configure_session(
+                    {"lock_timeout": str(lock_timeout_ms), "idle_in_transaction_session_timeout": frozen}
+                )
+            return action(*arguments)
+
+        return self._server.statements.call(configured)
+
+    def begin(self, lock_timeout_ms: int) -> None:
+        """Returns when the transaction has ended, so its own reply is the one to the commit or rollback."""
+        try:
+            self._borrowing(lock_timeout_ms, self._serve_transaction)
+        except _Abandoned:
+            raise Closed from None
+
+    def _serve_transaction(self) -> None:
+        with transaction.atomic():
+            self.channel.socket.settimeout(sql.FROZEN_AFTER_SECONDS)
+            try:
+                self._answer(lambda: None)
+                while True:
+                    request, _, *arguments = self.channel.receive()
+                    self.busy = True
+                    if request in ("commit", "rollback"):
+                        break
+                    self._answer(_ON_A_CONNECTION[request], *arguments)
+            except Closed:
+                raise _Abandoned from None
+            self.channel.socket.settimeout(None)
+            if request == "rollback":
+                transaction.set_rollback(True)
+
+    def lock(self, holder: int) -> None:
+        side_connection.lock(holder)
+        self._advisory_locks.add(holder)
+
+    def unlock(self, holder: int) -> None:
+        self._advisory_locks.discard(holder)
+        side_connection.unlock(holder)
+
+    def take_slot(self) -> None:
+        self._slot = self._server.step_slots.take()
+
+    def slot_is_wanted(self) -> bool:
+        return self._server.step_slots.wanted
+
+    def clock_offset(self) -> float | None:
+        return clock.offset(self._server.statements.call)
+
+    def is_working(self, backend: int) -> bool | None:
+        return connection_watch.is_working(connection.get_connection_params(), backend)
+
+
+class _Abandoned(Exception):
+    """The sandbox died or froze in a transaction. Unlike Closed it is no outage, so the connection is kept."""
+
+
+_REQUESTS: dict[str, Callable[..., Any]] = {
+    "begin": _Session.begin,
+    "lock": _Session.lock,
+    "unlock": _Session.unlock,
+    "take slot": _Session.take_slot,
+    "slot is wanted": _Session.slot_is_wanted,
+    "clock": _Session.clock_offset,
+    "is working": _Session.is_working,
+}
+
+
+def _on_cursor(method: str, statement: str, parameters: Any) -> tuple[list[Any], int, int | None]:
+    with connection.cursor() as cursor:
+        getattr(cursor, method)(statement, parameters)
+        rows = cursor.fetchall() if cursor.description else []
+        return rows, cursor.rowcount, getattr(cursor, "lastrowid", None)
+
+
+_ON_A_CONNECTION: dict[str, Callable[..., Any]] = {
+    "run": sql.run,
+    "cursor": _on_cursor,
+    "require writable": require_writable,
+}
