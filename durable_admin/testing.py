@@ -18,6 +18,7 @@ from executions.functions.registry import Handler, Registered
 from executions.handlers.lambda_context import LambdaContext
 from executions.handlers.sdk import driver
 from executions.models import Callback, Execution, LogLine, Status
+from executions.models.notice import Reminder as ReminderRow
 from executions.models.schedule import Tick
 from executions.schedules import deployed
 from executions.worker.inline import Inline, chain_from
@@ -33,6 +34,14 @@ class Operation:
     attempts: int
     result: Any  # as JSON would carry it: a date, UUID or Decimal is its text
     error: ErrorObject | None
+
+
+@dataclass(frozen=True)
+class Reminder:
+    name: str
+    title: str
+    group: str | None
+    at: datetime
 
 
 class Run:
@@ -93,6 +102,16 @@ class Run:
         )
 
     @property
+    def reminders(self) -> list[Reminder]:
+        """Those that the scheduler would have sent by now, oldest first."""
+        rows = ReminderRow.objects.filter(execution__in=self._chain()).select_related("callback").order_by("sent_at")
+        return [
+            Reminder(row.callback.name, row.callback.approval["title"], row.callback.group or None, row.sent_at)
+            for row in rows
+            if row.sent_at
+        ]
+
+    @property
     def children(self) -> list["Run"]:
         invoked = Execution.objects.filter(parent__in=self._chain(), continued_from=None)
         return [Run(self._durable, child.id) for child in invoked.order_by("id")]
@@ -148,6 +167,7 @@ def _load(targets: tuple[str, ...]) -> None:
 class Durable:
     def __init__(self) -> None:
         self._engine = Inline()
+        self._engine.notes_reminders = True
         self._mine: list[Registered] = []
         self._chosen: list[Registered] = []  # started by handler, so they win over another module's of the same name
         local.test_engine = self

@@ -11,8 +11,8 @@ from executions.auth.principal import Principal
 from executions.database import clock
 from executions.metrics import held_back, limits
 from executions.models import ENDED, Callback, CallbackStatus, Execution, Function, Process, Status
+from executions.models.notice import Notice
 from executions.models.tally import Tally
-from executions.models.webhook import Webhook
 
 _BUCKET_SECONDS = (0.01, 0.05, 0.25, 1, 5, 15, 60, 300, 1800, 3600, 4 * 3600, 86400, 7 * 86400)
 _UNFINISHED = (Status.RUNNING, Status.PAUSING, Status.PAUSED)
@@ -74,8 +74,10 @@ class Readings:
         yield GaugeMetricFamily("durable_timers_due", "Executions that wait for the scheduler.", due["n"])
         yield GaugeMetricFamily("durable_timer_lag_seconds", "How late the oldest timer is.", self._age(due["oldest"]))
 
-        undelivered = self._who.scope(Webhook.objects.filter(next_attempt_at__isnull=False), "execution__function")
-        yield GaugeMetricFamily("durable_webhooks_undelivered", "Webhooks not yet taken.", undelivered.count())
+        undelivered = self._who.scope(Notice.objects.filter(next_attempt_at__isnull=False))
+        webhooks, emails = undelivered.filter(recipient="").count(), undelivered.exclude(recipient="").count()
+        yield GaugeMetricFamily("durable_webhooks_undelivered", "Webhooks not yet taken.", webhooks)
+        yield GaugeMetricFamily("durable_emails_undelivered", "E-mail notices not yet taken.", emails)
 
     def _processes(self) -> Iterator[Metric]:
         live = Process.objects.live(self._now)

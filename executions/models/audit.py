@@ -1,7 +1,7 @@
 from django.db import models
 from django.db.models import Q
 
-from executions.models.fields import ExactTextField, JsonTextField
+from executions.models.fields import EncryptedJsonField, EncryptedTextField
 
 
 class AuditEntry(models.Model):
@@ -13,8 +13,8 @@ class AuditEntry(models.Model):
     action = models.CharField(max_length=40)
     function = models.CharField(max_length=140, default="")
     execution_id = models.UUIDField(null=True)
-    reason = ExactTextField(default="")
-    details = JsonTextField(null=True)
+    reason = EncryptedTextField(default="")
+    details = EncryptedJsonField(null=True)
 
     class Meta:
         indexes = [
@@ -23,3 +23,13 @@ class AuditEntry(models.Model):
             ),
             models.Index(fields=["function", "id"], name="durable_audit_function"),
         ]
+
+
+class AuditRetention(models.Model):
+    """How long audit entries are kept. There is at most one row, and without it they are kept for ever."""
+
+    id = models.IntegerField(primary_key=True, default=1)
+    days = models.IntegerField()
+    # The scheduler goes through the trail in the order of its ids, since no index on the time slows each action.
+    next_sweep_at = models.DateTimeField()
+    swept_to_id = models.BigIntegerField(default=0)

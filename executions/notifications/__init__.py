@@ -1,1 +1,1 @@
-"""Telling other systems about failures and waiting callbacks."""
+"""Alerts, e-mail to approvers and reminders: what is worth telling, who is told, and delivering it."""

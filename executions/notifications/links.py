@@ -7,6 +7,9 @@ from django.urls import get_script_prefix
 
 from executions import conf
 
+# For links that are needed even without a public URL. The scheduler sets it to the address that `up` serves.
+local_origin = "http://127.0.0.1:8000"
+
 
 def sub_path() -> str:
     """What the site is served under, such as "/durable", or else nothing."""

@@ -14,6 +14,7 @@ from executions.engine.starting import start as starting
 from executions.errors import Conflict, Invalid, NotFound
 from executions.models import AuditEntry, Execution
 from executions.models.schedule import Cause, Outcome, Schedule, Source, Tick
+from executions.schedules import missed_ticks
 
 logger = logging.getLogger(__name__)
 ACTOR = "system:schedule"
@@ -45,6 +46,8 @@ def start(schedule: Schedule, tick: Tick) -> None:
         else:
             tick.outcome, tick.detail = Outcome.REFUSED, _DUPLICATE
     tick.save()
+    if tick.outcome == Outcome.REFUSED and tick.cause == Cause.CLOCK:
+        missed_ticks.note(schedule, "refused", tick.at)
 
 
 def rehearse(schedule: Schedule) -> None:

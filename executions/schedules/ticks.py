@@ -16,7 +16,7 @@ from executions.database import clock, sql
 from executions.database.outages import OUTAGE
 from executions.models import Execution
 from executions.models.schedule import TAKEN, Cause, Outcome, Overlap, Schedule, Tick
-from executions.schedules import deployed, rows, starts, timing
+from executions.schedules import deployed, missed_ticks, rows, starts, timing
 
 logger = logging.getLogger(__name__)
 # Ticks that are later than this were missed. It is longer than a frozen scheduler can hold a schedule's lock.
@@ -76,6 +76,7 @@ def _visit(schedule_id: UUID) -> bool:
         dequeued = _start_queued(schedule)
         if missed:
             missed.save()
+            missed_ticks.note(schedule, "downtime", missed.at, missed.count)
         for at in times:
             if not schedule.ticks.filter(at=at, outcome__in=TAKEN).exists():  # a backfill may have come first
                 admit(schedule, Tick(schedule=schedule, at=at, cause=Cause.CLOCK, recorded_at=clock.now()))

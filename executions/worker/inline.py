@@ -1,9 +1,11 @@
 """The real engine in this process, with no broker or sandbox, and a clock that skips ahead. For tests."""
 
 from collections.abc import Iterable
+from contextlib import nullcontext
 from datetime import datetime, timedelta
 from uuid import UUID
 
+from executions import invoking
 from executions.database import clock
 from executions.database.connections import EngineConnections
 from executions.engine import due, hints, leases, store
@@ -13,6 +15,7 @@ from executions.functions import catalog
 from executions.functions.registry import Registered, VersionId
 from executions.handlers import step_connections
 from executions.models import Execution, Operation, WaitingFor
+from executions.notifications import announcing, reminders
 from executions.schedules import ticks
 from executions.worker import invoke
 
@@ -24,6 +27,7 @@ class Inline:
         self.functions: dict[VersionId, Registered] = {}
         self.replays_often = False  # suspend after every checkpoint, to expose code that is not deterministic
         self.runs_schedules = False  # otherwise skipping a month's wait would run a month of ticks
+        self.notes_reminders = False  # as the scheduler would, except that nothing is delivered
         self.database = EngineConnections(1)
         hints.route_to(lambda function, version: None)
         step_connections.limit()
@@ -45,13 +49,17 @@ class Inline:
         return leases.claim("inline", wanted)
 
     def invoke(self, claimed: Execution) -> None:
-        handler = self.functions[claimed.function, claimed.version].handler
+        function = self.functions[claimed.function, claimed.version]
 
         def has_checkpointed() -> bool:
             written = Operation.objects.filter(execution_id=claimed.id, revision__gt=claimed.claim_revision)
             return written.exclude(type__in=("STEP", "CONTEXT"), status="STARTED").exclude(status="READY").exists()
 
-        invoke.run(claimed, handler, self.database, lambda: self.replays_often and self.database.call(has_checkpointed))
+        def must_suspend() -> bool:
+            return self.replays_often and self.database.call(has_checkpointed)
+
+        with invoking.as_if_shared() if function.spec.isolation == "thread" else nullcontext():
+            invoke.run(claimed, function.handler, self.database, must_suspend)
 
     def settle(self) -> None:
         """Do all that is due now."""
@@ -59,7 +67,9 @@ class Inline:
             if claimed := self.claim():
                 self.invoke(claimed)
             elif not (due.run_due() or queues.run_due() or (self.runs_schedules and ticks.run_due())):
-                return
+                break
+        while self.notes_reminders and (announcing.new_callbacks() or reminders.run_due()):
+            pass
 
     def advance(self, seconds: float) -> None:
         """Let this much time pass, doing everything in the order that it comes due."""
@@ -98,7 +108,8 @@ class Inline:
     def _next_moment(self) -> datetime | None:
         tick = ticks.next_due() if self.runs_schedules else None
         turn = queues.next_due(with_waiters=True)
-        return min(filter(None, (due.next_due(), self._backoff_ends(), tick, turn)), default=None)
+        reminder = reminders.next_due() if self.notes_reminders else None
+        return min(filter(None, (due.next_due(), self._backoff_ends(), tick, turn, reminder)), default=None)
 
     def _backoff_ends(self) -> datetime | None:
         backing_off = Execution.objects.filter(status="RUNNING", ready_at__gt=clock.now())

@@ -1,3 +1,5 @@
+"""The single webhook of DURABLE_WEBHOOK_URL."""
+
 import base64
 from concurrent.futures import ThreadPoolExecutor
 
@@ -5,15 +7,14 @@ import pytest
 from django.core.exceptions import ImproperlyConfigured
 from django.db import connection
 
-from durable_admin import request_approval
 from executions.database import clock
 from executions.models import Callback, Execution
-from executions.models.webhook import Webhook
-from executions.notifications import webhooks
+from executions.models.notice import Notice
+from executions.notifications import announcing
 from executions.server import options
 from executions.services import actions
 from tests.notifications.receiver import SECRET, Receiver
-from tests.support.engine import NO_RETRY
+from tests.notifications.scheduler import run_tasks
 from tests.support.product import free_port
 from tests.support.runs import ADMIN
 
@@ -25,25 +26,6 @@ def receiver(settings):
         yield receiver
 
 
-@pytest.fixture(autouse=True)
-def functions(engine):
-    @engine.function
-    def pay(event, context):
-        def charge():
-            raise ConnectionError if event.get("down") else ValueError(event.get("message", "nul \0 and \ud800"))
-
-        context.step(charge, name="charge", config=NO_RETRY)
-
-    engine.function(lambda event, context: bool(request_approval(context, event["title"])), name="release")
-    engine.function(lambda event, context: context.wait(3600), name="slow", execution_timeout=60)
-    engine.function(lambda event, context: "fine", name="fine")
-
-
-def run_task():
-    while webhooks.work():
-        pass
-
-
 def counts(receiver):
     return [message["data"]["failure"]["count"] for message in receiver.messages()]
 
@@ -51,8 +33,8 @@ def counts(receiver):
 def test_a_callback_that_begins_to_wait_is_announced_once(engine, receiver, settings):
     settings.DURABLE_PUBLIC_URL = "https://durable.example.com/"
     run = engine.start("release", {"title": "Ship it <!channel>?"}, name="first")
-    run_task()
-    run_task()
+    run_tasks()
+    run_tasks()
 
     (message,) = receiver.messages()
     assert message["type"] == "callback.waiting"
@@ -60,7 +42,7 @@ def test_a_callback_that_begins_to_wait_is_announced_once(engine, receiver, sett
     assert message["data"]["callback"]["title"] == "Ship it <!channel>?"
     link = f"https://durable.example.com/executions/{run.id}/"
     assert message["text"] == f"release/first waits for an answer: Ship it &lt;!channel&gt;? {link}"
-    assert not Webhook.objects.exists()
+    assert list(Notice.objects.values_list("status", "body")) == [("DELIVERED", "")]
 
 
 def test_failures_and_timeouts_are_announced_and_other_ends_are_not(engine, receiver):
@@ -68,7 +50,7 @@ def test_failures_and_timeouts_are_announced_and_other_ends_are_not(engine, rece
     actions.stop(ADMIN, engine.start("slow").id)
     engine.start("fine")
     engine.advance(61)
-    run_task()
+    run_tasks()
 
     by_type = {message["type"]: message["data"] for message in receiver.messages()}
     assert len(receiver.requests) == 2
@@ -83,50 +65,48 @@ def test_failures_and_timeouts_are_announced_and_other_ends_are_not(engine, rece
 
 
 def test_a_burst_is_announced_once_for_each_failure_group(engine, receiver, monkeypatch):
-    monkeypatch.setattr(webhooks, "_BATCH", 7)
+    monkeypatch.setattr(announcing, "_BATCH", 7)
     for _ in range(3):
         for number in range(20):
             engine.start("pay", {"message": f"card {number}"})
-        run_task()
+        run_tasks()
         clock.advance(60)
     engine.start("pay", {"down": True})
-    run_task()
+    run_tasks()
 
     assert [message["data"]["failure"]["error_type"] for message in receiver.messages()] == [
         "ValueError",
         "ConnectionError",
     ]
-    assert not Webhook.objects.exclude(body="").exists()
+    assert not Notice.objects.exclude(body="").exists()
 
-    clock.advance(webhooks.BURST_GAP.total_seconds() + 1)
-    run_task()
-    assert not Webhook.objects.exists()
+    clock.advance(announcing.BURST_GAP.total_seconds() + 1)
     engine.start("pay")
-    run_task()
+    run_tasks()
     assert counts(receiver) == [7, 1, 1]
 
 
 def test_a_burst_that_goes_on_is_reported_again_after_an_hour(engine, receiver):
     for _ in range(17):
         engine.start("pay")
-        run_task()
+        run_tasks()
         clock.advance(240)
     assert counts(receiver) == [1, 15]
 
 
 def test_several_schedulers_send_each_message_once(engine, receiver, monkeypatch):
-    monkeypatch.setattr(webhooks, "_BATCH", 3)
+    monkeypatch.setattr(announcing, "_BATCH", 3)
     for _ in range(15):
         engine.start("pay")
         engine.start("release", {"title": "Go?"})
 
     def scheduler(_):
-        run_task()
+        run_tasks()
         connection.close()
 
     with ThreadPoolExecutor(4) as schedulers:
         list(schedulers.map(scheduler, range(4)))
-    run_task()
+    run_tasks()
     assert sorted(message["type"] for message in receiver.messages()) == ["callback.waiting"] * 15 + [
         "execution.failed"
     ]
@@ -137,16 +117,16 @@ def test_it_is_retried_with_backoff_until_it_is_taken(engine, receiver, refusal)
     receiver.status = refusal
     engine.start("pay")
     for _ in range(12):
-        run_task()
+        run_tasks()
         clock.advance(301)
-    run_task()
-    run_task()
-    assert (len(receiver.requests), Webhook.objects.get().last_error) == (13, f"HTTP {refusal}")
+    run_tasks()
+    run_tasks()
+    assert (len(receiver.requests), Notice.objects.get().last_error) == (13, f"HTTP {refusal}")
 
     receiver.status = 200
     for _ in range(2):
         clock.advance(301)
-        run_task()
+        run_tasks()
     assert len(receiver.messages()) == 14
     assert len({(path, headers["webhook-id"], body) for path, headers, body in receiver.requests}) == 1
 
@@ -154,39 +134,39 @@ def test_it_is_retried_with_backoff_until_it_is_taken(engine, receiver, refusal)
 def test_it_waits_for_a_receiver_that_is_down(engine, receiver, settings, caplog):
     settings.DURABLE_WEBHOOK_URL = f"http://127.0.0.1:{free_port()}/secret-path"
     engine.start("pay")
-    run_task()
+    run_tasks()
     assert "Webhook not delivered" in caplog.text
     assert "secret-path" not in caplog.text
 
     settings.DURABLE_WEBHOOK_URL = receiver.url
     clock.advance(2)
-    run_task()
+    run_tasks()
     assert len(receiver.messages()) == 1
 
 
 def test_deleting_an_execution_takes_its_undelivered_message(engine, receiver):
     receiver.status = 503
     run = engine.start("pay")
-    run_task()
+    run_tasks()
     actions.delete(ADMIN, run.id)
-    assert not Webhook.objects.exists()
+    assert not Notice.objects.exists()
 
 
 def test_a_failure_after_a_retry_is_announced_again(engine, receiver):
     run = engine.start("pay")
-    run_task()
+    run_tasks()
     clock.advance(600)
     actions.retry(ADMIN, run.id)
     engine.settle()
-    run_task()
+    run_tasks()
     assert counts(receiver) == [1, 1]
 
 
 def test_without_a_url_nothing_is_kept_for_later(engine):
     engine.start("pay")
     engine.start("release", {"title": "Go?"})
-    run_task()
-    assert not Webhook.objects.exists()
+    run_tasks()
+    assert not Notice.objects.exists()
     assert not Execution.objects.filter(announced=False).exists()
     assert not Callback.objects.filter(announced=False).exists()
 
@@ -195,7 +175,7 @@ def test_a_whsec_secret_is_decoded(engine, receiver, settings):
     key = bytes(range(32))
     settings.DURABLE_WEBHOOK_SECRET = "whsec_" + base64.b64encode(key).decode()
     engine.start("pay")
-    run_task()
+    run_tasks()
     assert len(receiver.messages(key)) == 1
 
 

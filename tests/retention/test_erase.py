@@ -10,7 +10,7 @@ from durable_admin import idempotent, request_approval
 from executions.database import clock
 from executions.errors import Invalid
 from executions.models import AuditEntry, Execution, IdempotencyKey
-from executions.notifications import webhooks
+from executions.notifications import announcing
 from executions.retention import erase
 from executions.scheduler import statistics
 from executions.services import actions, bulk, retention
@@ -68,7 +68,7 @@ def test_no_table_holds_the_marker_afterwards(engine, settings):
     _, failed, approved, asking, _ = [engine.start("order", event, name=event["card"]) for event in events]
     other = engine.start("order", {"who": "someone else", "card": "other"})
     engine.advance(5)
-    webhooks.work()
+    announcing.work()
     actions.succeed_callback(ADMIN, approved.callbacks[0], None, f"Spoke to {MARKER}")
     actions.pause(ADMIN, asking.id, f"{MARKER} called")
     bulk.submit(ADMIN, "retry", Execution.objects.filter(id=failed.id), f"For {MARKER}")
@@ -76,7 +76,7 @@ def test_no_table_holds_the_marker_afterwards(engine, settings):
     statistics.tally()
     assert tables_holding(MARKER) >= {
         *("execution", "event", "operation", "logline", "searchfield", "callback"),
-        *("idempotencykey", "auditentry", "job", "webhook"),
+        *("idempotencykey", "auditentry", "job", "notice"),
     }
 
     receipt = Api().post("/erase", {"search": f"who={MARKER}", "reason": f"Request 9 from {MARKER}"}).data

@@ -1,0 +1,37 @@
+"""Telling destinations, and an approval's group, that a callback waits."""
+
+from collections.abc import Sequence
+
+from executions.database import clock
+from executions.models import Callback
+from executions.models.notice import Kind, Notice, NoticeStatus
+from executions.notifications import approval_mail, destinations, messages, outbox
+from executions.notifications.destinations import APPROVERS, Destination
+from executions.notifications.messages import Message
+
+
+def announce(callbacks: Sequence[Callback], kind: str) -> None:
+    """The caller holds the locks of their executions."""
+    configured, recipients = destinations.configured(), approval_mail.Recipients()
+    notices = []
+    for callback in callbacks:
+        for destination in configured:
+            if destination.takes(kind, callback.function):
+                notices += outbox.notices(destination, _message(callback, destination, kind))
+        if callback.group and destinations.mails_approvers():
+            message = _message(callback, APPROVERS, kind)
+            notices += outbox.notices(APPROVERS, message, recipients.of(callback)) or [_to_nobody(callback, message)]
+    Notice.objects.bulk_create(notices, batch_size=500)
+
+
+def _message(callback: Callback, destination: Destination, kind: str) -> Message:
+    at = clock.now() if kind == Kind.REMINDER else callback.created_at
+    return messages.callback_waiting(callback, destination, kind, at)
+
+
+def _to_nobody(callback: Callback, message: Message) -> Notice:
+    """A record, so that an admin can see why no e-mail came."""
+    (notice,) = outbox.notices(APPROVERS, message, [""])
+    notice.status, notice.next_attempt_at, notice.body = NoticeStatus.FAILED, None, ""
+    notice.last_error = f"Nobody in the group {callback.group} both may answer it and has an e-mail address"
+    return notice

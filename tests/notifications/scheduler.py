@@ -1,0 +1,24 @@
+"""What a scheduler does for alerts, on the test's thread and clock."""
+
+from executions.database import clock
+from executions.models import Process
+from executions.notifications import announcing, incidents
+from executions.notifications.sender import Sender
+
+
+def run_tasks():
+    """Announces what is new, and delivers what is due."""
+    while announcing.work():
+        pass
+    sender = Sender()
+    while sender.work():
+        pass
+
+
+def watch(seconds):
+    """Lets this long pass, looking for incidents as often as a scheduler does. Every process stays alive."""
+    for _ in range(seconds // incidents.LOOK_SECONDS):
+        clock.advance(incidents.LOOK_SECONDS)
+        Process.objects.update(seen_at=clock.now())
+        incidents.work()
+    run_tasks()
