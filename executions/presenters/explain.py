@@ -145,9 +145,10 @@ class _Live(Explainer):
         if limit and Execution.objects.filter(function=execution.function, token__isnull=False).count() >= limit:
             words = say("Queued for {}: {} is at its concurrency limit of {}.", since, Name(execution.function), limit)
             return Explanation("concurrency_limit", "waiting", words)
-        if all(worker.busy >= worker.concurrency for worker in able):
+        if all(worker.limited_by or worker.busy >= worker.concurrency for worker in able):
             words = say("Queued for {}: every worker that has this function is busy.", since)
-            return Explanation("workers_busy", "waiting", words, "Add a worker, or raise its --concurrency.")
+            advice = "Add a worker. The overview shows what limits each one."
+            return Explanation("workers_busy", "waiting", words, advice)
         return Explanation("queued", "busy", say("Queued for {}; a worker takes it next.", since))
 
     # ---- suspended

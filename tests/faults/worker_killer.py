@@ -10,7 +10,7 @@ from durable_admin import durable_function, register
 
 @durable_function
 def culprit(event, context):
-    fork_server = psutil.Process(os.getppid())
+    fork_server = psutil.Process(os.getsid(0))
 
     def kill_the_worker():
         fork_server.parent().kill()
