@@ -28,6 +28,11 @@ def step(execution: Execution, step_id: str, attempt: int) -> AbstractContextMan
     return _attached(context_under(TraceContext.parse(execution.trace_context or ""), span_id))
 
 
+def replay_check() -> AbstractContextManager[None]:
+    """Without a parent that is not sampled, each span of the replayed code would begin a trace."""
+    return _for_handler(context_under(TraceContext(1, 0, flags=0), 1)) if providers.current() else _UNTRACED
+
+
 def carrier() -> Callable[[], None]:
     """Call the result on a new thread, or in an empty context, that is to run the handler or one of its branches."""
     outside_steps = _outside_steps.get()
@@ -75,14 +80,19 @@ def _invocation(execution: Execution) -> Iterator[None]:
     if execution.durable:
         # Code outside steps runs again at every replay, and would repeat its spans. So they are not sampled.
         place = place._replace(flags=place.flags & ~SAMPLED)
-    outside_steps = context_under(place, ids.of_invocation(execution.id, execution.invocations))
+    with _for_handler(context_under(place, ids.of_invocation(execution.id, execution.invocations))):
+        yield
+    flushing.flush(provider)
+
+
+@contextmanager
+def _for_handler(outside_steps: "Context") -> Iterator[None]:
     reset = _outside_steps.set(outside_steps)
     try:
         with _attached(outside_steps):
             yield
     finally:
         _outside_steps.reset(reset)
-    flushing.flush(provider)
 
 
 @contextmanager
