@@ -19,6 +19,7 @@ from executions.handlers.sdk import driver
 from executions.models import Execution, Status
 from executions.retention import export
 from executions.retention.export import Exported
+from executions.tracing import scopes
 
 
 @dataclass(frozen=True)
@@ -73,9 +74,10 @@ def _check_function(function: Registered, selection: Selection) -> Findings:
         execution = record.execution
         execution.invoked_at, execution.version = clock.estimate(), function.spec.version
         context = LambdaContext(execution, record.started)
-        outcome = driver.replay(function.handler, execution, record.operations, record.input, context)
-        if not outcome.is_mismatch:
-            outcome = driver.check_undos(function.handler, execution, record.operations, record.input, context)
+        with scopes.replay_check():
+            outcome = driver.replay(function.handler, execution, record.operations, record.input, context)
+            if not outcome.is_mismatch:
+                outcome = driver.check_undos(function.handler, execution, record.operations, record.input, context)
         findings.replayed += 1
         if outcome.error and outcome.is_mismatch:
             difference = json.loads(outcome.error["ErrorData"])

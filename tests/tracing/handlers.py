@@ -16,7 +16,7 @@ sentry_sdk.init()  # with its default integrations, as a handler that was writte
 
 def call(name):
     with tracer.start_as_current_span(name):
-        return None
+        pass
 
 
 @durable_function(isolation="thread")

@@ -47,7 +47,7 @@ def by_lambda_api(headers):
 
 
 def by_page(headers):
-    signed_in().post("/start/", {"function": "fetch", "input": "{}"}, headers=headers)
+    signed_in().post("/executions/start/", {"function": "fetch", "input": "{}"}, headers=headers)
 
 
 @pytest.mark.parametrize("start", [by_admin_api, by_lambda_api, by_page])

@@ -77,7 +77,7 @@ def test_a_projects_own_set_up_is_enough_and_reports_no_second_time(engine, orde
 
     with sentry_sdk.isolation_scope() as scope:
         options = {"default_integrations": False, "integrations": [LoggingIntegration()], "before_send": before_send}
-        scope.set_client(sentry_sdk.Client(collector.dsn, send_default_pii=True, **options))
+        scope.set_client(sentry_sdk.Client(collector.dsn, **options))
         sentry_sdk.get_global_scope().set_client(scope.client)  # for the handler's thread
         try:
             sentry_sdk.set_tag("team", "shop")
