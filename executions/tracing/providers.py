@@ -1,7 +1,9 @@
 """Whether tracing is on in this process, and through which tracer provider: the project's own, or else ours."""
 
+import logging
 import os
 import sys
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import entry_points
 from importlib.util import find_spec
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from opentelemetry.sdk.trace import TracerProvider
     from opentelemetry.sdk.trace.export import SpanExporter
 
+logger = logging.getLogger(__name__)
 _ENDPOINTS = ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")
 _EXPORTER = "OTEL_TRACES_EXPORTER"
 _PROTOCOLS = ("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL")
@@ -41,7 +44,13 @@ def _of_project() -> "TracerProvider | None":
 @cache
 def from_environment() -> "TracerProvider | None":
     """It is not made the global one here, which would keep a project from setting its own later."""
-    if not (exporters := _exporters()):
+    try:
+        exporters = _exporters()
+    except ImproperlyConfigured as error:
+        # Our commands have refused to start. This is someone's own program, whose call to start() must not fail.
+        logger.warning("Executions are not traced. %s", error)
+        return None
+    if not exporters:
         return None
     from opentelemetry.sdk.resources import SERVICE_NAME, OTELResourceDetector, Resource
     from opentelemetry.sdk.trace import TracerProvider
@@ -58,6 +67,12 @@ def from_environment() -> "TracerProvider | None":
     for exporter in exporters:
         provider.add_span_processor(BatchSpanProcessor(exporter()))
     return provider
+
+
+def preload() -> None:
+    """For a process that forks sandboxes, so that each need not import the exporter. It starts no thread."""
+    with suppress(ImproperlyConfigured):
+        check()
 
 
 def check() -> None:

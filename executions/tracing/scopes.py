@@ -82,7 +82,7 @@ def _invocation(execution: Execution) -> Iterator[None]:
         place = place._replace(flags=place.flags & ~SAMPLED)
     with _for_handler(context_under(place, ids.of_invocation(execution.id, execution.invocations))):
         yield
-    flushing.flush(provider)
+    flushing.flush(providers.current() or provider)  # the handler may have set its own meanwhile
 
 
 @contextmanager

@@ -131,6 +131,12 @@ def test_with_tracing_off_nothing_is_stored(engine, fetch, otlp, monkeypatch, of
     assert not PendingTelemetry.objects.exists()
 
 
+def test_a_programs_start_does_not_fail_for_want_of_an_exporter(engine, fetch, monkeypatch, caplog):
+    monkeypatch.setenv("OTEL_TRACES_EXPORTER", "pigeon")
+    assert engine.complete("fetch").status == "SUCCEEDED"
+    assert caplog.text.count("'pigeon' is not installed") == 1
+
+
 def test_a_steps_spans_are_sent_before_its_sandbox_is_free(engine, fetch, otlp, monkeypatch):
     monkeypatch.setenv("OTEL_BSP_SCHEDULE_DELAY", "600000")
     monkeypatch.setattr(flushing, "WAIT_SECONDS", 60)

@@ -1,7 +1,5 @@
 """Failed executions, as a Sentry server gets them."""
 
-import logging
-
 import pytest
 import sentry_sdk
 from aws_durable_execution_sdk_python.config import Duration
@@ -81,7 +79,7 @@ def test_a_projects_own_set_up_is_enough_and_reports_no_second_time(engine, orde
         sentry_sdk.get_global_scope().set_client(scope.client)  # for the handler's thread
         try:
             sentry_sdk.set_tag("team", "shop")
-            logging.getLogger("shop").warning("a breadcrumb with %s", SECRET)
+            sentry_sdk.add_breadcrumb(message=f"a query with {SECRET}")
             engine.complete("order", {"card": SECRET})
             (event,) = reported(collector)
         finally:
