@@ -20,7 +20,7 @@ def current() -> "BaseClient | None":
 
 
 def _of_project() -> "BaseClient | None":
-    if "sentry_sdk" not in sys.modules:
+    if not sys.modules.get("sentry_sdk"):
         return None
     import sentry_sdk
 
