@@ -24,7 +24,7 @@ from executions.functions.registry import FunctionError, Registered, VersionId
 from executions.functions.sources import Deployed, Source
 from executions.handlers import step_connections
 from executions.models import Execution
-from executions.worker import invoke, memory, shared_sandbox
+from executions.worker import invoke, memory, sandbox_database, shared_sandbox
 
 _PR_SET_PDEATHSIG = 1
 
@@ -52,9 +52,7 @@ def serve(
     if shared:
         shared_sandbox.prepare()
     hints.route_to(lambda name, version: send("hint", name, version))
-    step_connections.limit(shared_file, conf.number("DURABLE_STEP_CONNECTIONS", 20))
-    connections.close_all()  # any that the import opened: a step makes its own
-    database = EngineConnections(1)
+    database = sandbox_database.connect(channel, shared=shared)
     if shared:
         shared_sandbox.SharedSandbox(function.handler, database, send, draining, terminated).serve(pipe.recv)
     gauge = memory.Gauge()
