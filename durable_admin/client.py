@@ -223,6 +223,26 @@ class Client:
         """`bounds` are any of rate, per and concurrency. None goes back to the code's value."""
         return self.request("PATCH", f"/limits/{_part(name)}", {"reason": reason, **bounds})
 
+    def destinations(self) -> Iterator[Record]:
+        """Where alerts go."""
+        return self.items("/destinations")
+
+    def deliveries(self, destination: str) -> Iterator[Record]:
+        """What waits for a destination and what was sent to it lately, newest first."""
+        return self.items(f"/destinations/{_part(destination)}/deliveries")
+
+    def test_destination(self, destination: str, reason: str = "", *, to: str | None = None) -> list[Record]:
+        """Queue a test. Only "approvers" takes an address."""
+        body = {"reason": reason, "to": to}
+        return self.request("POST", f"/destinations/{_part(destination)}/test", body)["deliveries"]
+
+    def audit_retention(self) -> int | None:
+        """For how many days audit entries are kept; None if for ever."""
+        return self.request("GET", "/audit/retention")["days"]
+
+    def change_audit_retention(self, days: int | None, reason: str = "", *, dry_run: bool = False) -> Record:
+        return self.request("PATCH", "/audit/retention", {"days": days, "reason": reason, "dry_run": dry_run})
+
     def items(self, path: str, **query: Any) -> Iterator[Record]:
         """Every item of a list, fetching pages as they are needed."""
         while True:

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from executions.engine.flow import slots
 from executions.functions import catalog
 from executions.idempotency import claims
-from executions.notifications import webhooks
-from executions.retention import purge
+from executions.notifications import tasks as alerts
+from executions.retention import audit_entries, purge
 from executions.scheduler import bulk_jobs, statistics, step_limits, telemetry
 from executions.schedules import deployed, history, ticks
 
@@ -19,7 +19,8 @@ TASKS: dict[Callable[[], object], float] = {
     bulk_jobs.work: 0.5,
     statistics.tally: 2,
     purge.work: 1,
-    webhooks.work: 1,
+    **alerts.TASKS,
+    audit_entries.work: 5,
     slots.sweep: 2,
     ticks.work: 0.5,
     deployed.follow_workers: 5,

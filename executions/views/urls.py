@@ -37,5 +37,8 @@ urlpatterns = [
     path("", include("executions.views.idempotency")),
     path("", include("executions.views.schedules")),
     path("", include("executions.views.limits")),
+    path("", include("executions.views.alerts")),
+    path("", include("executions.views.audit_retention")),
+    path("", include("executions.views.sign_on")),
     path("", include("executions.views.not_found")),
 ]
