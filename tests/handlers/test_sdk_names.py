@@ -105,12 +105,15 @@ def test_the_users_function_is_found_inside_the_sdks_wrapper(decorator):
     assert prepared.__code__.co_filename == inspect.getfile(DurableContext)
 
 
-def test_the_short_cut_for_a_finished_step_builds_what_the_sdk_would(engine):
+def test_the_short_cut_for_a_finished_operation_builds_what_the_sdk_would(engine):
     def flow(event, context):
         context.step(lambda: None)
+        context.wait(1)
+        context.invoke("echo", 1)
         context.run_in_child_context(lambda child: child.step(lambda step: 1 / (step.attempt - 1), name="second try"))
 
     engine.function(flow)
+    engine.function(lambda event, context: event, name="echo")
     rows = engine.complete("flow").operations
     assert list(map(convert.operation, rows)) == [Operation.from_dict(wire.operation(row)) for row in rows]
 

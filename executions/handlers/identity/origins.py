@@ -16,7 +16,7 @@ from executions.handlers.identity.wrappers import unwrap
 from executions.handlers.plumbing import PLUMBING
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Origin:
     source: str = ""  # such as shop/orders.py:12
     label: str = ""
@@ -30,7 +30,12 @@ class Origin:
 
     def aimed_at(self, target: str) -> "Origin":
         """With an invoke's function or an approval's group, which may be known only as the handler runs."""
-        return replace(self, digests=(*self.digests, call_sites.digest([target]))) if self.digests else self
+        return _aimed_at(self, target) if self.digests else self
+
+
+@functools.lru_cache(maxsize=1024)
+def _aimed_at(origin: Origin, target: str) -> Origin:
+    return replace(origin, digests=(*origin.digests, call_sites.digest([target])))
 
 
 class _Call:
