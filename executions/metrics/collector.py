@@ -90,6 +90,14 @@ class Readings:
         yield by_state
         slots = sum(concurrency for _, concurrency in workers)
         yield GaugeMetricFamily("durable_worker_slots", "Invocations that the workers can run at once.", slots)
+        limits = dict(live.filter(role=Process.Role.WORKER).values_list("limited_by").annotate(n=Count("*")))
+        about = "Workers that have no room, by what limits them."
+        limited = GaugeMetricFamily("durable_workers_limited", about, labels=["by"])
+        for limit in Process.Limit.values:
+            limited.add_metric([limit], limits.get(limit, 0))
+        yield limited
+        sandboxes = sum(live.values_list("sandboxes", flat=True))
+        yield GaugeMetricFamily("durable_sandboxes", "Sandboxes, busy or idle.", sandboxes)
         schedulers = live.filter(role=Process.Role.SCHEDULER).count()
         yield GaugeMetricFamily("durable_schedulers", "Live schedulers.", schedulers)
 

@@ -1,6 +1,5 @@
 """Who gets e-mail about an approval."""
 
-from collections.abc import Iterator
 from functools import cache
 
 from executions.auth import approvers
@@ -13,13 +12,14 @@ class Recipients:
 
     def __init__(self) -> None:
         self._members = cache(approvers.of_group)
+        self.of = cache(self._addresses)
 
-    def of(self, callback: Callback) -> list[str]:
-        """The addresses of those who may answer it and read its title."""
-        # By the lower case, since two accounts may be one person's.
-        return list({address.lower(): address for address in self._addresses(callback)}.values())
-
-    def _addresses(self, callback: Callback) -> Iterator[str]:
-        for who, address in self._members(callback.group):
-            if who.may_answer(callback) and who.reads_approval(callback) and mail.is_address(address):
-                yield address
+    def _addresses(self, function: str, group: str) -> list[str]:
+        """Of those who may answer such an approval and read its title."""
+        approval = Callback(function=function, group=group)
+        allowed = [
+            address
+            for who, address in self._members(group)
+            if who.may_answer(approval) and who.reads_approval(approval) and mail.is_address(address)
+        ]
+        return list({address.lower(): address for address in allowed}.values())  # two accounts may be one person's

@@ -99,7 +99,7 @@ def _withdraw_outdated(destination: Destination, first: Notice, due: QuerySet[No
     if destination is APPROVERS:
         recipients, callbacks = approval_mail.Recipients(), Callback.objects.filter(id__in=due.values("callback_id"))
         for function, group in callbacks.values_list("function", "group").distinct():
-            if first.recipient not in recipients.of(Callback(function=function, group=group)):
+            if first.recipient not in recipients.of(function, group):
                 lost = callbacks.filter(function=function, group=group).values("id")
                 withdraw(due.filter(callback_id__in=lost), "The recipient may no longer answer it")
 

@@ -9,6 +9,8 @@ from executions.notifications import approval_mail, destinations, messages, outb
 from executions.notifications.destinations import APPROVERS, Destination
 from executions.notifications.messages import Message
 
+_WRITE_AT_ONCE = 500
+
 
 def announce(callbacks: Sequence[Callback], kind: str) -> None:
     """The caller holds the locks of their executions."""
@@ -20,8 +22,12 @@ def announce(callbacks: Sequence[Callback], kind: str) -> None:
                 notices += outbox.notices(destination, _message(callback, destination, kind))
         if callback.group and destinations.mails_approvers():
             message = _message(callback, APPROVERS, kind)
-            notices += outbox.notices(APPROVERS, message, recipients.of(callback)) or [_to_nobody(callback, message)]
-    Notice.objects.bulk_create(notices, batch_size=500)
+            addresses = recipients.of(callback.function, callback.group)
+            notices += outbox.notices(APPROVERS, message, addresses) or [_to_nobody(callback, message)]
+        if len(notices) >= _WRITE_AT_ONCE:  # a group may be large, and a transaction may not stay idle for long
+            Notice.objects.bulk_create(notices)
+            notices = []
+    Notice.objects.bulk_create(notices)
 
 
 def _message(callback: Callback, destination: Destination, kind: str) -> Message:
