@@ -195,7 +195,8 @@ class Session:
         """These updates, with the log lines and awaits that have gathered."""
         logs = [self.logs.popleft() for _ in range(len(self.logs))]
         awaited = dict(self._awaited.popitem() for _ in range(len(self._awaited)))
-        return Report([update.admitted for update in sent if update], logs, awaited)
+        admitted = [update.admitted for update in sent if update]
+        return Report(admitted, logs, awaited, waiting=self.stay.take_wish_to_be_shown())
 
     def note_awaited(self, operation_id: str, position: int) -> None:
         row = self.invocation.state.operations.get(operation_id)
