@@ -35,8 +35,10 @@ class State:
                     self.last_in_branch[branch] = operation
             if operation.open:
                 self.open_children[operation.parent_id].add(operation.id)
-            else:
-                self.open_children[operation.parent_id].discard(operation.id)
+            elif siblings := self.open_children.get(operation.parent_id):
+                siblings.discard(operation.id)
+                if not siblings:
+                    del self.open_children[operation.parent_id]
 
 
 class Change:

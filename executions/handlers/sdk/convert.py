@@ -1,6 +1,7 @@
 """Between the SDK's objects and the engine's."""
 
 import traceback
+from typing import Any
 
 from aws_durable_execution_sdk_python import lambda_service as sdk
 
@@ -36,19 +37,28 @@ def update(sent: sdk.OperationUpdate) -> Update:
 
 
 def operation(row: Operation) -> sdk.Operation:
-    if (row.type, row.status) != ("STEP", "SUCCEEDED"):
+    if row.status != "SUCCEEDED" or row.type == "CALLBACK":
         return sdk.Operation.from_dict(wire.operation(row))
     # Nearly every checkpoint and replay is made of these, so they skip the wire format.
+    details: dict[str, Any]
+    if row.type == "STEP":
+        details = {"step_details": sdk.StepDetails(attempt=row.attempt, result=row.result)}
+    elif row.type == "CHAINED_INVOKE":
+        details = {"chained_invoke_details": sdk.ChainedInvokeDetails(result=row.result)}
+    elif row.type == "CONTEXT":
+        details = {"context_details": sdk.ContextDetails(replay_children=row.replay_children, result=row.result)}
+    else:
+        details = {"wait_details": sdk.WaitDetails(scheduled_end_timestamp=row.due_at or row.ended_at)}
     return sdk.Operation(
         operation_id=row.id,
-        operation_type=sdk.OperationType.STEP,
+        operation_type=sdk.OperationType(row.type),
         status=sdk.OperationStatus.SUCCEEDED,
         parent_id=row.parent_id or None,
         name=row.name or None,
         start_timestamp=row.started_at,
         end_timestamp=row.ended_at,
         sub_type=row.sub_type or None,
-        step_details=sdk.StepDetails(attempt=row.attempt, result=row.result),
+        **details,
     )
 
 
