@@ -8,7 +8,7 @@ EVERY_ROLE = VIEWERS | ANSWERERS
 
 # They hold nothing of the installation's. The first admin's link is its own credential.
 PUBLIC = {
-    *("healthz", "login", "logout", "first_admin", "not_found"),
+    *("healthz", "login", "logout", "first_admin", "sign_on_begin", "sign_on_finish", "not_found"),
     *("api-docs", "api-unknown", "api:api-root", "api:openapi-json", "api:openapi-view"),
 }
 
@@ -25,7 +25,7 @@ PAGES = {
     **_each(
         EVERY_ROLE,
         """settings approvals approvals_decided approvals_callbacks approval approval_input
-        approval_details""",
+        approval_details access_switch""",
     ),
     **_each(
         VIEWERS,
@@ -44,7 +44,8 @@ PAGES = {
         ADMINS,
         """function_configure users user_add user_edit user_remove keys key_create key_revoke audit
         execution_hold execution_release execution_delete purge erase change_retention apply_retention
-        release_key erase_key limit_change""",
+        release_key erase_key limit_change alerts destination destination_test audit_retention
+        sign_on sign_on_check group_role_add group_role_edit group_role_remove""",
     ),
 }
 # Where posting to a page takes more than seeing it.
@@ -72,7 +73,9 @@ ADMIN_API = {
         ADMINS,
         """delete_execution hold_execution release_hold configure_function list_audit
         purge get_purge apply_retention erase_executions release_idempotency_key erase_idempotency_key
-        list_keys create_key revoke_key list_users create_user get_user update_user remove_user change_limit""",
+        list_keys create_key revoke_key list_users create_user get_user update_user remove_user change_limit
+        list_destinations list_deliveries send_test get_audit_retention change_audit_retention
+        get_sign_on list_group_roles create_group_role update_group_role remove_group_role""",
     ),
 }
 

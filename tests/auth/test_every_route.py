@@ -78,6 +78,7 @@ def things(engine):
         "operations": failed.operation("read").id,
         "events": 1,
         "limits": "model",
+        "destinations": "approvers",
         "signals": 1,
         "callbacks": asking.callbacks[0],
         "functions": NAME,
