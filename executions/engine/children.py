@@ -2,18 +2,15 @@
 
 from contextlib import suppress
 from datetime import timedelta
-from functools import partial
 from typing import Any
 from uuid import UUID
 
-from django.db import connection
-
-from executions.database import sql
-from executions.engine import functions, history, store, timers
+from executions.database import clock, sql
+from executions.engine import functions, history, store, timers, writer
 from executions.engine.checkpoints.updates import Update
 from executions.engine.signaling import chains
 from executions.engine.starting import start
-from executions.engine.state import Change
+from executions.engine.state import Change, State
 from executions.engine.undoing import undo
 from executions.errors import ErrorObject, NotFound, Refused, error_object
 from executions.models import Execution, Operation, Status
@@ -30,9 +27,11 @@ _AMONG_CALLERS = f"""WITH RECURSIVE callers (id) AS (
     WHERE t.child_id IS NOT NULL AND t.status <> 'SUCCEEDED' AND NOT t.discarded)
     SELECT 1 FROM callers WHERE id = %s"""
 
-_WAITING = f"""SELECT t.execution_id, t.id FROM {Operation._meta.db_table} t
-    WHERE t.child_id = %s AND t.status = 'STARTED' AND NOT t.abandoned AND NOT t.discarded
-    AND (SELECT e.ended_at IS NULL FROM {Execution._meta.db_table} e WHERE e.id = t.execution_id)"""
+# The invokes that wait for a child, each with its caller and with the child's present revision, as of one moment.
+_WAITING = f"""SELECT {sql.columns(Execution, "e")}, {sql.columns(Operation, "t")},
+        (SELECT c.revision FROM {Execution._meta.db_table} c WHERE c.id = t.child_id)
+    FROM {Operation._meta.db_table} t JOIN {Execution._meta.db_table} e ON e.id = t.execution_id
+    WHERE t.child_id = %s AND t.status = 'STARTED' AND NOT t.abandoned AND NOT t.discarded AND e.ended_at IS NULL"""
 
 
 class NeedsLock(Exception):
@@ -133,24 +132,28 @@ def _deliver(
 
 def report(child: Execution) -> None:
     """Tell everyone who waits for this ended execution. A caller that has ended finds out if it is retried."""
-    for caller_id, operation_id in sql.run(_WAITING, [child.id]):
-        deliver = partial(_collect_from, child.id, operation_id)
-        with suppress(NotFound):
-            if child.continued_as:  # following a chain takes locks
-                with store.locked(caller_id, "t.id = %s", operation_id) as change:
-                    deliver(change)
-            else:
-                store.update(caller_id, deliver, "t.id = %s", operation_id)
+    # The outcome is read first, so that little time passes between reading a caller and writing it.
+    try:
+        outcome = None if child.continued_as else store.outcome(child)
+    except NotFound:
+        return
+    width = len(Execution._meta.concrete_fields)
+    for *row, child_revision in sql.run(_WAITING, [child.id]):
+        (caller,), (operation,) = sql.read(Execution, [tuple(row[:width])]), sql.read(Operation, [tuple(row[width:])])
+        if outcome and child_revision == child.revision:
+            change = Change(State(caller, [operation]), clock.now())
+            _deliver(change, operation, child.status, outcome.payload, outcome.error)
+            if writer.write(change):
+                continue
+        _report_locked(child, caller.id, operation.id)
 
 
-def _collect_from(child_id: UUID, operation_id: str, change: Change) -> None:
-    operation = change.get(operation_id)
-    if operation and operation.open and operation.child_id == child_id and not change.execution.ended:
-        # Read again, and after the caller: a retry of both may have come in between.
-        child = store.execution(child_id)
-        # If it has since been retried and has continued as new, that end is reported too, with the locks.
-        if not child.continued_as or connection.in_atomic_block:
-            collect(change, operation, child)
+def _report_locked(child: Execution, caller_id: UUID, operation_id: str) -> None:
+    with suppress(NotFound), store.locked(caller_id, "t.id = %s", operation_id) as change:
+        operation = change.get(operation_id)
+        if operation and operation.open and operation.child_id == child.id and not change.execution.ended:
+            # Read again under the caller's lock: a retry of both may have come in between.
+            collect(change, operation, store.execution(child.id))
 
 
 def report_undone(child: Execution) -> None:
