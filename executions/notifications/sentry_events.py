@@ -19,8 +19,6 @@ _WORD = re.compile(r"\w+")
 _LEFT_OUT = "[…]"
 _MESSAGE_CHARS = 2000
 _FRAMES = 200  # Sentry refuses an event that is too large, such as that of a RecursionError
-# For the link, without DURABLE_PUBLIC_URL. The scheduler's command sets it from its --host and --port.
-default_origin = "http://127.0.0.1:8000"
 
 
 def of_failure(execution: Execution, pending: PendingTelemetry) -> dict[str, Any] | None:
@@ -102,6 +100,6 @@ def _frame(frame: Frame) -> dict[str, Any]:
 
 def _link(execution: Execution) -> str | None:
     try:
-        return links.absolute(reverse("durable:execution", args=[execution.id]), default_origin)
+        return links.absolute(reverse("durable:execution", args=[execution.id]), links.local_origin)
     except NoReverseMatch:  # a project that runs the engine without the pages
         return None

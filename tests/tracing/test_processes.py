@@ -50,5 +50,5 @@ def test_a_request_is_traced_to_its_end_and_each_failure_is_reported_once(launch
     events = sorted(collector.events, key=lambda event: event["timestamp"])
     assert [event["exception"]["values"][-1]["type"] for event in events] == ["ValueError", "Runtime.ExitError"]
     assert events[0]["tags"]["durable.trace_id"] == TRACE
-    assert events[0]["contexts"]["durable_execution"]["url"].endswith(f"/executions/{order.id}/")
+    assert events[0]["contexts"]["durable_execution"]["url"] == f"{product.url}/executions/{order.id}/"
     assert SECRET.encode() not in collector.raw
