@@ -1,5 +1,7 @@
+from typing import Any
+
 from django.apps import AppConfig
-from django.db.models.signals import pre_migrate
+from django.db.models.signals import post_migrate, pre_migrate
 
 
 class ExecutionsConfig(AppConfig):
@@ -12,3 +14,11 @@ class ExecutionsConfig(AppConfig):
 
         checks.register()
         pre_migrate.connect(privileges.check_before_migrating, sender=self)
+        post_migrate.connect(_after_migrating, sender=self)
+
+
+def _after_migrating(using: str, **_: Any) -> None:
+    from executions.server import startup
+
+    if using == "default":
+        startup.encrypt_if_new()

@@ -13,5 +13,4 @@ class EncryptionKey(models.Model):
     state = models.CharField(max_length=8, choices=State, default=State.ACTIVE.value)
     wrapped_secret = models.TextField()  # the secret of the keyed hashes, encrypted with it; empty once it is retired
     added_at = models.DateTimeField()
-    ready = models.BooleanField(default=False)  # the start-up that added it has finished: see encryption/keyring.py
     converted_at = models.DateTimeField(null=True)  # when every row was found to be encrypted with it

@@ -10,7 +10,7 @@ from django.db.models import Q, QuerySet
 from executions.database import clock
 from executions.errors import Forbidden, Invalid
 from executions.idempotency import holders
-from executions.models import Execution, IdempotencyKey
+from executions.models import Execution, IdempotencyKey, encryption
 from executions.queries.search import TEXT_CHARS
 from executions.retention import purge
 from executions.retention.erase_matches import key_digests
@@ -54,8 +54,11 @@ class Filters:
                 "You need permission to see payloads to search idempotency keys, which are taken from them."
             )
         q = text["q"]
+        found = Q(scope__icontains=q) | Q(digest__in=key_digests(q))
+        if encryption.keys():
+            return rows.filter(found)
         unreadable = Q(kind=Kind.FUNCTION, execution_id__in=purge.expired_executions(clock.now()).values("id"))
-        return rows.filter((Q(key__icontains=q) & ~unreadable) | Q(scope__icontains=q) | Q(digest__in=key_digests(q)))
+        return rows.filter((Q(key__icontains=q) & ~unreadable) | found)
 
 
 def _one_of(word: str, choices: Sequence[str], name: str) -> str:

@@ -5,16 +5,19 @@ from itertools import islice
 from typing import Any
 from uuid import UUID
 
-from django.db.models import CharField, Exists, F, OuterRef, Q, Subquery, Value
+from django.db.models import CharField, Exists, F, OuterRef, Q, QuerySet, Subquery, Value
 from django.db.models.functions import Cast, Lower, Replace, StrIndex
 from django.db.models.lookups import Exact, GreaterThan, IContains
 
+from executions.engine.flow import concurrency_keys
 from executions.engine.starting.search_fields import search_text, spellings
-from executions.models import Execution, Function, FunctionVersion, SearchField
+from executions.errors import Invalid
+from executions.models import Execution, Function, FunctionVersion, LogLine, SearchField, encryption
 from executions.models.execution import ExecutionQuerySet
 from executions.models.fields import escape
 
 _MOST_NEAR_MATCHES = 10
+_MOST_LOG_MATCHES = 10_000  # when they are encrypted
 _ARN = re.compile(r"arn:.*/([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})", re.IGNORECASE)
 # The conditions of the indexes in migration 0002. A generated name is the id, and is found as one.
 _GENERATED_NAME: "Exact[Any]" = Exact(Replace("name", Value("-")), Replace(Cast("id", CharField()), Value("-")))
@@ -44,6 +47,24 @@ def on_version(rows: ExecutionQuerySet, version: str, functions: list[str]) -> E
     known = FunctionVersion.objects.filter(Q(function__in=functions) if functions else Q(), version=version)
     last = max(filter(None, known.values_list(newest, flat=True)), default=None)
     return rows.filter(version=version, id__lte=last) if last else rows.none()
+
+
+def with_concurrency_key(rows: ExecutionQuerySet, text: str) -> ExecutionQuerySet:
+    if not encryption.keys():
+        return rows.filter(concurrency_key=text)
+    names = Function.objects.values_list("name", flat=True)
+    return rows.filter(concurrency_digest__in=[concurrency_keys.digest(name, text) for name in names])
+
+
+def log_lines(lines: QuerySet[LogLine], text: str) -> QuerySet[LogLine]:
+    """Those of one execution's lines that hold this text, in any case."""
+    if not encryption.keys():
+        return lines.filter(message__icontains=text)
+    wanted, rows = text.casefold(), lines.values_list("id", "message").iterator(200)
+    ids = list(islice((line_id for line_id, message in rows if wanted in message.casefold()), _MOST_LOG_MATCHES + 1))
+    if len(ids) > _MOST_LOG_MATCHES:
+        raise Invalid(f"Over {_MOST_LOG_MATCHES:,} log lines hold this text. Search for more of it, or choose a level.")
+    return lines.filter(id__in=ids)
 
 
 def search(rows: ExecutionQuerySet, text: str, *, sees_data: bool) -> ExecutionQuerySet:
@@ -84,6 +105,8 @@ def _name_holds(text: str) -> Q:
 
 
 def _error_holds(text: str) -> Q:
+    if encryption.keys():
+        return Q(_Holds(F("error_type"), text))
     found = Q(_Holds(F("error_type"), text)) | Q(_Holds(F("error_message"), text))
     # As pages show an error, and so as it gets pasted.
     if whole := re.fullmatch(r"([\w.]+): (.+)", text):

@@ -110,9 +110,10 @@ class Filters:
             "id__lt": self.until and Execution.first_id_at(self.until),
             "ended_at__gte": self.ended_since,
             "parent_id": self.parent,
-            "concurrency_key": self.concurrency_key,
         }
         rows = rows.filter(**{lookup: value for lookup, value in wanted.items() if value})
+        if self.concurrency_key:
+            rows = matching.with_concurrency_key(rows, self.concurrency_key)
         for column, text in (("current_name", self.step), ("error_type", self.error_type)):
             if text:
                 rows = rows.filter(**{column: "" if text == NONE else unescape(text)})

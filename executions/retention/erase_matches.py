@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 
 from executions.database import clock
 from executions.engine import expiry
@@ -130,7 +130,8 @@ class Subject:
         keys = keys_with_data().values_list("id", flat=True)
         alike = keys.filter(execution_id__in=self._traces().values("execution_id"))
         unknown = keys.filter(execution_id__in=SearchTrace.objects.filter(folded_digest="").values("execution_id"))
-        mentioning = unknown.filter(Q(key__icontains=self.value) | Q(result__icontains=self.value))
+        texts, wanted = unknown.values_list("id", "key", "result").iterator(BATCH), self.value.casefold()
+        mentioning = [key_id for key_id, key, result in texts if wanted in f"{key}\0{result or ''}".casefold()]
         spellings = {self.value, self._wanted, *search_fields.spellings(self.field, self.value)[0]}
         named = keys.filter(digest__in=[digest for text in spellings for digest in key_digests(text)])
         return {*alike, *mentioning, *named}

@@ -8,6 +8,7 @@ from django.db.models import Exists, OuterRef, QuerySet
 
 from executions.models import AuditEntry
 from executions.models.job import Job, JobItem
+from executions.retention.erase_matches import batches
 
 ERASE = "erase"  # the audit trail's name for the action
 
@@ -36,7 +37,7 @@ def forget_of_jobs(job_ids: Collection[UUID], value: str) -> None:
     erased = AuditEntry.objects.filter(execution_id=OuterRef("execution_id"), action=ERASE)
     for job in Job.objects.filter(id__in=job_ids, started_at__isnull=False):
         wholly = not job.items.filter(~Exists(erased)).exists()
-        about_it = AuditEntry.objects.filter(function=job.function, execution_id=None, details__contains=str(job.id))
+        about_it = _about(job)
         if wholly:
             about_it.update(reason="")
         else:
@@ -44,4 +45,13 @@ def forget_of_jobs(job_ids: Collection[UUID], value: str) -> None:
         if (reason := "" if wholly else without(value, job.reason)) != job.reason:
             Job.objects.filter(id=job.id).update(reason=reason)
             of_its_items = AuditEntry.objects.filter(execution_id__in=job.items.values("execution_id"))
-            of_its_items.filter(action=job.action, reason=job.reason).update(reason=reason)
+            given = of_its_items.filter(action=job.action).exclude(reason="").values_list("id", "reason")
+            for ids in batches([entry_id for entry_id, text in given.iterator() if text == job.reason]):
+                AuditEntry.objects.filter(id__in=ids).update(reason=reason)
+
+
+def _about(job: Job) -> QuerySet[AuditEntry]:
+    """The job's own entries that have a reason. Their details may be encrypted, so they are compared here."""
+    entries = AuditEntry.objects.filter(function=job.function, execution_id=None).exclude(reason="")
+    rows = entries.values_list("id", "details").iterator()
+    return entries.filter(id__in=[entry_id for entry_id, details in rows if str(job.id) in str(details)])

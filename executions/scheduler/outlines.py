@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import Max, Q
+from django.db.models import Q
 
 from executions.database import clock
 from executions.models import Event, Execution
@@ -30,9 +30,10 @@ def sample(ended: Sequence[Execution]) -> dict[UUID, Outline]:
         execution_id__in=[execution.id for execution in ended if execution.retries and execution.id in chosen],
         operation_id="",
         type="ExecutionResumed",
-        details__contains='"retry":',
     )
-    chosen |= dict(earlier_ends.values_list("execution_id").annotate(Max("at")))
+    for execution_id, at, details in earlier_ends.order_by("at").values_list("execution_id", "at", "details"):
+        if "retry" in (details or {}):
+            chosen[execution_id] = at
     return outlines.of_executions(chosen)
 
 

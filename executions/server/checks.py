@@ -15,6 +15,7 @@ from django.urls import NoReverseMatch, reverse
 from django.utils.module_loading import import_string
 
 from executions import limits
+from executions.models import encryption
 from executions.server import options
 
 logger = logging.getLogger(__name__)
@@ -52,6 +53,7 @@ def _check_engine(**_: Any) -> list[CheckMessage]:
         found.append(Error("Durable Admin needs USE_TZ = True: its timers are in UTC.", id="executions.E001"))
     try:
         options.check()
+        encryption.keys()
     except ImproperlyConfigured as error:
         found.append(Error(str(error), id="executions.E002"))
     return found

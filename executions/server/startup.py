@@ -1,4 +1,4 @@
-"""Making sure, before a command runs, that the database is ready and belongs with this secret key."""
+"""Making sure, before a command runs, that the database is ready and belongs with this secret key and encryption keys."""
 
 import fcntl
 import logging
@@ -17,7 +17,8 @@ from django.utils.crypto import salted_hmac
 
 from executions.database import connection_watch, poolers, sql
 from executions.database.outages import OUTAGE
-from executions.models import Installation
+from executions.encryption import keyring
+from executions.models import Execution, Installation, encryption
 from executions.server import checks
 
 logger = logging.getLogger(__name__)
@@ -44,6 +45,7 @@ def prepare(*, migrate: bool = False, check_key: bool = True) -> None:
             _migrate(migrate)
     if check_key:
         _check_key()
+        _check_encryption()
 
 
 def _needs_migrating(every_app: bool) -> bool:
@@ -82,6 +84,22 @@ def _prepare_sqlite() -> None:
     if sqlite3.sqlite_version_info < (3, 35):
         raise ImproperlyConfigured(f"SQLite 3.35 or later is needed; this Python has {sqlite3.sqlite_version}.")
     sql.run("PRAGMA journal_mode=WAL")
+
+
+def _check_encryption() -> None:
+    if not encryption.keys():
+        keyring.check()
+        return
+    with _alone():
+        keyring.join()
+
+
+def encrypt_if_new() -> None:
+    """After `migrate`, so that an application can start executions, or run its tests, before any worker has run."""
+    if not encryption.keys() or _needs_migrating(every_app=False):
+        return
+    if not (keyring.needed() or keyring.holders() or Execution.objects.exists()):
+        keyring.join()
 
 
 def _check_key() -> None:

@@ -9,20 +9,23 @@ from typing import Any
 from executions.database import clock, sql
 from executions.engine import store
 from executions.errors import Invalid
-from executions.models import Execution
+from executions.models import Execution, encryption
 from executions.models.request_receipt import RequestReceipt
 
 WINDOW = timedelta(minutes=15)
 
 
 def digest(request: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()
+    return encryption.keyed(hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest())
 
 
 def find(execution: Execution, slot: str) -> RequestReceipt | None:
     """The caller holds the execution's lock, here and in `keep`."""
     condition = "t.execution_id = %s AND t.slot = %s AND t.at > %s"
-    return next(iter(sql.select(RequestReceipt, condition, [execution.id, slot, clock.now() - WINDOW])), None)
+    for receipt in sql.select(RequestReceipt, condition, [execution.id, slot, clock.now() - WINDOW]):
+        receipt.digest = encryption.keyed(receipt.digest)  # it may be from before encryption was turned on
+        return receipt
+    return None
 
 
 def keep(execution: Execution, slot: str, request_digest: str, answer: str = "") -> None:

@@ -7,7 +7,7 @@ from executions.engine.flow import holding
 from executions.engine.starting import key_expressions
 from executions.engine.state import Change
 from executions.errors import Invalid
-from executions.models import Execution, FunctionVersion
+from executions.models import Execution, FunctionVersion, encryption
 
 _SHOWN_CHARS = 200
 
@@ -38,5 +38,9 @@ def _key(version: FunctionVersion, event: Any) -> tuple[str, str]:
             f"empty. The function {version.function_id!r} needs it to apply its max_per_key."
         ) from None
     text = key.readable.strip()
-    identity = f"{version.function_id}:{text if len(key.readable) <= _SHOWN_CHARS else key.digest}"
-    return text[:_SHOWN_CHARS], hashlib.sha256(identity.encode(errors="surrogatepass")).hexdigest()[:32]
+    identity = text if len(key.readable) <= _SHOWN_CHARS else key.digest
+    return text[:_SHOWN_CHARS], encryption.keyed(digest(version.function_id, identity))
+
+
+def digest(function: str, text: str) -> str:
+    return hashlib.sha256(f"{function}:{text}".encode(errors="surrogatepass")).hexdigest()[:32]

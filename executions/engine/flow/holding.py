@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 
 from executions.engine import timers
 from executions.engine.state import Change
-from executions.models import WaitingFor
+from executions.models import WaitingFor, encryption
 
 
 def delay(change: Change) -> None:
@@ -46,6 +46,8 @@ def queue_again(change: Change) -> None:
     if execution.start_at and execution.start_at > change.now:
         execution.start_at = None  # it was stopped before its time, and the retry runs it now
     if execution.concurrency_digest and execution.token is None:
+        # It may have ended before encryption was turned on.
+        execution.concurrency_digest = encryption.keyed(execution.concurrency_digest)
         queue(change, change.now)
 
 

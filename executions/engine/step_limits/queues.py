@@ -11,7 +11,7 @@ from uuid import UUID
 from executions.database import clock, sql
 from executions.engine.step_limits import wakes
 from executions.formats.bounds import Bounds
-from executions.models import Execution, Operation
+from executions.models import Execution, Operation, encryption
 from executions.models.step_limit import LimitQueue, StepLimit, Turn
 
 TURNS, QUEUES = Turn._meta.db_table, LimitQueue._meta.db_table
@@ -58,7 +58,7 @@ _LOCK = f"""INSERT INTO {QUEUES} (id, name, has_waiters, due_at) VALUES (%s, %s,
 
 
 def id_of(name: str, key: str) -> str:
-    return hashlib.sha256(ascii((name, key)).encode()).hexdigest()[:32]
+    return encryption.keyed(hashlib.sha256(ascii((name, key)).encode()).hexdigest()[:32])
 
 
 class TurnRow(NamedTuple):

@@ -13,7 +13,7 @@ from executions.database import clock
 from executions.models import Execution, Status
 from executions.presenters import visibility
 from executions.presenters.hidden_invokes import HiddenInvokes
-from executions.queries import paging
+from executions.queries import matching, paging
 from executions.queries.timeline import lineage
 from executions.views.base import page, render
 from executions.views.execution import audit_details, header, panel, payload, waterfall
@@ -49,7 +49,7 @@ def timeline(request: HttpRequest, who: Principal, execution_id: str) -> HttpRes
 
 
 def _data(execution: Execution, hidden: HiddenInvokes) -> dict[str, Any]:
-    fields = execution.search_fields.order_by("field", "value").values_list("field", "value")[:20]
+    fields = sorted(execution.search_fields.values_list("field", "value"))[:20]
     found: dict[str, Any] = {"search_fields": [(field, value, f"{field}={value}") for field, value in fields]}
     ends = execution.events.filter(number__in=[1, execution.last_event] if execution.ended else [1])
     for event in payload.beginnings(ends):
@@ -95,7 +95,7 @@ def logs(request: HttpRequest, who: Principal, execution_id: str) -> HttpRespons
     if level in _LEVELS:
         lines = lines.filter(level__in=_LEVELS[_LEVELS.index(level) :])
     if text := request.GET.get("q", "").strip():
-        lines = lines.filter(message__icontains=text[:200])
+        lines = matching.log_lines(lines, text[:200])
     listed = paged(request, lines, "id")
     speakers = execution.operations.filter(id__in={line.operation_id for line in listed.items}).defer("result", "error")
     visibility.conceal_invokes(who, speakers)
