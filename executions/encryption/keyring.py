@@ -39,10 +39,11 @@ def holders() -> list[Holder]:
 
 def check() -> None:
     """This process must be able to read every row, and must not bring back an encryption key that was retired."""
+    own = list(encryption.keys())
     for row in EncryptionKey.objects.order_by("added_at"):
-        if row.state != State.RETIRED and row.id not in encryption.keys():
+        if row.state != State.RETIRED and row.id not in own:
             raise encryption.missing(row.id)
-        if row.state != State.ACTIVE and encryption.keys() and row.id == encryption.first_id():
+        if row.state != State.ACTIVE and row.id in own[:1]:
             raise ImproperlyConfigured(
                 f"The first encryption key in {VARIABLE}, {row.id}, has been replaced and may encrypt nothing more. "
                 "Put the one that replaced it first."

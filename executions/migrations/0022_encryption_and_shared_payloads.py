@@ -17,7 +17,6 @@ class Migration(migrations.Migration):
                 ('state', models.CharField(choices=[('active', 'Active'), ('retiring', 'Retiring'), ('retired', 'Retired')], default='active', max_length=8)),
                 ('wrapped_secret', models.TextField()),
                 ('added_at', models.DateTimeField()),
-                ('ready', models.BooleanField(default=False)),
                 ('converted_at', models.DateTimeField(null=True)),
             ],
         ),

@@ -1,4 +1,4 @@
-"""Making sure, before a command runs, that the database is ready and belongs with this secret key and encryption keys."""
+"""Making sure, before a command runs, that the database is ready and that this process has its keys."""
 
 import fcntl
 import logging
