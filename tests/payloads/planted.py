@@ -27,7 +27,7 @@ def charge(message):
 def planted(order: Order, context):
     context.logger.info(f"{MARK}-log")
     context.set_progress(f"{MARK}-progress")
-    limit = Limit("cards", rate=100, per=3600, key=f"{MARK}-limit-key")
+    limit = Limit("cards", rate=100, per=3600).for_key(f"{MARK}-limit-key")
     context.step(lambda: charge({"id": f"{MARK}-call-key", "card": f"{MARK}-card"}), name="charge", limit=limit)
     context.invoke("helper", f"{MARK}-child-input" * 3)
     request_approval(context, f"{MARK}-title", details=f"{MARK}-details")

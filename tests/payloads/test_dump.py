@@ -125,5 +125,7 @@ def test_real_processes_encrypt_and_rotate_while_they_run(keys, launch):
     keys(NEW)
     assert f"{MARK}-signal" in run.ended().error["ErrorMessage"]
     without = launch.command("purge")
-    assert without.returncode == 1 and "DURABLE_ENCRYPTION_KEYS is not set" in without.stderr
-    assert MARK not in without.stderr and "Traceback" not in without.stderr
+    assert without.returncode == 1
+    assert "DURABLE_ENCRYPTION_KEYS is not set" in without.stderr
+    assert MARK not in without.stderr
+    assert "Traceback" not in without.stderr

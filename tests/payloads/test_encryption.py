@@ -70,7 +70,8 @@ def test_search_duplicates_and_slots_work_at_every_stage(engine, keys, shop):
             assert signals.send(ADMIN, runs[0].id, "noted", id=earlier).repeated
             assert once({"id": earlier, "amount": 1}) == "done"
         assert found(q="who=ann@EXAMPLE.com") == found(concurrency_key="acme") == {run.id for run in runs}
-        assert found(q="who=bob") == set() and found(q="who=Bob") == {alike.id}
+        assert found(q="who=bob") == set()
+        assert found(q="who=Bob") == {alike.id}
         assert matching.near_matches(Execution.objects.all(), "who=BOB", sees_data=True) == ["who=Bob"]
         assert [run.row.holds_slot for run in runs] == [True] + [False] * (len(runs) - 1)
         assert [key["key"] for key in Api().all("/idempotency-keys", q="in the clear")] == ["in the clear"] * 2
@@ -108,11 +109,12 @@ def test_a_retry_of_an_older_execution_joins_the_same_queue(engine, keys, shop):
     signals.send(ADMIN, newer.id, "go")
     engine.settle()
     encrypt()
-    assert older.row.holds_slot and LogLine.objects.filter(execution_id=older.id).exists()
+    assert older.row.holds_slot
+    assert LogLine.objects.filter(execution_id=older.id).exists()
 
 
 def test_a_limit_counts_the_steps_from_before_encryption(engine, keys):
-    limit = Limit("mail", rate=1, per=3600, key="ann")
+    limit = Limit("mail", rate=1, per=3600).for_key("ann")
     engine.function(lambda event, context: context.step(lambda: 1, limit=limit), name="mail")
     assert engine.start("mail").status == "SUCCEEDED"
     keys(OLD)

@@ -115,7 +115,7 @@ def test_a_signal_that_was_put_back_outlives_the_history_that_held_it(engine):
         if context.step(lambda: waits.pop() if waits else False, name="choose"):
             context.wait_for_signal("go")
             raise ValueError
-        context.continue_as_new({"next": True})
+        return context.continue_as_new({"next": True})
 
     run = engine.start("chained")
     signals.send(ADMIN, run.id, "go", json.dumps(large("signal")))
@@ -157,5 +157,6 @@ def test_pages_read_only_the_short_payloads(engine, keys, listed):
         if len(text) < 200:
             assert (read, json.loads(input)) == (text, json.loads(text))
         else:
-            assert 200 < len(read) < 20_000 and 400 < len(input) < 20_000
+            assert 200 < len(read) < 20_000
+            assert 400 < len(input) < 20_000
     assert Execution.objects.filter(status="SUCCEEDED").count() == 2
