@@ -11,7 +11,7 @@ from executions.auth.principal import Principal
 from executions.database import clock
 from executions.errors import Invalid
 from executions.formats import times
-from executions.models import Execution, FunctionVersion
+from executions.models import Execution, FunctionVersion, encryption
 from executions.models.execution import ExecutionQuerySet
 from executions.presenters import list_export
 from executions.queries import functions, overview, paging, places, search_columns
@@ -57,6 +57,7 @@ def executions(request: HttpRequest, who: Principal) -> HttpResponse:
         "previous": found.previous,
         "near_matches": near_matches(lookup.executions(who), filters.q, sees_data=who.sees_data),
         "search_fields": fields,
+        "encrypted": bool(encryption.keys()),
         "columns": columns,
         "column_choices": [(field, field in columns, sorted({*columns} ^ {field}) or NONE) for field in fields],
     }
