@@ -159,9 +159,14 @@ def if_encrypted(text: str | None) -> str | None:
     return text if encryption.keys() else None
 
 
+class _StoredColumn(Col):
+    def get_db_converters(self, connection: Any) -> list[Any]:
+        return []
+
+
 class Stored(F):
     """A column's text just as its row has it: not decrypted, not hashed for a lookup, and not read from elsewhere."""
 
     def resolve_expression(self, *arguments: Any, **options: Any) -> Any:
         column: Any = super().resolve_expression(*arguments, **options)
-        return Col(column.alias, column.target, models.TextField())
+        return _StoredColumn(column.alias, column.target, models.TextField())

@@ -1,6 +1,6 @@
 """Functions that put a marker into every kind of text, and the actions that put one into the rest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from aws_durable_execution_sdk_python.config import StepConfig
 from aws_durable_execution_sdk_python.retries import RetryPresets
@@ -15,7 +15,7 @@ class Order:
     id: str
     email: str
     tenant: str
-    note: str = f"{MARK}-default"
+    note: str = field(default_factory=lambda: f"{MARK}-default")
 
 
 @idempotent(key="id", validate="card", scope="charge")

@@ -19,7 +19,44 @@ from tests.support.waiting import eventually
 
 MARK = "zq-marker"
 # The text columns that are not encrypted or hashed. Each holds names, ids, states or what code declares.
-READABLE = {}
+READABLE = {
+    "ApiKey": "role functions name groups access_key_id encrypted_secret token_digest",
+    "AuditEntry": "actor access_key_id action function",
+    "Callback": "id function operation_id name status group decided_by",
+    "EncryptionKey": "id state wrapped_secret",
+    "Event": "type operation_id parent_id name sub_type",
+    "Execution": """function version name status moved_from trace_context ending_as token worker waiting_for
+        current_place current_id current_name error_type handled_failures""",
+    "Function": "name",
+    "FunctionVersion": """version isolation concurrency_key cancel_on input_schema idempotency_key search aliases
+        description example handler""",
+    "GroupRole": "role functions source name groups",
+    "IdempotencyKey": "kind scope step_id outcome",
+    "Incident": "kind subject function details",
+    "Installation": "key_fingerprint",
+    "Invitation": "role functions name groups",
+    "Job": "action function created_by acts_as acts_as_key reach status counts latest",
+    "JobItem": "outcome",
+    "LimitQueue": "name",
+    "LogLine": "level operation_id",
+    "Member": "functions role issuer subject provider_groups",
+    "Notice": "destination recipient kind function callback_id status",
+    "Operation": "id parent_id name type sub_type status path callback_id unrecorded",
+    "OutlineTally": "function version period outline",
+    "PendingTelemetry": "kind facts",
+    "Process": "id role host functions encryption_keys limited_by",
+    "Purge": "requested_by functions",
+    "PurgeCount": "function",
+    "RequestReceipt": "slot answer",
+    "Schedule": "function name source cron tz overlap paused_by last_run last_statuses",
+    "SearchField": "field",
+    "SignInAttempt": "account address",
+    "Signal": "name sent_by taken_by",
+    "StepLimit": "name published functions",
+    "Tally": "period function durations",
+    "Tick": "cause outcome requested_by",
+    "Turn": "state operation_id token",
+}
 
 
 def test_every_text_column_is_protected_or_known_to_be_readable():
@@ -37,7 +74,7 @@ def test_every_text_column_is_protected_or_known_to_be_readable():
 def plant(settle):
     """`settle(condition)` lets the workers get that far."""
     order = {"id": f"{MARK}-id", "email": f"{MARK}-Email@example.com", "tenant": f"{MARK}-tenant"}
-    run = Run.start("planted", order, reason=f"{MARK}-start-reason", client_context=f"{MARK}-context")
+    run = Run.start("planted", order, reason=f"{MARK}-start-reason", tenant_id=f"{MARK}-tenant-id")
     settle(lambda: run.callbacks and run.row.token is None)
     actions.pause(ADMIN, run.id, f"{MARK}-pause-reason")
     signals.send(ADMIN, run.id, "go", json.dumps(f"{MARK}-signal" * 3), id=f"{MARK}-signal-id")
@@ -81,7 +118,8 @@ def test_conversion_and_rotation_leave_nothing_readable_and_change_nothing(engin
     run_jobs(engine, 1)
     before, in_the_clear = exported(run), leaks()
     assert {f'"{MARK}-id"', f'"{MARK}-card"', f"planted:{MARK}-tenant"} < in_the_clear
-    assert {word for word in ("-default", "-limit-key", "-filter", "-title") for text in in_the_clear if word in text}
+    for kind in ("-default", "-limit-key", "-filter", "-title", "-log", "-progress", "-comment", "-schedule"):
+        assert any(text.startswith(kind) for text in in_the_clear), kind
 
     keys(OLD)
     assert exported(run) == before

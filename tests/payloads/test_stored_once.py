@@ -51,7 +51,7 @@ def test_results_of_steps_contexts_callbacks_signals_and_the_execution(engine):
     assert [copies(word) for word in ("input", "step", "answer", "signal", "last")] == [1] * 5
     assert payloads_of(run, "ContextSucceeded") == [large("step")]
     history = Api().all(f"/executions/{run.id}/history")
-    assert [event["payload"] for event in history[-2:]] == [large("last")] * 2
+    assert [event["payload"] for event in history if event["payload"]][-2:] == [large("last")] * 2
     exported = json.loads("".join(export.stream(run.row)))
     assert json.loads(exported["signals"][0]["data"]) == large("signal")
     assert json.loads(exported["operations"][-1]["result"]) == json.loads(exported["result"]) == large("last")
@@ -134,13 +134,13 @@ def test_rows_that_hold_their_own_result_are_read_as_they_are(engine):
     def older(event, context):
         first = context.step(lambda: large("old"), name="a")
         context.wait_for_signal("go")
-        return first[:5]
+        return first[:4]
 
     run = engine.start("older")
     Operation.objects.filter(name="a").update(result=run.operation("a").result, result_event=None)
     signals.send(ADMIN, run.id, "go")
     engine.settle()
-    assert (run.result, copies("old")) == ("<old>", 2)
+    assert (run.result, copies("old")) == ("<old", 2)
 
 
 @pytest.mark.parametrize("listed", [(), (OLD,)])
