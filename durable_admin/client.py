@@ -243,6 +243,16 @@ class Client:
     def change_audit_retention(self, days: int | None, reason: str = "", *, dry_run: bool = False) -> Record:
         return self.request("PATCH", "/audit/retention", {"days": days, "reason": reason, "dry_run": dry_run})
 
+    def group_roles(self) -> Iterator[Record]:
+        return self.items("/group-roles")
+
+    def give_group_role(self, source: str, name: str, role: str, **options: Any) -> Record:
+        """`source` is "provider" or "django"."""
+        return self.request("POST", "/group-roles", {"source": source, "name": name, "role": role, **options})
+
+    def remove_group_role(self, id: int, reason: str = "") -> None:
+        self.request("DELETE", f"/group-roles/{id}", reason=reason)
+
     def items(self, path: str, **query: Any) -> Iterator[Record]:
         """Every item of a list, fetching pages as they are needed."""
         while True:

@@ -49,6 +49,7 @@ SERVICE_COMMANDS = {
     "check_replay": "Check that new code can replay the recorded executions",
     "check_health": "Check that a worker or scheduler on this host is alive",
     "purge": "Delete what is past retention",
+    "encrypt": "Encrypt existing rows, or move them to a new encryption key",
     "fill_scratch": "Fill an empty database with made-up executions",
 }
 

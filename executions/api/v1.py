@@ -12,7 +12,7 @@ from executions.api import base, problems, wire
 ROUTERS = (
     *("executions", "control", "records", "callbacks", "functions", "jobs"),
     *("statistics", "retention", "idempotency", "accounts", "priorities", "signals", "schedules", "limits"),
-    *("alerts", "audit_retention"),
+    *("alerts", "audit_retention", "sign_on"),
 )
 
 

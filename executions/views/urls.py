@@ -1,6 +1,6 @@
 from django.urls import include, path
 
-from executions.views import accounts, functions, jobs, listing, overview, settings, start
+from executions.views import accounts, encryption, functions, jobs, listing, overview, settings, start
 
 urlpatterns = [
     path("", overview.overview, name="overview"),
@@ -30,6 +30,7 @@ urlpatterns = [
     path("settings/keys/", settings.key_list, name="keys"),
     path("settings/keys/create/", settings.create_key, name="key_create"),
     path("settings/keys/<str:access_key_id>/revoke/", settings.revoke_key, name="key_revoke"),
+    path("settings/encryption/", encryption.state, name="encryption"),
     path("settings/audit/", settings.audit, name="audit"),
     path("", include("executions.views.execution.urls")),
     path("", include("executions.views.approvals.urls")),
