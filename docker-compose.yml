@@ -19,6 +19,15 @@ x-product: &product
     DURABLE_INTERNAL_HOSTS: web
     DURABLE_WEBHOOK_URL: ${DURABLE_WEBHOOK_URL:-}
     DURABLE_WEBHOOK_SECRET: ${DURABLE_WEBHOOK_SECRET:-}
+    DURABLE_ALERTS: ${DURABLE_ALERTS:-}
+    DURABLE_ALERT_AFTER_SECONDS: ${DURABLE_ALERT_AFTER_SECONDS:-}
+    DURABLE_APPROVAL_EMAIL: ${DURABLE_APPROVAL_EMAIL:-}
+    DURABLE_SMTP_HOST: ${DURABLE_SMTP_HOST:-}
+    DURABLE_SMTP_PORT: ${DURABLE_SMTP_PORT:-}
+    DURABLE_SMTP_SECURITY: ${DURABLE_SMTP_SECURITY:-}
+    DURABLE_SMTP_USER: ${DURABLE_SMTP_USER:-}
+    DURABLE_SMTP_PASSWORD: ${DURABLE_SMTP_PASSWORD:-}
+    DURABLE_EMAIL_FROM: ${DURABLE_EMAIL_FROM:-}
     DURABLE_OIDC_ISSUER: ${DURABLE_OIDC_ISSUER:-}
     DURABLE_OIDC_CLIENT_ID: ${DURABLE_OIDC_CLIENT_ID:-}
     DURABLE_OIDC_CLIENT_SECRET: ${DURABLE_OIDC_CLIENT_SECRET:-}
@@ -104,7 +113,7 @@ services:
 
   worker:
     <<: *product
-    command: [durable-admin, worker, --concurrency, "${CONCURRENCY:-8}"]
+    command: [durable-admin, worker, "--concurrency=${CONCURRENCY:-}"]
     # Running steps get this long to report. It is the default `timeout` of an invocation.
     stop_grace_period: 15m
     deploy:

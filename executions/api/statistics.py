@@ -1,7 +1,7 @@
 """The figures of the overview page."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from ninja import Field, Router, Schema
 
@@ -41,8 +41,10 @@ class Process(Schema):
 
 class Worker(Process):
     functions: list[str]
-    concurrency: int
+    concurrency: int = Field(description="Its --concurrency, or else an estimate of how many fit in its memory.")
     busy: int
+    sandboxes: int
+    limited_by: Literal["cpu", "memory", "ceiling"] | None = Field(description="Null while it has room for more.")
     consuming: bool = Field(description="False if it gets no messages from the broker, and polls instead.")
 
 
@@ -98,7 +100,11 @@ def get_overview(request: base.Request) -> Any:
         "counts": overview.counts(rows),
         "failures": overview.failures(lookup.executions(who), sees_data=who.sees_data, limit=_MOST_GROUPS).groups,
         "workers": [
-            vars(worker) | {"functions": [name for name in worker.functions if who.covers(name.partition(":")[0])]}
+            vars(worker)
+            | {
+                "functions": [name for name in worker.functions if who.covers(name.partition(":")[0])],
+                "limited_by": worker.limited_by or None,
+            }
             for worker in found.workers
         ],
         "schedulers": found.schedulers,

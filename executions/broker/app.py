@@ -53,9 +53,7 @@ def celery() -> Celery:
         broker_channel_error_retry=True,
         task_ignore_result=True,
         task_protocol=1,  # the smaller message
-        # A worker whose threads are all busy then takes no more, and hints go to the idle ones.
-        task_acks_late=True,
-        worker_prefetch_multiplier=1,
+        worker_prefetch_multiplier=0,  # no limit is needed: the consumer deals with a hint before it fetches the next
         worker_enable_prefetch_count_reduction=False,
         worker_cancel_long_running_tasks_on_connection_loss=False,
         worker_enable_remote_control=False,

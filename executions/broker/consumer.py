@@ -1,4 +1,4 @@
-"""The Celery worker, on the threads pool, that receives hints."""
+"""The Celery worker, that receives hints. Each only wakes the thread that claims, so one thread takes them all."""
 
 import logging
 import threading
@@ -13,10 +13,10 @@ from executions.broker.app import WAKE, celery, queue_name
 logger = logging.getLogger(__name__)
 
 
-def start(version_ids: Iterable[tuple[str, str]], concurrency: int, on_hint: Callable[[str, str], None]) -> None:
+def start(version_ids: Iterable[tuple[str, str]], on_hint: Callable[[str, str], None]) -> None:
     """It runs on a thread of its own, and is not stopped: hints that it holds at exit are lost without harm."""
     app = celery()
-    app.set_default()  # where the pool's threads look tasks up; no other app's tasks run in this process
+    app.set_default()  # where the consumer's thread looks tasks up; no other app's tasks run in this process
     # On losing Redis, kombu would try to put back the hints that it holds, and dump them in the temp folder.
     QoS.restore_at_shutdown = False
     names = [queue_name(*version_id) for version_id in version_ids]
@@ -31,8 +31,8 @@ def start(version_ids: Iterable[tuple[str, str]], concurrency: int, on_hint: Cal
         while True:
             try:
                 app.WorkController(
-                    pool_cls="threads",
-                    concurrency=concurrency,
+                    pool_cls="solo",
+                    concurrency=1,
                     without_gossip=True,
                     without_mingle=True,
                     without_heartbeat=True,

@@ -74,7 +74,9 @@ class Channel(filesystem.Channel):
         for name, queue in self._messages(set(queues)):
             if payload := self._take(self.folder / name):
                 return self.connection._deliver(payload, queue)
-        if select.select([self.bell], [], [], _POLL_SECONDS)[0]:
+        ringing = select.poll()  # unlike select(), it takes the high descriptors of a worker with many sandboxes
+        ringing.register(self.bell, select.POLLIN)
+        if ringing.poll(_POLL_SECONDS * 1000):
             with suppress(BlockingIOError):
                 os.read(self.bell, 65536)
         raise Empty
@@ -91,12 +93,8 @@ class Channel(filesystem.Channel):
         return payload
 
     def drain_events(self, timeout: float | None = None, callback: Any = None) -> None:
-        if self._consumers and self.qos.can_consume():
-            return self._get_many(self._active_queues)
         if self._consumers:
-            # Every thread is busy, and nothing announces that one has come free.
-            time.sleep(0.01)
-            raise TimeoutError
+            return self._get_many(self._active_queues)
         raise Empty
 
     def _queue_bind(self, *_: Any) -> None:

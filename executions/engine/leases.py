@@ -6,7 +6,6 @@ an execution that goes on losing workers there is failed.
 """
 
 import json
-import secrets
 from collections.abc import Sequence
 from datetime import timedelta
 from itertools import groupby
@@ -36,87 +35,127 @@ _ON_WORKER = f"SELECT 1 FROM {_TABLE} WHERE worker = {_UNSEEN} AND token IS NOT 
 _FITS_WORKER = f"""NOT EXISTS ({_ON_WORKER} AND lost_workers >= {_APART} AND lost_workers >= {_ALONE})
     AND (lost_workers < {_APART} OR NOT EXISTS ({_ON_WORKER} AND lost_workers >= {_APART}))
     AND (lost_workers < {_ALONE} OR NOT EXISTS ({_ON_WORKER}))"""
-_TAKE = f"""UPDATE {_TABLE} SET token = %s, worker = %s, invoked_at = %s, lease_until = %s,
+_TAKE = f"""UPDATE {_TABLE} SET token = {{new_token}}, worker = %s, invoked_at = %s, lease_until = %s,
     due_at = CASE WHEN due_at < %s THEN due_at ELSE %s END, ready_at = NULL, invocations = invocations + 1,
     revision = revision + 1, claim_revision = revision + 1, waiting_for = '', waiting_since = NULL,
     worker_draining = FALSE"""
-# Of the first function in the list that has a ready execution: the oldest of those with the highest priority.
-_CLAIM_POSTGRES = f"""{_TAKE} WHERE id = (
-    SELECT oldest.id FROM unnest(string_to_array({_UNSEEN}, ' ')) wanted, LATERAL (
-        SELECT id FROM {_TABLE}
-        WHERE function = split_part(wanted, ':', 1) AND version = split_part(wanted, ':', 2) AND {_READY}
-        AND {_FITS_WORKER} ORDER BY priority DESC, ready_at LIMIT 1 FOR UPDATE SKIP LOCKED) oldest
-    LIMIT 1) RETURNING {sql.columns(Execution)}"""
-_FIND_SQLITE = f"""SELECT oldest FROM (
-    SELECT (SELECT id FROM {_TABLE} INDEXED BY durable_execution_ready
-            WHERE function = json_extract(wanted.value, '$[0]') AND version = json_extract(wanted.value, '$[1]')
-            AND {_READY} AND {_FITS_WORKER} ORDER BY priority DESC, ready_at LIMIT 1) oldest
-    FROM json_each(%s) wanted) WHERE oldest IS NOT NULL LIMIT 1"""
-_CLAIM_SQLITE = f"{_TAKE} WHERE id = ({_FIND_SQLITE}) RETURNING {sql.columns(Execution)}"
+_TAKE_POSTGRES = _TAKE.format(new_token="replace(gen_random_uuid()::text, '-', '')")
+_TAKE_SQLITE = _TAKE.format(new_token="lower(hex(randomblob(16)))")
+_IN_TURN = f"{_READY} AND {_FITS_WORKER} ORDER BY priority DESC, ready_at"
+MOST_AT_ONCE = 32
+# Of the first function in the list that has ready executions: the oldest of those with the highest priority. Whether
+# a suspect fits depends on what else is taken, so a batch that would hold one is cut to its first execution.
+# The constant limit is for the planner, which takes a parameter there to mean a tenth of the table.
+_CLAIM_POSTGRES = f"""{_TAKE_POSTGRES} WHERE id = ANY((
+    SELECT batch.ids FROM unnest(string_to_array({_UNSEEN}, ' ')) wanted, LATERAL (
+        SELECT CASE WHEN max(lost_workers) >= {_APART} THEN (array_agg(id))[1:1] ELSE array_agg(id) END ids
+        FROM (SELECT * FROM (
+            SELECT id, lost_workers FROM {_TABLE}
+            WHERE function = split_part(wanted, ':', 1) AND version = split_part(wanted, ':', 2) AND {_IN_TURN}
+            LIMIT {MOST_AT_ONCE} FOR UPDATE SKIP LOCKED) oldest LIMIT split_part(wanted, ':', 3)::integer) few) batch
+    WHERE batch.ids IS NOT NULL LIMIT 1)::uuid[]) RETURNING {sql.columns(Execution)}"""
+_READY_SQLITE = f"{_TABLE} INDEXED BY durable_execution_ready"
+_FIND_SQLITE = f"""SELECT wanted.key FROM json_each(%s) wanted WHERE EXISTS (
+    SELECT 1 FROM {_READY_SQLITE} WHERE function = json_extract(wanted.value, '$[0]')
+    AND version = json_extract(wanted.value, '$[1]') AND {_READY} AND {_FITS_WORKER}) LIMIT 1"""
+_CLAIM_SQLITE = f"""{_TAKE_SQLITE} WHERE id IN (
+    WITH oldest AS (SELECT id, lost_workers FROM {_READY_SQLITE} WHERE function = %s AND version = %s AND {_IN_TURN}
+        LIMIT %s)
+    SELECT id FROM oldest LIMIT (SELECT CASE WHEN max(lost_workers) >= {_APART} THEN 1 ELSE -1 END FROM oldest))
+    RETURNING {sql.columns(Execution)}"""
+# Each takes a list of claims, as [id, token] in JSON. A row that someone has locked must not cost others their leases.
+_HELD_POSTGRES = f"""FROM (SELECT (pair ->> 0)::uuid id, pair ->> 1 token FROM jsonb_array_elements(%s::jsonb) pair) c,
+    LATERAL (SELECT id, token, kill FROM {_TABLE} WHERE id = c.id AND token = c.token LIMIT 1 {{lock}}) t"""
+_HELD_SQLITE = f"""FROM json_each(%s) c CROSS JOIN {_TABLE} t
+    ON t.id = json_extract(c.value, '$[0]') AND t.token = json_extract(c.value, '$[1]')"""
+_EXTEND = f"UPDATE {_TABLE} SET lease_until = %s, lease_lapsed = FALSE WHERE id"
+_EXTEND_POSTGRES = f"""{_EXTEND} = ANY(ARRAY(SELECT t.id {_HELD_POSTGRES.format(lock="FOR NO KEY UPDATE SKIP LOCKED")}))
+    RETURNING token, kill"""
+_EXTEND_SQLITE = f"{_EXTEND} IN (SELECT t.id {_HELD_SQLITE}) RETURNING token, kill"
+_LOOK_POSTGRES = f"SELECT t.token, t.kill {_HELD_POSTGRES.format(lock='')}"
+_LOOK_SQLITE = f"SELECT t.token, t.kill {_HELD_SQLITE}"
+# A worker with more invocations than this extends each lease only once it has run for a while.
+_FEW, _RENEW_AFTER = 50, timedelta(seconds=2)
 
 
 class Wanted(NamedTuple):
     function: str
     version: str
     max_concurrency: int | None = None
+    most: int = 1  # to claim, up to MOST_AT_ONCE
 
 
 def claim(worker: str, wanted: Sequence[Wanted]) -> Execution | None:
     """Take a ready execution of the first of these functions that has one."""
+    return next(iter(claim_many(worker, [entry._replace(most=1) for entry in wanted])), None)
+
+
+def claim_many(worker: str, wanted: Sequence[Wanted]) -> list[Execution]:
+    """Take ready executions of the first of these functions that has any."""
     for limited, group in groupby(wanted, key=lambda entry: entry.max_concurrency and entry):
         try:
-            execution = _take_within_limit(worker, limited) if limited else _take(worker, list(group))
-        except IntegrityError:  # another of the worker's threads has just taken a suspect, and this was a second
-            return None
-        if execution:
-            return execution
-    return None
+            claimed = _take_within_limit(worker, limited) if limited else _take(worker, list(group))
+        except IntegrityError:  # a claim that was given up for lost has just taken a suspect, and this was a second
+            return []
+        if claimed:
+            return sorted(claimed, key=lambda execution: (-execution.priority, execution.id))
+    return []
 
 
-def _take(worker: str, wanted: list[Wanted]) -> Execution | None:
+def _take(worker: str, wanted: list[Wanted]) -> list[Execution]:
     now = clock.now()
-    taking = [secrets.token_hex(16), worker, now, *[now + LEASE] * 3]
+    taking = [worker, now, *[now + LEASE] * 3]
     conditions = [now, now, *[worker] * 3]
     if sql.is_postgres():
-        names = " ".join(f"{entry.function}:{entry.version}" for entry in wanted)
-        rows = sql.run(_CLAIM_POSTGRES, [*taking, names, *conditions])
-    else:
-        finding = [*conditions, json.dumps(wanted)]
-        # Look first: even an update that finds nothing would queue for the write lock.
-        rows = sql.run(_FIND_SQLITE, finding) and sql.run(_CLAIM_SQLITE, taking + finding)
-    return sql.read(Execution, rows)[0] if rows else None
+        names = " ".join(f"{entry.function}:{entry.version}:{entry.most}" for entry in wanted)
+        return sql.read(Execution, sql.run(_CLAIM_POSTGRES, [*taking, names, *conditions]))
+    # Look first: even an update that finds nothing would queue for the write lock.
+    while found := sql.run(_FIND_SQLITE, [json.dumps(wanted), *conditions]):
+        function, version, _, most = wanted[found[0][0]]
+        if rows := sql.run(_CLAIM_SQLITE, [*taking, function, version, *conditions, most]):
+            return sql.read(Execution, rows)
+    return []
 
 
-def _take_within_limit(worker: str, wanted: Wanted) -> Execution | None:
+def _take_within_limit(worker: str, wanted: Wanted) -> list[Execution]:
     now = clock.now()
     ready = f"SELECT 1 FROM {_TABLE} WHERE function = %s AND version = %s AND {_READY} LIMIT 1"
     if not sql.run(ready, [wanted.function, wanted.version, now, now]):
-        return None
+        return []
     with sql.atomic():
         Function.objects.select_for_update(no_key=sql.is_postgres()).get(name=wanted.function)
         running = Execution.objects.filter(function=wanted.function, token__isnull=False).count()
-        return _take(worker, [wanted]) if running < (wanted.max_concurrency or 0) else None
+        most = min(wanted.most, (wanted.max_concurrency or 0) - running)
+        return _take(worker, [wanted._replace(most=most)]) if most > 0 else []
 
 
 def renew(claimed: Sequence[Execution]) -> set[str | None]:
-    """Extend these leases. Returns the tokens of the invocations that may go on; the others must be killed."""
-    held = Execution.objects.filter(id__in=[row.id for row in claimed], token__in=[row.token for row in claimed])
-    with sql.atomic():
-        # One row that someone has locked must not cost the others their leases.
-        free = list(held.select_for_update(skip_locked=True).values_list("id", flat=True))
-        renewed, until = set(free), clock.now() + LEASE
-        Execution.objects.filter(id__in=free).update(lease_until=until, lease_lapsed=False)
-        kill = dict(held.values_list("token", "kill"))
-        finished = _finished([row for row in claimed if row.token not in kill])
-        if taken_away := [row.id for row in claimed if row.token not in kill and row.token not in finished]:
-            # This worker is alive after all, so it was cut off from the database and no execution killed it.
+    """Extend these leases. Returns the tokens of the invocations that may go on; the others must be killed.
+
+    No lock outlasts a statement, so checkpoints do not wait for this process.
+    """
+    extend, look = (_EXTEND_POSTGRES, _LOOK_POSTGRES) if sql.is_postgres() else (_EXTEND_SQLITE, _LOOK_SQLITE)
+    until = clock.now() + LEASE
+    due = [row for row in claimed if len(claimed) <= _FEW or (row.lease_until or until) <= until - _RENEW_AFTER]
+    kill = dict(sql.run(extend, [until, _as_json(due)])) if due else {}
+    for row in due:
+        if row.token in kill:
+            row.lease_until = until
+    if others := [row for row in claimed if row.token not in kill]:
+        kill |= dict(sql.run(look, [_as_json(others)]))
+    released = [row for row in others if row.token not in kill]
+    finished = _finished(released)
+    if taken_away := [row.id for row in released if row.token not in finished]:
+        # This worker is alive after all, so it was cut off from the database and no execution killed it.
+        with sql.atomic():
             suspected = Execution.objects.filter(id__in=taken_away, lost_workers__gt=0)
             free = list(suspected.select_for_update(skip_locked=True).values_list("id", flat=True))
             Execution.objects.filter(id__in=free).update(lost_workers=0)
-    for row in claimed:
-        if row.id in renewed and row.token in kill:
-            row.lease_until = until
     return finished | {token for token, killed in kill.items() if not killed}
+
+
+def _as_json(claimed: list[Execution]) -> str:
+    return json.dumps([(row.id.hex, row.token) for row in claimed])
 
 
 def _finished(released: list[Execution]) -> set[str | None]:
@@ -137,7 +176,10 @@ def _finished(released: list[Execution]) -> set[str | None]:
 def note_draining(worker: str) -> None:
     """The worker has been asked to stop. If a deploy kills it before it is done, its executions are not to blame."""
     running = Execution.objects.filter(worker=worker, token__isnull=False).values_list("id", flat=True)
-    for execution_id in list(running):  # one lock at a time, since a stop takes several in an order of its own
+    with sql.atomic():
+        running.filter(id__in=running.select_for_update(skip_locked=True)).update(worker_draining=True)
+    # Waiting for one lock at a time, since a stop takes several in an order of its own.
+    for execution_id in list(running.filter(worker_draining=False)):
         running.filter(id=execution_id).update(worker_draining=True)
 
 

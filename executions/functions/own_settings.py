@@ -17,6 +17,7 @@ from pathlib import Path
 from django.conf import ENVIRONMENT_VARIABLE, settings
 
 from executions.functions.registry import FunctionError
+from executions.handlers import snapshot
 
 _INSTALLED = tuple(
     folder + os.sep for folder in (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
@@ -105,6 +106,6 @@ class _Finder:
         spec = PathFinder.find_spec(name, path)
         file = (spec and spec.origin) or ""
         is_users = not file.startswith(_INSTALLED) and name.partition(".")[0] not in _OUR_PACKAGES
-        if is_users and file.endswith(".py") and os.path.isfile(file):
-            check_source(Path(file).read_bytes(), file)
+        if is_users and file.endswith(".py") and snapshot.is_file(Path(file)):
+            check_source(snapshot.read(file), file)
         return spec

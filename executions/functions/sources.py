@@ -8,7 +8,7 @@ import sys
 import traceback
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from importlib.machinery import SourceFileLoader
+from importlib.machinery import PathFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Protocol
@@ -16,13 +16,16 @@ from typing import Protocol
 from executions.formats.bounds import Bounds
 from executions.functions import libpq_defaults, own_settings, registry
 from executions.functions.registry import FunctionError, Registered, Spec, VersionId
-from executions.handlers import limit
+from executions.handlers import limit, snapshot
 
 
 class Source(Protocol):
     """Something that yields functions. It is pickled to reach a sandbox, and `str()` names it in messages."""
 
     def load(self) -> list[Registered]: ...
+
+    def folders(self) -> list[Path]:
+        """Where its code is."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,16 @@ class Code:
             importlib.import_module(self.target)
         return list(registry.registered)
 
+    def folders(self) -> list[Path]:
+        """The whole folder, since a handler's helpers live beside it."""
+        if (file := Path(self.working_folder, Path(self.target).expanduser())).is_file():
+            return [file.parent, file.resolve().parent]
+        # Only the top-level name is looked up: finding a submodule would import its package into this process.
+        found = PathFinder.find_spec(self.target.partition(".")[0], [self.working_folder, *sys.path])
+        if found and found.submodule_search_locations:
+            return [Path(location) for location in found.submodule_search_locations]
+        return [Path(found.origin).parent if found and found.origin else Path(self.working_folder)]
+
 
 def code(target: str) -> Code:
     return Code(target.strip(), os.getcwd())
@@ -51,8 +64,8 @@ def code(target: str) -> Code:
 
 def import_file(path: Path) -> ModuleType:
     """Import a file as Lambda would, with its folder first on the path."""
-    path = path.resolve()
-    if not path.is_file():
+    path = snapshot.resolve(path)
+    if not snapshot.is_file(path):
         raise FunctionError(f"There is no file {path}.")
     sys.path.insert(0, str(path.parent))
     name = path.stem
@@ -60,7 +73,7 @@ def import_file(path: Path) -> ModuleType:
         if getattr(sys.modules[name], "__file__", None) == str(path):
             return sys.modules[name]
         name = f"{name}_{len(sys.modules)}"
-    own_settings.check_source(path.read_bytes(), str(path))
+    own_settings.check_source(snapshot.read(path), str(path))
     module = ModuleType(name)
     loader = SourceFileLoader(name, str(path))
     module.__file__, module.__spec__ = str(path), importlib.util.spec_from_loader(name, loader)

@@ -15,6 +15,7 @@ from django.db import connections
 from executions import conf
 from executions.functions import own_settings, registry, sources
 from executions.functions.registry import FunctionError, Registered
+from executions.handlers import snapshot
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,9 @@ class TaskRoot:
         options: dict[str, Any] = {**in_code, **self.options, "name": self.name}
         options["schedule"] = (*in_code.get("schedule", ()), *self.options.get("schedule", ()))
         return [Registered(registry.declare(**options), handler, self.origin)]
+
+    def folders(self) -> list[Path]:
+        return [self.folder, *self.layers]
 
     def _set_up_process(self) -> None:
         for database in connections.all():
@@ -91,6 +95,6 @@ class TaskRoot:
             return module
         file = self.folder / f"{module_name.replace('.', '/')}.py"
         # A sandbox has many modules loaded that Lambda's runtime has not, and one may have the handler's name.
-        if module_name.partition(".")[0] in sys.modules and file.is_file():
+        if module_name.partition(".")[0] in sys.modules and snapshot.is_file(file):
             return sources.import_file(file)
         return importlib.import_module(module_name)

@@ -10,11 +10,10 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib.util import resolve_name
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from executions.handlers import Handler
+from executions.handlers import Handler, snapshot
 from executions.handlers.identity import fingerprint
 
 _LOCAL = ".<locals>."
@@ -94,7 +93,7 @@ def _newest(module: str, qualname: str) -> type | None:
 def _imports(module: ModuleType) -> Iterator[str]:
     """The modules that its import statements can name, wherever in the file they are."""
     with suppress(OSError, SyntaxError, ValueError, ImportError):
-        for node in ast.walk(ast.parse(Path(str(module.__file__)).read_bytes())):
+        for node in ast.walk(ast.parse(snapshot.read(str(module.__file__)))):
             if isinstance(node, ast.Import):
                 yield from (alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom):

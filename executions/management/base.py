@@ -88,6 +88,11 @@ def _between(lowest: int, highest: int) -> Any:
     return number
 
 
+def _ceiling(text: str) -> int | None:
+    """Empty means none, so that a variable that is not set can stand there."""
+    return _between(1, 100_000)(text) if text.strip() else None
+
+
 class RoleCommand(ProductCommand):
     """`up` and the three roles, which all take the same options."""
 
@@ -96,9 +101,8 @@ class RoleCommand(ProductCommand):
         parser.add_argument("--port", type=_between(1, 65535), default=8000)
         parser.add_argument(
             "--concurrency",
-            type=_between(1, 1000),
-            default=8,
-            help="invocations that a worker runs at once (default: 8)",
+            type=_ceiling,
+            help="the most invocations that a worker runs at once (default: as many as its CPU and memory allow)",
         )
         add_source_arguments(parser)
 
@@ -110,7 +114,7 @@ class RoleCommand(ProductCommand):
 
 def role_arguments(options: dict[str, Any]) -> list[str]:
     """The options again, as a command line for a child process."""
-    arguments = [f"--{name}={options[name]}" for name in ("host", "port", "concurrency")]
+    arguments = [f"--{name}={options[name]}" for name in ("host", "port", "concurrency") if options[name]]
     arguments += [f"--{name}={value}" for name in ("functions", "template", "parameter") for value in options[name]]
     return arguments + ["--demo"] * options["demo"]
 

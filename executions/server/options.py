@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl, urlsplit
 from django.core.exceptions import ImproperlyConfigured
 
 from executions import conf
-from executions.notifications import sentry_client, webhook_target
+from executions.notifications import destinations, sentry_client
 from executions.tracing import links as trace_links
 from executions.tracing import providers
 
@@ -20,7 +20,7 @@ def check() -> None:
         conf.number(name, 1)
     if url := conf.broker_url():
         _check_broker("DURABLE_BROKER_URL" if conf.text("DURABLE_BROKER_URL") else "REDIS_URL", url)
-    webhook_target.configured()
+    destinations.check()
     providers.check()
     trace_links.pattern()
     sentry_client.check()

@@ -3,32 +3,35 @@
 import logging
 import threading
 import time
-from collections import Counter
 
-from executions.broker import consumer
+from executions.broker import consumer, sender
+from executions.database import clock
 from executions.database.connections import EngineConnections
 from executions.database.outages import OUTAGE, is_busy, log_and_continue
 from executions.engine import hints, leases
 from executions.engine.checkpoints import invocation
+from executions.engine.ending import Outcome
 from executions.engine.heartbeats import Heartbeat
-from executions.engine.leases import Wanted
 from executions.engine.step_limits import declarations
 from executions.errors import ErrorObject
 from executions.functions import catalog
 from executions.functions.registry import VersionId
 from executions.functions.sources import Deployed
-from executions.models import Execution, Process
+from executions.models import Process
 from executions.models.installation import HEARTBEAT_SECONDS
 from executions.schedules import deployed
-from executions.worker import watch
+from executions.worker.claimer import Claimer
+from executions.worker.database_server import DatabaseServer
+from executions.worker.errands import Errands
+from executions.worker.occupancy import Running
+from executions.worker.pool import Pool
 from executions.worker.sandboxes import Sandboxes
-from executions.worker.watch import Running
+from executions.worker.waiters import Waiters
 
 logger = logging.getLogger(__name__)
 invocation_log = logging.getLogger("executions.invocations")
 _POLL_SECONDS = 0.5
-_RETIRE_SECONDS = 10
-_CLAIMING_CONNECTIONS = 2
+_PASS_ON_SECONDS = 0.02
 _DEAF_AFTER_ECHOES = 3
 # How long a worker that has been told to stop waits for an absent database to take its steps' results.
 GIVE_UP_SECONDS = 30
@@ -36,27 +39,23 @@ GIVE_UP_SECONDS = 30
 
 class Worker:
     def __init__(
-        self, functions: dict[VersionId, Deployed], sandboxes: Sandboxes, concurrency: int, draining: threading.Event
+        self,
+        functions: dict[VersionId, Deployed],
+        sandboxes: Sandboxes,
+        concurrency: int | None,
+        draining: threading.Event,
     ) -> None:
         """Once `draining` is set it claims nothing more, lets running steps report, and returns from `run`."""
         catalog.publish(function.spec for function in functions.values())
         declarations.publish(limit for function in functions.values() for limit in function.limits)
-        self._functions, self._sandboxes, self._concurrency = functions, sandboxes, concurrency
-        self._slots = threading.Semaphore(concurrency)
-        self._database = EngineConnections(_CLAIMING_CONNECTIONS)
-        self._lock = threading.Lock()
-        self._running: set[Running] = set()
-        self._working = 0
-        # Least recently served first.
-        self._turns = {
-            version_id: Wanted(*version_id, function.spec.max_concurrency) for version_id, function in functions.items()
-        }
+        self._functions, self._concurrency, self._draining = functions, concurrency, draining
+        self._database = EngineConnections(1)
+        self._closer = Errands("durable-outcomes", "record how an invocation ended")
         self._unanswered = 0  # echoes sent since the last message of any kind
-        self._draining = draining
+        self._has_company = False  # other workers are alive
         self._patient_since = time.monotonic()  # the later of the request to stop and the database's last answer
         self._heartbeat = Heartbeat(
             Process.Role.WORKER,
-            concurrency=concurrency,
             functions=[":".join(version_id) for version_id in functions],
             schedules={
                 ":".join(version_id): each.spec.schedule for version_id, each in functions.items() if each.spec.schedule
@@ -64,18 +63,28 @@ class Worker:
         )
         # A queue of its own, through which it checks that messages still reach it.
         self._echo = ("worker", self._heartbeat.id.rpartition(":")[2])
+        self._database_server = DatabaseServer()
+        self._pool = pool = Pool(functions, sandboxes, concurrency, self._database_server)
+        self._claimer = Claimer(self._heartbeat.id, functions, pool, draining)
+        self._waiters = Waiters(self._heartbeat.id, self._database.call, concurrency, pool.most_sandboxes, draining)
+        pool.on_hint, pool.on_room, pool.on_end = self._on_own_hint, self._claimer.note_room, self._on_end
 
     def run(self) -> bool:
         """False if it had to leave invocations unfinished, because the database stayed away."""
-        self._heartbeat.beat()
+        self._report()
         catalog.reconcile()
         deployed.follow_workers()
-        consumer.start([*self._functions, self._echo], self._concurrency, self._on_hint)
-        threading.Thread(target=self._tend_sandboxes, name="durable-sandboxes", daemon=True).start()
-        logger.info("Worker ready: %d functions, concurrency %d", len(self._functions), self._concurrency)
+        hints.route_to(self._on_own_hint)
+        self._waiters.start()
+        self._pool.start()
+        self._claimer.thread.start()
+        consumer.start([*self._functions, self._echo], self._on_hint)
+        threading.Thread(target=self._drain_when_told, name="durable-drain", daemon=True).start()
+        ceiling = f", at most {self._concurrency} invocations at once" if self._concurrency else ""
+        logger.info("Worker ready: %d functions%s", len(self._functions), ceiling)
         beaten_at, announced = time.monotonic(), False
         # Leases are kept from here and not from Celery's timers, which stall while it reconnects to Redis.
-        while not self._draining.is_set() or self._working:
+        while self._claimer.thread.is_alive() or self._pool.running():
             if not self._draining.is_set():
                 self._patient_since = time.monotonic()
             elif beaten_at - self._patient_since > GIVE_UP_SECONDS:
@@ -95,84 +104,71 @@ class Worker:
                     self._beat()
         with log_and_continue("sign off"):
             self._heartbeat.leave()
+        self._waiters.close()
+        self._pool.close()
+        self._database_server.close()
         return True
 
-    def _tend_sandboxes(self) -> None:
-        """Not from the loop that keeps leases: this can wait behind a fork server that is starting."""
-        while not self._draining.wait(_RETIRE_SECONDS):
-            self._sandboxes.retire_idle()
-        self._sandboxes.drain()
-        if running := len(self._running):
+    def _drain_when_told(self) -> None:
+        self._draining.wait()
+        self._pool.drain()
+        self._claimer.note_room()
+        if running := len(self._pool.running()):
             logger.info("Stopping once the running steps of %d invocations have reported", running)
 
     def _on_hint(self, function: str, version: str) -> None:
+        """From the broker."""
         self._unanswered = 0
-        if (function, version) != self._echo:
-            with self._slots:
-                self._work(hinted=(function, version))
+        if (version_id := (function, version)) not in self._functions:
+            self._waiters.look()
+            return
+        is_for_others = self._has_company and (self._draining.is_set() or not self._pool.room([version_id]))
+        self._claimer.look_for([version_id])
+        if is_for_others:
+            sender.send(function, version)
+            time.sleep(_PASS_ON_SECONDS)  # or this worker would be the one to take it again
+
+    def _on_own_hint(self, function: str, version: str) -> None:
+        """From this worker or its sandboxes. The broker is spared when a warm sandbox here can do the work."""
+        if (version_id := (function, version)) in self._functions and not self._draining.is_set():
+            is_ours = not self._has_company or (
+                not self._claimer.is_looking_for(version_id) and self._pool.is_warm(version_id)
+            )
+            self._claimer.look_for([version_id])
+            if is_ours:
+                return
+        sender.send(function, version)
 
     def _poll(self) -> None:
         """Look for work that no hint announced: the broker may be down, or a backoff over."""
+        self._claimer.look_for(self._functions)
 
-        def look() -> None:
-            try:
-                self._work(hinted=None)
-            finally:
-                self._slots.release()
+    def _on_end(self, running: Running, outcome: Outcome | None) -> None:
+        if outcome:
+            self._closer.add(self._close, running, outcome)
+        else:
+            self._forget(running, None)
 
-        if not self._draining.is_set() and self._slots.acquire(blocking=False):
-            threading.Thread(target=look, name="durable-poll", daemon=True).start()
-
-    def _work(self, hinted: VersionId | None) -> None:
-        """Run invocations until there are none to claim."""
-        with self._lock:
-            self._working += 1
+    def _close(self, running: Running, outcome: Outcome) -> None:
         try:
-            recruit = hinted is None
-            while not self._draining.is_set() and (claimed := self._claim(hinted)):
-                if recruit:
-                    self._poll()
-                hinted, recruit = None, False
-                self._run(claimed)
-        except Exception:
-            logger.exception("A worker thread failed")
+            self._database.retry_on_outage(lambda: invocation.close(running.execution, outcome))
         finally:
-            with self._lock:
-                self._working -= 1
+            self._forget(running, outcome.error)
+            self._claimer.note_room()
 
-    def _claim(self, hinted: VersionId | None) -> Execution | None:
-        """The function with the fewest invocations here goes first, so that no backlog holds up another function."""
-        with self._lock:
-            busy = Counter((running.execution.function, running.execution.version) for running in self._running)
-            order = sorted(self._turns, key=lambda version_id: (version_id != hinted, busy[version_id]))
-            wanted = [self._turns[version_id] for version_id in order]
-
-        def claim() -> Execution | None:
-            # In an outage many threads queue for a connection, and none may hold up a request to stop.
-            return None if self._draining.is_set() else leases.claim(self._heartbeat.id, wanted)
-
-        try:
-            return self._database.call(claim)
-        except OUTAGE:
-            return None  # the heartbeat reports it, and the next poll tries again
-
-    def _run(self, claimed: Execution) -> None:
-        version_id, running = (claimed.function, claimed.version), Running(claimed)
-        with self._lock:
-            self._running.add(running)
-            self._turns[version_id] = self._turns.pop(version_id)
-        try:
-            if outcome := watch.watch(running, self._functions[version_id], self._sandboxes):
-                self._database.retry_on_outage(lambda: invocation.close(claimed, outcome))
-            _log(running, outcome.error if outcome else None)
-        finally:
-            with self._lock:
-                self._running.remove(running)
+    def _forget(self, running: Running, error: ErrorObject | None) -> None:
+        _log(running, error)
+        self._pool.forget(running)
+        # No hint announces work that this invocation was keeping from being claimed.
+        version_id = (running.execution.function, running.execution.version)
+        if running.execution.lost_workers:
+            self._claimer.look_for(self._functions)
+        elif self._functions[version_id].spec.max_concurrency:
+            self._claimer.look_for([each for each in self._functions if each[0] == version_id[0]])
 
     def _keep_leases(self) -> None:
-        with self._lock:
-            older = [running for running in self._running if time.monotonic() - running.since > _POLL_SECONDS]
-        if not older:
+        now = time.monotonic()
+        if not (older := [running for running in self._pool.running() if now - running.since > _POLL_SECONDS]):
             return
         try:
             allowed = leases.renew([running.execution for running in older])
@@ -186,17 +182,27 @@ class Worker:
             running.cancelled = running.execution.token not in allowed
 
     def _beat(self) -> None:
-        # With every thread busy it asks for no messages, so silence tells nothing.
-        if len(self._running) < self._concurrency:
-            self._unanswered += 1
-            hints.send(*self._echo)
+        self._unanswered += 1
+        sender.send(*self._echo)
         try:
-            self._heartbeat.beat(busy=len(self._running), consuming=self._unanswered <= _DEAF_AFTER_ECHOES)
+            self._report()
         except OUTAGE as error:
             if is_busy(error):
                 self._patient_since = time.monotonic()
             raise
         self._patient_since = time.monotonic()
+
+    def _report(self) -> None:
+        busy, limited_by = len(self._pool.running()), self._pool.limited_by(_POLL_SECONDS)
+        self._heartbeat.beat(
+            busy=busy,
+            concurrency=self._concurrency or max(busy, self._pool.most_sandboxes()),
+            sandboxes=self._pool.size,
+            limited_by=limited_by,
+            consuming=self._unanswered <= _DEAF_AFTER_ECHOES,
+        )
+        workers = Process.objects.live(clock.now()).filter(role=Process.Role.WORKER)
+        self._has_company = workers.exclude(id=self._heartbeat.id).exists()
 
 
 def _log(running: Running, error: ErrorObject | None) -> None:

@@ -12,8 +12,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from types import CodeType
+
+from executions.handlers import snapshot
 
 # For each call that asks for an operation: the position and keyword of the arguments that say which one it is.
 OPERATIONS: dict[str, list[tuple[int | None, str]]] = {
@@ -125,7 +126,7 @@ def file_of(code: CodeType) -> SourceFile | None:
     """None if there is no source, or if a deploy replaced it after this code was loaded and before it was read."""
     with _parsing:
         with suppress(OSError, SyntaxError, ValueError, RecursionError):
-            if code in (read := _parse(Path(code.co_filename).read_bytes())).code:
+            if code in (read := _parse(snapshot.read(code.co_filename))).code:
                 _last_matching[code.co_filename] = read
         file = _last_matching.get(code.co_filename)
     return file if file and code in file.code else None

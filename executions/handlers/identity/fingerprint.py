@@ -7,8 +7,9 @@ import os
 import sys
 import sysconfig
 from collections.abc import Iterator
-from pathlib import Path
 from types import FunctionType, ModuleType
+
+from executions.handlers import snapshot
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 _OURS = ("executions", "durable_admin", "__main__", "__mp_main__")
@@ -41,11 +42,11 @@ def is_installed(path: str) -> bool:
 
 def _contents(path: str) -> str:
     try:
-        return _digest(path, os.stat(path).st_mtime_ns)
+        return _digest(path, snapshot.stamp(path))
     except OSError:
         return ""
 
 
 @functools.cache
-def _digest(path: str, modified: int) -> str:
-    return hashlib.blake2b(Path(path).read_bytes(), digest_size=16).hexdigest()
+def _digest(path: str, stamp: snapshot.Stamp) -> str:
+    return hashlib.blake2b(snapshot.read(path), digest_size=16).hexdigest()

@@ -4,10 +4,10 @@ import functools
 import inspect
 import re
 from collections.abc import Iterator
-from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
+from executions.handlers import snapshot
 from executions.handlers.identity import call_sites, fingerprint
 from executions.handlers.identity.call_sites import Scope
 from executions.handlers.identity.wrappers import unwrap
@@ -53,6 +53,6 @@ def _is_users(function: FunctionType, handler: FunctionType) -> bool:
 @functools.lru_cache(maxsize=4096)
 def _may_ask(path: str) -> bool:
     try:
-        return bool(_MAY_ASK.search(Path(path).read_bytes()))
+        return bool(_MAY_ASK.search(snapshot.read(path)))
     except OSError:
         return False

@@ -13,8 +13,7 @@ class Command(RoleCommand):
 
     def handle(self, **options: Any) -> None:
         processes.allow_many_files()
-        # Twice the concurrency leaves room to keep other functions warm.
-        sandboxes = Sandboxes(most=2 * options["concurrency"])
+        sandboxes = Sandboxes(keep_code=True)
         worker = Worker(sandboxes.discover(sources_of(options)), sandboxes, options["concurrency"], stop_signal())
         if options["demo"]:
             demo.start_examples()
