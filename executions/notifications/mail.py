@@ -35,6 +35,8 @@ def compose(message_id: str, recipient: str, bodies: Sequence[str], count: int) 
     parts = ["\n".join(_lines(notice)) for notice in notices]
     if count > len(notices):
         parts.append(f"{count - len(notices):,} more are not listed here. The dashboard shows them all.")
+    if footer := notices[0].get("footer"):
+        parts.append(footer)
     more = f" (and {count - 1:,} more)" if count > 1 else ""
     # Mail programs would decode =?charset?…?= in a header.
     subject = _one_line(notices[0]["subject"], _SUBJECT_CHARS).replace("=?", "= ?")

@@ -32,13 +32,14 @@ class Message:
     lines: tuple[str, ...] = ()  # for an e-mail
     function: str = ""
     execution: Execution | None = None
+    footer: str = ""  # said once in an e-mail, however many notices it lists
     callback_id: str = ""  # it is true only while this callback waits
 
     def body(self, destination: Destination) -> str:
         """What a webhook signs and sends, or what mail.py makes an e-mail of."""
         if not destination.webhook:
             link = self.path and links.absolute(self.path, links.local_origin)
-            return json.dumps({"subject": self.text, "lines": self.lines, "link": link})
+            return json.dumps({"subject": self.text, "lines": self.lines, "link": link, "footer": self.footer})
         # Chat services show `text`, and would take these three characters for markup such as a mention of everyone.
         text = self.text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
         head = {"type": self.kind, "timestamp": self.at.isoformat(), "text": f"{text} {_link(self.path)}".strip()}
@@ -61,14 +62,14 @@ def callback_waiting(callback: Callback, to: Destination, kind: str, at: datetim
     if to.webhook:
         text = f"{execution} {'still waits' if is_reminder else 'waits'} for an answer: {label}"
         path = _path("approval", callback.id) if is_reminder else _path("execution", execution.id)
-        return Message(kind, at, text, path, data, (), callback.function, execution, callback.id if is_reminder else "")
+        only_while = callback.id if is_reminder else ""
+        return Message(kind, at, text, path, data, (), callback.function, execution, callback_id=only_while)
     text = f"{'Reminder' if is_reminder else 'Waiting for an answer'}: {label[:_TITLE_CHARS_IN_MAIL]}"
     lines = [f"Asked by {execution}" + (f", of the group {callback.group}." if callback.group else ".")]
     if closing := inbox.closing(callback):
         lines.append(f"It can be answered until {_time(closing.at)}.")
-    lines.append("Sign in to read and answer it:")
-    path = _path("approval", callback.id)
-    return Message(kind, at, text, path, data, tuple(lines), callback.function, execution, callback.id)
+    path, footer = _path("approval", callback.id), "Follow the link and sign in to answer. A reply to this is not read."
+    return Message(kind, at, text, path, data, tuple(lines), callback.function, execution, footer, callback.id)
 
 
 def failure(execution: Execution, to: Destination, kind: str, count: int) -> Message:
@@ -84,17 +85,16 @@ def failure(execution: Execution, to: Destination, kind: str, count: int) -> Mes
     where = f" at {execution.current_name}" if execution.current_name else ""
     timed_out = execution.status == Status.TIMED_OUT
     how = "could not be undone" if execution.failed_undos else "timed out" if timed_out else "failed"
-    lines = [f"Error: {execution.error_message}"] if details["error_message"] else []
-    lines.append("While others keep failing in the same way, you are told only once an hour.")
     return Message(
         kind,
         execution.ended_at or execution.started_at,
         f"{who} {how}{where}: {execution.error_type}",
         _path("execution", execution.id),
         {"execution": _about(execution), "failure": details},
-        tuple(lines),
+        (f"Error: {execution.error_message}",) if details["error_message"] else (),
         execution.function,
         execution,
+        "While others keep failing in the same way, you are told only once an hour. The dashboard counts them all.",
     )
 
 
@@ -114,8 +114,8 @@ def incident(row: Incident) -> Message:
     else:
         text, path = "No worker is alive", _path("overview")
     about = {"function": function or None, "since": row.since.isoformat(), "url": _link(path), **details}
-    lines = (f"This began at {_time(row.since)}. You are not told again while it lasts.",)
-    return Message(row.kind, row.seen_at, text, path, {"incident": about}, lines, function)
+    lines, footer = (f"This began at {_time(row.since)}.",), "You are not told again while it lasts."
+    return Message(row.kind, row.seen_at, text, path, {"incident": about}, lines, function, footer=footer)
 
 
 def test(to: Destination, by: str, at: datetime) -> Message:

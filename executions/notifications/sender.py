@@ -3,7 +3,7 @@
 import logging
 import threading
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from django.db import connections
 
@@ -15,7 +15,9 @@ from executions.notifications.deliveries import Delivery
 from executions.notifications.destinations import Destination
 
 logger = logging.getLogger(__name__)
-LOOK_SECONDS = 0.5
+# How often it checks on the attempts under way, and how often it asks the database for new notices.
+CHECK_SECONDS, _LOOK_EVERY = 0.1, timedelta(seconds=0.5)
+_QUICK_ANSWER_SECONDS = 0.02
 # So a receiver that is down gets one try a second, however many notices wait for it.
 _REST_AFTER_A_FAILURE = timedelta(seconds=1)
 
@@ -26,18 +28,24 @@ class Sender:
     def __init__(self) -> None:
         self._under_way: dict[str, tuple[Delivery, Future[str | None]]] = {}
         self._resting_until: dict[str, datetime] = {}
+        self._next_look = datetime.min.replace(tzinfo=UTC)
+
+    @property
+    def is_sending(self) -> bool:
+        return bool(self._under_way)
 
     def work(self) -> bool:
-        """The scheduler's periodic task."""
-        self._record_finished()
-        more = False
+        """The scheduler's periodic task. It shares its connection with others, so it waits for no slow receiver."""
+        if not self._record_finished() and clock.now() < self._next_look:
+            return False
+        before, again = set(self._under_way), False
         if sql.exists(Notice, "next_attempt_at IS NOT NULL"):
             for destination in filter(self._is_free, destinations.with_approvers()):
                 with log_and_continue(f"deliver to {destination.name}"):
-                    more |= self._begin(destination)
-        if self._under_way and not more:
-            wait([outcome for _, outcome in self._under_way.values()], LOOK_SECONDS, FIRST_COMPLETED)
-        return more or bool(self._under_way)
+                    again |= self._begin(destination)
+        self._next_look = clock.now() + (timedelta() if again else _LOOK_EVERY)
+        begun = [outcome for name, (_, outcome) in self._under_way.items() if name not in before]
+        return again or bool(wait(begun, _QUICK_ANSWER_SECONDS, FIRST_COMPLETED).done)
 
     def _is_free(self, destination: Destination) -> bool:
         now = clock.now()
@@ -55,7 +63,9 @@ class Sender:
         threading.Thread(target=_send, args=(delivery, outcome), name=f"send-{destination.name}", daemon=True).start()
         return False
 
-    def _record_finished(self) -> None:
+    def _record_finished(self) -> bool:
+        """Whether there were any."""
+        before = len(self._under_way)
         for name, (delivery, outcome) in list(self._under_way.items()):
             if outcome.done():
                 problem = outcome.result()
@@ -67,6 +77,7 @@ class Sender:
             del self._under_way[name]
             if problem is not None:
                 self._resting_until[name] = clock.now() + _REST_AFTER_A_FAILURE
+        return len(self._under_way) < before
 
 
 def _send(delivery: Delivery, outcome: Future[str | None]) -> None:

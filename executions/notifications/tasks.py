@@ -7,6 +7,6 @@ from executions.notifications import announcing, incidents, outbox, sender
 TASKS: dict[Callable[[], object], float] = {
     announcing.work: 1,
     incidents.work: incidents.LOOK_SECONDS,
-    sender.Sender().work: sender.LOOK_SECONDS,
+    sender.Sender().work: sender.CHECK_SECONDS,
     outbox.tidy: 60,
 }

@@ -28,7 +28,7 @@ def keep_for(days: int | None) -> None:
     if days is None:
         AuditRetention.objects.all().delete()
     else:
-        AuditRetention(days=days, next_sweep_at=clock.now()).save()
+        AuditRetention.objects.update_or_create({"days": days, "next_sweep_at": clock.now(), "swept_to_id": 0}, id=1)
 
 
 def count_expiring(days: int) -> tuple[int, int]:

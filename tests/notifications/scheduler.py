@@ -1,5 +1,7 @@
 """What a scheduler does for alerts, on the test's thread and clock."""
 
+import time
+
 from executions.database import clock
 from executions.models import Process
 from executions.notifications import announcing, incidents
@@ -11,8 +13,8 @@ def run_tasks():
     while announcing.work():
         pass
     sender = Sender()
-    while sender.work():
-        pass
+    while sender.work() or sender.is_sending:
+        time.sleep(0.001)
 
 
 def watch(seconds):

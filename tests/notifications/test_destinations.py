@@ -90,7 +90,7 @@ def test_one_that_never_answers_holds_up_no_other(engine, add_webhook, monkeypat
         for _ in range(3):
             engine.start("release", {"title": "Go?"})
         announcing.work()
-        eventually(lambda: sender.work() and Notice.objects.filter(status="DELIVERED").count() == 3)
+        eventually(lambda: not sender.work() and Notice.objects.filter(status="DELIVERED").count() == 3)
         assert len(well.messages()) == 3
         stuck = Notice.objects.get(destination="silent", status="SENDING")
 

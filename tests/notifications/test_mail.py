@@ -104,8 +104,8 @@ def test_an_approval_is_mailed_to_those_who_may_answer_it(engine, mailbox):
     (message,) = mailbox.to("ann@example.com")
     assert message["Subject"] == "[Durable Admin] Waiting for an answer: Refund order 7?"
     assert "the details" not in message.get_content()
-    path = message.get_content().split()[-1].removeprefix("https://durable.example.com")
-    assert path == f"/approvals/{run.callbacks[0]}/"
+    path = f"/approvals/{run.callbacks[0]}/"
+    assert f"https://durable.example.com{path}" in message.get_content().splitlines()
     assert "login" in Client().get(path)["Location"]
 
 

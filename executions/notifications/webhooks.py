@@ -1,7 +1,0 @@
-from executions.notifications import announcing, sender
-
-_sender = sender.Sender()
-
-
-def work() -> bool:
-    return any([announcing.work(), _sender.work()])
