@@ -11,13 +11,13 @@ class Mailbox:
     def __init__(self):
         self.received, self.refused = [], set()
         self._loop = asyncio.new_event_loop()
-        listen = self._loop.create_server(lambda: SMTP(self, hostname="localhost", loop=self._loop), "127.0.0.1", 0)
-        self._server = self._loop.run_until_complete(listen)
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
-        self.port = self._server.sockets[0].getsockname()[1]
 
     def __enter__(self):
         self._thread.start()
+        listen = self._loop.create_server(lambda: SMTP(self, hostname="localhost", loop=self._loop), "127.0.0.1", 0)
+        self._server = asyncio.run_coroutine_threadsafe(listen, self._loop).result(60)
+        self.port = self._server.sockets[0].getsockname()[1]
         return self
 
     def __exit__(self, *_):

@@ -10,7 +10,7 @@ from executions.models.notice import Incident, Notice
 from executions.notifications import incidents
 from executions.services import schedules
 from tests.notifications.receiver import SECRET, Receiver
-from tests.notifications.scheduler import run_tasks, watch
+from tests.notifications.scheduler import watch
 from tests.schedules.world import World
 from tests.support.runs import ADMIN, Run
 
@@ -87,7 +87,7 @@ def test_several_schedulers_tell_each_incident_once(add_webhook):
         for _ in range(6):
             clock.advance(12)
             list(schedulers.map(look, range(3)))
-    run_tasks()
+    watch(35)  # in case a stall of this machine made them start counting again
     assert sorted(message["type"] for message in receiver.messages()) == ["work.overdue", "worker.missing"]
 
 

@@ -51,7 +51,7 @@ def test_entries_are_kept_for_ever_until_an_admin_says_otherwise(engine, monkeyp
 def test_a_hold_keeps_the_entries_of_an_execution_and_its_children(engine, monkeypatch):
     monkeypatch.setattr(audit_entries, "_BATCH", 2)
     held = engine.complete("caller")
-    actions.hold(ADMIN, held.id)
+    actions.set_hold(ADMIN, held.id, True)
     AuditEntry.objects.create(at=clock.now(), action="export", execution_id=held.row.children.get().id)
     engine.start("note")
     clock.advance(3 * DAY)
