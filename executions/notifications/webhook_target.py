@@ -1,3 +1,0 @@
-from executions.notifications.destinations import check as configured
-
-__all__ = ["configured"]
