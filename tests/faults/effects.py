@@ -6,6 +6,8 @@ import time
 from pathlib import Path
 from uuid import UUID
 
+from executions import invoking
+
 VARIABLE = "FAULTS_LEDGER"
 
 
@@ -18,6 +20,8 @@ def write(context, step, **more):
         "step": step,
         "nonce": os.urandom(6).hex(),
         "pid": os.getpid(),
+        "shared": invoking.is_shared,
+        "attributed_to": getattr(invoking.execution_id(), "hex", None),
         "at": time.time(),
         **more,
     }
