@@ -44,7 +44,7 @@ PAGES = {
         ADMINS,
         """function_configure users user_add user_edit user_remove keys key_create key_revoke audit
         execution_hold execution_release execution_delete purge erase change_retention apply_retention
-        release_key erase_key limit_change alerts destination destination_test audit_retention
+        release_key erase_key limit_change alerts destination destination_test audit_retention encryption
         sign_on sign_on_check group_role_add group_role_edit group_role_remove""",
     ),
 }
