@@ -12,6 +12,10 @@ from uuid import UUID
 import psycopg
 from django.db import connection, connections, transaction
 from django.db.models import Model
+from psycopg import generators
+from psycopg.abc import PQGen
+from psycopg.pq import ExecStatus
+from psycopg.pq.abc import PGconn, PGresult
 
 from executions.database.relay import Relayed
 from executions.database.rows import M, build
@@ -74,6 +78,34 @@ def _cursor(driver: psycopg.Connection[Any], statement: str) -> tuple[psycopg.Ra
         numbered = re.sub("%[s%]", lambda mark: "%" if mark[0] == "%%" else f"${next(numbers)}", statement)
         kept[statement] = psycopg.RawCursor(driver), numbered
     return kept[statement]
+
+
+def run_prepared(statement: str, parameters: list[bytes]) -> list[bytes]:
+    """`run` at half the cost, for a PostgreSQL connection that is open and never in a transaction.
+
+    The statement numbers its parameters. They are in text form, as is the one column that it returns.
+    """
+    database = connections["default"]
+    driver = database.connection
+    server, names = driver.pgconn, vars(driver).setdefault("durable_prepared", {})
+    with database.wrap_database_errors:
+        if (name := names.get(statement)) is None:
+            if len(names) >= _KEPT_CURSORS:
+                driver.execute("DEALLOCATE ALL", prepare=False)
+                names.clear()
+            server.send_prepare(name := b"durable_%d" % len(names), statement.encode())
+            driver.wait(_result(server))
+            names[statement] = name
+        server.send_query_prepared(name, parameters)
+        result = driver.wait(_result(server))
+    return [result.get_value(row, 0) for row in range(result.ntuples)]
+
+
+def _result(server: PGconn) -> PQGen[PGresult]:
+    *_, result = yield from generators.execute(server)
+    if result.status == ExecStatus.FATAL_ERROR:
+        raise psycopg.errors.error_from_result(result)
+    return result
 
 
 def for_sqlite(value: Any) -> Any:

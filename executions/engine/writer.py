@@ -7,7 +7,7 @@ A sandbox first offers the write to its worker, which commits it together with o
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from django.db import connection, connections, transaction
@@ -36,21 +36,12 @@ _SKIPPED_ON_CONFLICT = (Execution, LogLine)
 _LARGEST_IN_A_GROUP = 32_000
 _encode_json = msgspec.json.Encoder(enc_hook=str).encode
 
-
-class PostgresWrite(NamedTuple):
-    execution_id: str
-    columns: tuple[str, ...]  # of the execution's row, those that change
-    changes: str  # their values, as a JSON object
-    tables: dict[type[Model], str]  # the rows for each, as a JSON array
-
-
-class SqliteWrite(NamedTuple):
-    execution_id: str
-    head: str  # the statement for the execution's row
-    parameters: list[Any]
-    tables: dict[type[Model], list[list[Any]]]
-
-
+# Writes as a sandbox sends them. They are made of built-in types, which are the quickest to pickle, and name tables
+# by their models' labels. First the execution's id in JSON, its changed columns, their values as a JSON object, and the
+# rows for each table as a JSON array.
+PostgresWrite = tuple[bytes, tuple[str, ...], bytes, dict[str, bytes]]
+# The execution's id, the statement for its row, that statement's parameters, and the rows for each insert.
+SqliteWrite = tuple[bytes, str, list[Any], dict[str, list[list[Any]]]]
 Write = PostgresWrite | SqliteWrite
 
 
@@ -118,9 +109,9 @@ def _encoders(model: type[Model]) -> dict[str, Callable[[Any], Any] | None]:
 def _values(row: Model) -> dict[str, Any]:
     held = row.__dict__
     return {
-        name: encode(held[name]) if encode else held[name]
+        name: encode(value) if encode else value
         for name, encode in _encoders(type(row)).items()
-        if held[name] is not None
+        if (value := held[name]) is not None
     }
 
 
@@ -180,20 +171,23 @@ def _postgres_statement(head: str, models: tuple[type[Model], ...]) -> str:
 def _write_postgres(
     before: Execution, after: Execution, tables: dict[type[Model], list[Model]], worker: Relayed | None
 ) -> bool:
-    documents = {model: _encode_json([_values(row) for row in rows]).decode() for model, rows in tables.items()}
+    documents = {model: _encode_json([_values(row) for row in rows]) for model, rows in tables.items()}
     if worker and sum(map(len, documents.values())) <= _LARGEST_IN_A_GROUP:
         changed = _changed(before, after)
-        if worker.ask("write", PostgresWrite(str(after.id), tuple(changed), _encode_json(changed).decode(), documents)):
+        labelled = {model._meta.label: rows for model, rows in documents.items()}
+        if worker.ask("write", (_encode_json(after.id), tuple(changed), _encode_json(changed), labelled)):
             return True
     head, parameters = _head(before, after)
-    return bool(sql.run(_postgres_statement(head, tuple(tables)), [*parameters, *documents.values()]))
+    return bool(
+        sql.run(_postgres_statement(head, tuple(tables)), [*parameters, *map(bytes.decode, documents.values())])
+    )
 
 
 def _write_sqlite(
     before: Execution, after: Execution, tables: dict[type[Model], list[Model]], worker: Relayed | None
 ) -> bool:
-    rows = {model: [[sql.for_sqlite(value) for value in _row(row)] for row in tables[model]] for model in tables}
-    prepared = SqliteWrite(str(after.id), *_head(before, after), rows)
+    inserts = {insert_into(model): [[*map(sql.for_sqlite, _row(row))] for row in tables[model]] for model in tables}
+    prepared = (after.id.bytes, *_head(before, after), inserts)
     if worker and worker.ask("write", prepared):
         return True
     with transaction.atomic(savepoint=False):
@@ -202,9 +196,10 @@ def _write_sqlite(
 
 def write_sqlite(prepared: SqliteWrite) -> bool:
     """Call it in a transaction."""
-    if not sql.run(prepared.head, prepared.parameters):
+    _, head, parameters, inserts = prepared
+    if not sql.run(head, parameters):
         return False
     with connection.cursor() as cursor:
-        for model, rows in prepared.tables.items():
-            cursor.executemany(insert_into(model), rows)
+        for insert, rows in inserts.items():
+            cursor.executemany(insert, rows)
     return True

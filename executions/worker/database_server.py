@@ -26,7 +26,7 @@ from executions.handlers import step_slots
 from executions.idempotency import side_connection
 
 logger = logging.getLogger(__name__)
-_STATEMENT_CONNECTIONS = 4
+_STATEMENT_CONNECTIONS = 5
 
 
 class DatabaseServer:

@@ -8,7 +8,8 @@ import pytest
 from django.db import IntegrityError, OperationalError, connection
 
 from executions.database import clock, sql
-from executions.engine import due, group_commit, leases, store
+from executions.database.outages import OUTAGE
+from executions.engine import due, leases, store
 from executions.engine.checkpoints.invocation import Invocation, Report
 from executions.engine.checkpoints.updates import Update
 from executions.errors import StaleToken
@@ -24,7 +25,7 @@ class Writers:
         self.engine, self.sandbox, self.pool = engine, sandbox, pool
         self.groups, self.after_commit = [], lambda: None
         engine.function(lambda event, context: None, name="flow")
-        write_all = group_commit._write_all
+        write_all = sandbox.server.writes._write_all
 
         def observed(writes):
             self.groups.append(len(writes))
@@ -32,7 +33,7 @@ class Writers:
             self.after_commit()
             return written
 
-        monkeypatch.setattr(group_commit, "_write_all", observed)
+        monkeypatch.setattr(sandbox.server.writes, "_write_all", observed)
 
     def invocations(self, count):
         return [Run.start("flow") and Invocation(self.engine.claim()) for _ in range(count)]
@@ -43,14 +44,13 @@ class Writers:
 
     @contextmanager
     def gathering(self, count):
-        """As if the connections were busy until this many writes had come."""
+        """As if the connection were busy until this many writes had come."""
         writes = self.sandbox.server.writes
-        free, writes._free = writes._free, 0
+        writes._committing = True
         yield
         eventually(lambda: len(writes._waiting) == count)
         assert self.sandbox.client.waiting()
-        writes._free = free - 1
-        writes._threads.submit(writes._commit_all, writes._next_group())
+        writes._thread.submit(writes._commit_all)
 
 
 @pytest.fixture
@@ -146,6 +146,6 @@ def test_a_sandbox_that_stops_in_a_transaction_loses_its_lock_and_its_writes(wri
         sandbox.client.close()
     rows.update(interruptions=1)
     thawed.set()
-    with pytest.raises(OperationalError):
+    with pytest.raises(OUTAGE):
         stalled.result()
     assert rows.values_list("crashes", "interruptions").get() == (0, 1)

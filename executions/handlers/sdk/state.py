@@ -2,11 +2,13 @@
 
 As it comes, a checkpoint is queued for a background thread, which waits 1 ms for company, and that thread notices the
 end of the invocation 100 ms late. Here the thread that needs an answer sends the queue itself, so concurrent branches
-still share a commit, and the background thread sends only what nobody waits for.
+still share a commit. What nobody waits for is sent by an alarm, so an invocation has no background thread.
 """
 
+import contextvars
 import functools
 import queue
+import sys
 import threading
 import time
 from collections import deque
@@ -21,28 +23,32 @@ from aws_durable_execution_sdk_python.lambda_service import OperationType, Opera
 from aws_durable_execution_sdk_python.state import ExecutionState, QueuedOperation
 
 from executions.handlers import step_connections
+from executions.handlers.sdk.alarms import Alarm
 from executions.handlers.sdk.session import Session
 from executions.handlers.sdk.waiting_branches import POLL_SECONDS, WaitingBranches
 
 # How long a START or a log line waits for a checkpoint to ride along with.
 _LINGER_SECONDS = 0.02
 _BATCH_UPDATES, _BATCH_CHARS = 250, 8_000_000
+# Unbounded, so that invocations whose writes have to wait hold up no others.
+_senders = ThreadPoolExecutor(max_workers=sys.maxsize, thread_name_prefix="durable-checkpoints")
 
 
 class _Outbox:
     """Stands in for the SDK's queue of checkpoints."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_update: Callable[[], None], on_refresh: Callable[[], None]) -> None:
         self._items: deque[QueuedOperation] = deque()
         self.added = self.taken = 0
-        self.stirred = threading.Event()
+        self._on_update, self._on_refresh = on_update, on_refresh
 
     def put(self, item: object) -> None:
-        if isinstance(item, QueuedOperation):  # the other kind only asks for a look at the refresh times
+        if isinstance(item, QueuedOperation):
             self._items.append(item)
             self.added += 1
-        if not self.stirred.is_set():
-            self.stirred.set()
+            self._on_update()
+        else:  # this kind only asks for a look at the refresh times
+            self._on_refresh()
 
     def empty(self) -> bool:
         return not self._items
@@ -66,10 +72,13 @@ class DirectState(ExecutionState):
     def __init__(self, **arguments: Any) -> None:
         super().__init__(**arguments)
         self.session: Session = arguments["service_client"]
-        self._outbox = _Outbox()
+        self._context = contextvars.copy_context()
+        self._linger, self._lingering = Alarm(self._send_lingering), 0
+        self._refresh = Alarm(lambda: self._in_background(self._send_due_refreshes))
+        self._outbox = _Outbox(self.flush_soon, lambda: self._refresh.set(0))
         self._checkpoint_queue = self._outbox  # type: ignore[assignment]
         self._sending = threading.Lock()
-        self._batch_wanted = False
+        self._batch_wanted = self._has_sender = False
 
     def create_checkpoint(self, operation_update: OperationUpdate | None = None, is_sync: bool = True) -> None:
         if operation_update is None:
@@ -126,7 +135,39 @@ class DirectState(ExecutionState):
             self.flush(force=True)
 
     def flush_soon(self) -> None:
-        self._outbox.stirred.set()
+        if not self._linger.entry:
+            self._lingering = self._outbox.added
+            self._linger.set(_LINGER_SECONDS)
+
+    def _send_lingering(self) -> None:
+        if self._over():
+            return
+        if self._outbox.taken < self._lingering or self.session.logs:
+            # One at a time, or a step that logs all through an outage would park a thread for each line.
+            if not self._has_sender:
+                self._has_sender = True
+                self._in_background(self._send_unawaited)
+        elif not self._outbox.empty():
+            self.flush_soon()
+
+    def _send_unawaited(self) -> None:
+        try:
+            self.flush(force=bool(self.session.logs))
+        finally:
+            self._has_sender = False
+        if not self._over() and (self.session.logs or not self._outbox.empty()):
+            self.flush_soon()
+
+    def _send_due_refreshes(self) -> None:
+        self._consume_refresh_wake()
+        while not self._over() and (seconds := self._seconds_until_next_refresh(time.time())) is not None:
+            if seconds > 0:
+                self._refresh.set(seconds)
+                return
+            self.flush(force=True)
+
+    def _in_background(self, action: Callable[[], None]) -> None:
+        _senders.submit(self._context.copy().run, action)
 
     def _over(self) -> bool:
         return self._checkpointing_failed.is_set() or self._checkpointing_stopped.is_set()
@@ -144,27 +185,18 @@ class DirectState(ExecutionState):
         return batch or [QueuedOperation(None)]
 
     def checkpoint_batches_forever(self) -> None:
-        """The background thread."""
-        outbox = self._outbox
-        while not self._over():
-            self._consume_refresh_wake()
-            until_refresh = self._seconds_until_next_refresh(time.time())
-            if until_refresh is not None and until_refresh <= 0:
-                self.flush(force=True)
-            elif outbox.stirred.wait(until_refresh):
-                outbox.stirred.clear()
-                lingering = outbox.added
-                stopped = self._checkpointing_stopped.wait(_LINGER_SECONDS)
-                if not stopped and (outbox.taken < lingering or self.session.logs):
-                    self.flush(force=bool(self.session.logs))
-        self._checkpointing_stopped.wait()
-        with self._sending:
-            super().checkpoint_batches_forever()  # stopped, it only releases whoever waits for a refresh
-            self.session.unsent += [item.operation_update for item in self._drain_unsent_operations()]
+        """The SDK calls this, in a context that names the invocation, as the body of its background thread."""
+        self._context = contextvars.copy_context()
+
+    checkpoint_batches_forever.returns_at_once = True  # type: ignore[attr-defined]
 
     def stop_checkpointing(self) -> None:
         super().stop_checkpointing()
-        self._outbox.stirred.set()
+        with self._sending:
+            super().checkpoint_batches_forever()  # stopped, it only releases whoever waits for a refresh
+            self.session.unsent += [item.operation_update for item in self._drain_unsent_operations()]
+        self._linger.cancel()
+        self._refresh.cancel()
 
     def close(self) -> None:
         self.session.stay.end()
