@@ -18,7 +18,7 @@ _JOINERS = "\u200c\u200d"  # not printable, but some scripts and emoji need them
 
 def is_configured() -> bool:
     """Django's defaults name a server on this machine, whether or not there is one."""
-    return settings.is_overridden("EMAIL_HOST") or settings.is_overridden("EMAIL_BACKEND")
+    return any(map(settings.is_overridden, ("EMAIL_HOST", "EMAIL_BACKEND")))  # type: ignore[misc]
 
 
 def is_address(text: str) -> bool:

@@ -37,5 +37,5 @@ def change(who: Principal, days: int | None, reason: str = "", *, dry_run: bool 
         with sql.atomic():
             audit_entries.keep_for(days)
             details = {"days": days or "for ever", "days_before": before or "for ever", "expiring": expiring}
-            audit.record(who, audit_entries.CHANGE, reason=reason, **details)
+            audit.record(who, audit_entries.CHANGE, None, reason=reason, **details)
     return Change(days, before, expiring, held, dry_run)
