@@ -21,9 +21,11 @@ HASHED = "\uffff#"  # so nobody's own text is stored with this beginning
 _compact_json = json.JSONEncoder(separators=(",", ":")).encode
 
 if TYPE_CHECKING:
-    _TextField, _CharField = models.TextField[Any, Any], models.CharField[Any, Any]
+    _TextField = models.TextField[Any, Any]
+    _CharField = models.CharField[Any, Any]
 else:
-    _TextField, _CharField = models.TextField, models.CharField
+    _TextField = models.TextField
+    _CharField = models.CharField
 
 
 def escape(text: str) -> str:

@@ -4,8 +4,11 @@ import json
 import threading
 
 import pytest
+from django.contrib.auth.models import User
 from django.core.exceptions import ImproperlyConfigured
 from django.db import IntegrityError, connection, transaction
+from django.test import Client
+from django.urls import reverse
 
 import durable_admin
 from durable_admin import Limit, idempotent
@@ -247,3 +250,16 @@ def test_conversion_does_not_overwrite_a_change_that_is_under_way(engine, keys, 
     passed_over.set()
     other.join()
     assert (sum(batches), run.row.pause_reason) == (1, "meanwhile")
+
+
+def test_pages_show_the_state_and_the_data(engine, keys, shop):
+    browser, run = Client(), shop("a")
+    browser.force_login(User.objects.create_superuser("root"))
+    headings = ["is off", "older rows are not", "All data is encrypted<", "rotation is unfinished", "Retired."]
+    for enter, heading in zip([lambda keys: None, *STAGES.values()], headings, strict=True):
+        enter(keys)
+        assert heading in browser.get(reverse("durable:encryption")).text
+        assert "Ann@example.com" in browser.get(reverse("durable:execution", args=[run.id])).text
+        logs = reverse("durable:execution_logs", args=[run.id])
+        assert "Waiting for Ann" in browser.get(logs, {"q": "FOR ann"}).text
+        assert "Waiting for Ann" not in browser.get(logs, {"q": "bob"}).text
