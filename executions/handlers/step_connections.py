@@ -98,7 +98,7 @@ _slot_taken = threading.Event()
 _watching = threading.Lock()  # taken for good by the thread that starts the watcher
 
 
-def limit(*_: object) -> None:
+def limit() -> None:
     """Start tracking this process's connections and, in a sandbox, bounding them."""
     global _slots
     _slots = Slots() if relay.is_attached() else None
