@@ -1,9 +1,13 @@
 """`invoke`: starting a child execution and bringing its outcome to the caller."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import timedelta
+from itertools import islice
 from typing import Any
 from uuid import UUID
+
+from django.db.models import Model
 
 from executions.database import clock, sql
 from executions.engine import functions, history, store, timers, writer
@@ -13,7 +17,7 @@ from executions.engine.starting import start
 from executions.engine.state import Change, State
 from executions.engine.undoing import undo
 from executions.errors import ErrorObject, NotFound, Refused, error_object
-from executions.models import Execution, Operation, Status
+from executions.models import Event, Execution, Operation, Status
 
 # Lambda's history shows the caller's invocation ending before the outcome arrives, which a fast child could reverse.
 # So an outcome waits for that end, but no longer than this from the invoke's start. An invoke that a
@@ -27,11 +31,14 @@ _AMONG_CALLERS = f"""WITH RECURSIVE callers (id) AS (
     WHERE t.child_id IS NOT NULL AND t.status <> 'SUCCEEDED' AND NOT t.discarded)
     SELECT 1 FROM callers WHERE id = %s"""
 
-# The invokes that wait for a child, each with its caller and with the child's present revision, as of one moment.
-_WAITING = f"""SELECT {sql.columns(Execution, "e")}, {sql.columns(Operation, "t")},
-        (SELECT c.revision FROM {Execution._meta.db_table} c WHERE c.id = t.child_id)
-    FROM {Operation._meta.db_table} t JOIN {Execution._meta.db_table} e ON e.id = t.execution_id
-    WHERE t.child_id = %s AND t.status = 'STARTED' AND NOT t.abandoned AND NOT t.discarded AND e.ended_at IS NULL"""
+_INVOKES = f"{Operation._meta.db_table} t JOIN {Execution._meta.db_table} e ON e.id = t.execution_id"
+_WAITING = "t.child_id = %s AND t.status = 'STARTED' AND NOT t.abandoned AND NOT t.discarded AND e.ended_at IS NULL"
+_CALLERS = f"SELECT t.execution_id, t.id FROM {_INVOKES} WHERE {_WAITING}"
+# A child's caller, the invoke, the child's last event and its present revision, all as of one moment.
+_CALLER_AND_OUTCOME = f"""SELECT {sql.columns(Execution, "e")}, {sql.columns(Operation, "t")},
+        {sql.columns(Event, "v")}, (SELECT c.revision FROM {Execution._meta.db_table} c WHERE c.id = t.child_id)
+    FROM {_INVOKES}, {Event._meta.db_table} v WHERE v.execution_id = %s AND v.number = %s AND {_WAITING}"""
+_TRIES_WITHOUT_LOCK = 2
 
 
 class NeedsLock(Exception):
@@ -55,6 +62,9 @@ def start_child_unlocked(change: Change, operation: Operation, update: Update) -
 
 def start_child(change: Change, operation: Operation, update: Update) -> None:
     """Runs under the caller's lock. A child that cannot start fails the operation, not the checkpoint."""
+    with suppress(NeedsLock):
+        start_child_unlocked(change, operation, update)
+        return
     try:
         with sql.atomic():
             started = start.start(update.function, update.payload, **_start_options(change, update))
@@ -132,20 +142,29 @@ def _deliver(
 
 def report(child: Execution) -> None:
     """Tell everyone who waits for this ended execution. A caller that has ended finds out if it is retried."""
-    # The outcome is read first, so that little time passes between reading a caller and writing it.
-    try:
-        outcome = None if child.continued_as else store.outcome(child)
-    except NotFound:
-        return
-    width = len(Execution._meta.concrete_fields)
-    for *row, child_revision in sql.run(_WAITING, [child.id]):
-        (caller,), (operation,) = sql.read(Execution, [tuple(row[:width])]), sql.read(Operation, [tuple(row[width:])])
-        if outcome and child_revision == child.revision:
-            change = Change(State(caller, [operation]), clock.now())
-            _deliver(change, operation, child.status, outcome.payload, outcome.error)
-            if writer.write(change):
-                continue
-        _report_locked(child, caller.id, operation.id)
+    # An idempotency key can give a child any number of callers, and following a chain takes locks.
+    tries = 0 if child.keyed or child.continued_as else _TRIES_WITHOUT_LOCK
+    if not any(_report_unlocked(child) for _ in range(tries)):
+        for caller_id, operation_id in sql.run(_CALLERS, [child.id]):
+            _report_locked(child, caller_id, operation_id)
+
+
+def _report_unlocked(child: Execution) -> bool:
+    """False if the caller or the child has changed meanwhile."""
+    for *values, child_revision in sql.run(_CALLER_AND_OUTCOME, [child.id, child.last_event, child.id]):
+        if child_revision != child.revision:
+            return False
+        columns = iter(values)
+        caller, operation, outcome = (_read_next(model, columns) for model in (Execution, Operation, Event))
+        change = Change(State(caller, [operation]), clock.now())
+        _deliver(change, operation, child.status, outcome.payload, outcome.error)
+        if not writer.write(change):
+            return False
+    return True
+
+
+def _read_next(model: type[Model], columns: Iterator[Any]) -> Any:
+    return sql.read(model, [tuple(islice(columns, len(model._meta.concrete_fields)))])[0]
 
 
 def _report_locked(child: Execution, caller_id: UUID, operation_id: str) -> None:
