@@ -33,6 +33,7 @@ def main() -> None:
     import_module("executions.database.connections").configure_for_role()
     import_module("executions.models.encryption").preload()
     import_module("executions.tracing.providers").preload()
+    import_module("executions.worker.warming").load_lazy_parts()
     gc.freeze()  # so that collections in a sandbox do not copy the shared pages
     try:
         forking.serve(socket.socket(fileno=control_file), partial(loading.main, shared_file=shared_file))

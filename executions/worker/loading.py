@@ -22,7 +22,7 @@ from executions.functions import sources
 from executions.functions.registry import FunctionError, Registered, VersionId
 from executions.functions.sources import Deployed, Source
 from executions.handlers import snapshot
-from executions.worker import forking, sandbox, usage
+from executions.worker import forking, sandbox, usage, warming
 from executions.worker.import_effects import ImportEffects
 
 Serve = Callable[[Connection, socket.socket], None]
@@ -68,6 +68,7 @@ def main(pipe_end: socket.socket, channel: socket.socket, control: socket.socket
         serve(pipe, channel)
     else:
         terminated.clear()
+        warming.read_code(function)
         _be_the_template(serve, pipe, channel, control)
 
 

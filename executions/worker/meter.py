@@ -47,7 +47,7 @@ class Meter:
         self.resident = self.allocated = self.loaded = 0  # bytes: in all, since the import, and by then
         self.sample_at = 0.0
         self._start_bytes = start_bytes  # until it has started, the machine's figures do not include these
-        self._cpu = self._cpu_at_first = self._computing = 0.0
+        self._cpu = self._cpu_at_first = self._computing = self._elsewhere = 0.0
         self._began_at = self._sampled_at = self._changed_at = 0.0
         self._is_asleep = False
         self._most_running = self._peak = 0
@@ -61,7 +61,8 @@ class Meter:
         self.cores = 1 if self._shared else self._profile.cores
         self._cpu = self._cpu_at_first = usage.cpu_seconds(pid) if pid else 0
         self._began_at = self._sampled_at = self._changed_at = now
-        self._computing, self._peak, self._is_asleep = 0, 0, False
+        self._computing = self._elsewhere = self._peak = 0
+        self._is_asleep = False
         self.sample_at = now + SOONEST_SAMPLE_SECONDS
 
     def sample(
@@ -78,6 +79,7 @@ class Meter:
             writing = writing or is_writing()
         elsewhere = any(map(usage.is_runnable, subprocesses))
         self._computing += elapsed if runnable or elsewhere else used
+        self._elsewhere += elapsed if elsewhere else 0  # a subprocess's own time is gone once it has ended
         if (asleep := not (runnable or writing or elsewhere)) != self._is_asleep:
             self._is_asleep, self._changed_at = asleep, now
         if elsewhere or (runnable and (self._shared or cpu - self._cpu_at_first > _COMPUTING_SECONDS / 2)):
@@ -94,7 +96,7 @@ class Meter:
         profile, seconds = self._profile, now - self._began_at
         cpu = usage.cpu_seconds(pid)
         computing = self._computing + cpu - self._cpu
-        is_brief = cpu - self._cpu_at_first < _COMPUTING_SECONDS and (computing < 1 or computing < seconds / 2)
+        is_brief = cpu - self._cpu_at_first + self._elsewhere < _COMPUTING_SECONDS
         share = 0 if is_brief else min(1, computing / seconds)
         profile.computing = share if profile.computing is None else (profile.computing + share) / 2
         profile.seconds = (profile.seconds + seconds) / 2

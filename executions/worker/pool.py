@@ -27,7 +27,7 @@ from executions.worker.database_server import DatabaseServer
 from executions.worker.errands import Errands
 from executions.worker.function_sandboxes import FunctionSandboxes, Template
 from executions.worker.machine import Machine
-from executions.worker.meter import LATEST_SAMPLE_SECONDS, SOONEST_SAMPLE_SECONDS, Meter
+from executions.worker.meter import BRIEF, LATEST_SAMPLE_SECONDS, SOONEST_SAMPLE_SECONDS, Meter
 from executions.worker.occupancy import Running
 from executions.worker.pipe import Pipe
 from executions.worker.sandboxes import Sandboxes
@@ -66,7 +66,8 @@ class Pool:
         self._selector.register(bell_pull, selectors.EVENT_READ)
         self._forker = Errands("durable-forks", "start or kill a sandbox")
         self._limit, self._limited_at = "", float("-inf")  # what last held work back
-        self._looked_at = self._measured_at = self._sampled_at = 0.0
+        self._looked_at = self._measured_at = self._sampled_at = self._listed_at = 0.0
+        self._subprocesses: dict[int, list[int]] = {}
         self._oom_kills = self._machine.oom_kills()
         self._is_draining = False
 
@@ -359,13 +360,15 @@ class Pool:
                 function.idle.append(sandbox)
 
     def _sample(self, now: float) -> None:
-        self._sampled_at, subprocesses = now, None
+        self._sampled_at = now
         for function in self._functions.values():
             for sandbox in function.busy:
                 if sandbox.pid and sandbox.meter.sample_at <= now + SOONEST_SAMPLE_SECONDS / 2:
-                    subprocesses = usage.subprocesses() if subprocesses is None else subprocesses
-                    count, helpers = len(sandbox.occupancy.running), subprocesses.get(sandbox.pid, [])
-                    sandbox.meter.sample(sandbox.pid, now, count, sandbox.channel.waiting, helpers)
+                    # Listing every process is slow, so a recent list will do for a function that seldom computes.
+                    if now - self._listed_at > (0 if function.profile.cores > BRIEF else _MEASURE_SECONDS):
+                        self._listed_at, self._subprocesses = now, usage.subprocesses()
+                    count, subprocesses = len(sandbox.occupancy.running), self._subprocesses.get(sandbox.pid, [])
+                    sandbox.meter.sample(sandbox.pid, now, count, sandbox.channel.waiting, subprocesses)
         if now - self._measured_at >= _MEASURE_SECONDS:
             self._measured_at = now
             self._capacity.measure()
