@@ -91,6 +91,8 @@ class _Live(Explainer):
             return Explanation("pausing", "warning", say("Pausing: {}, and nothing new starts.", waits))
         if step is None and execution.waiting_for:  # it waits in place
             return self._suspended()
+        if step is None and (invoke := self._open_invoke()):
+            return replace(self._awaiting_child(invoke, self.name_of(invoke)), operation_id=invoke.id)
         if step is None:
             doing = "Replaying or running" if execution.operation_count else "Running"
             words = say("{} the handler's own code; invoked {} ago.", doing, self.since(execution.invoked_at))
@@ -101,6 +103,14 @@ class _Live(Explainer):
         since = self.since(max(step.started_at, execution.invoked_at or step.started_at))
         words = say("Running {}{}{}, for {}.", Name(step.label), beside, attempt, since)
         return Explanation("running_step", "busy", words, operation_id=step.id)
+
+    def _open_invoke(self) -> Operation | None:
+        """One that the invocation may be waiting for in place."""
+        rows = self.execution.operations.filter(
+            type="CHAINED_INVOKE", status="STARTED", discarded=False, abandoned=False
+        )
+        invoke = self.operation(rows.order_by("sequence").values_list("id", flat=True).first() or "")
+        return invoke if invoke and invoke.option("at_once") else None
 
     def _recovering(self, then: str) -> Explanation:
         """Its last invocation was cut short."""

@@ -35,7 +35,7 @@ def serve(
         return bool(flags[0]) or terminated.is_set()
 
     if shared:
-        shared_sandbox.prepare()
+        shared_sandbox.prepare(function.handler)
     hints.route_to(lambda name, version: send("hint", name, version))
     database = sandbox_database.connect(channel, shared=shared)
     if shared:

@@ -2,6 +2,7 @@
 
 import contextvars
 import ctypes
+import gc
 import os
 import sys
 import threading
@@ -20,17 +21,25 @@ from executions.engine.checkpoints import invocation
 from executions.engine.ending import Outcome
 from executions.errors import StaleToken
 from executions.handlers import Handler
+from executions.handlers.identity import origins
 from executions.handlers.sdk import convert
 from executions.models import Execution
 from executions.worker import invoke, memory, whole_lines
 
 _M_ARENA_MAX = -8
+# Every thread that waits for the interpreter's lock wakes this often. Python's 5 ms is meant for a few threads.
+_SWITCH_SECONDS = 0.02
+# An invocation's objects live for seconds, so Python's usual 700 would have each of them examined in every generation.
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
-def prepare() -> None:
+def prepare(handler: Handler) -> None:
     """Before the process starts its threads."""
     invoking.share_process()
     whole_lines.install()
+    origins.of_handler(handler)  # or each of the first invocations would read the function's source for itself
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # glibc gives threads up to eight heaps for each core. Ours take turns under the interpreter's lock, and need one.
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_ARENA_MAX, 1)

@@ -4,6 +4,7 @@ import json
 from collections import Counter, defaultdict
 from uuid import UUID
 
+from executions.errors import NEIGHBOUR_KILLED, SHARED_CRASH
 from tests.faults import histories
 
 _VALUES = {
@@ -14,10 +15,16 @@ _VALUES = {
     "hurried": lambda n: n + 1,
     "trip": lambda n: n * 3,
 }
-# A killed sandbox fails a plain function, and so its callers. An interrupted at-most-once step needs an operator.
+# A lost sandbox fails a plain function, and so its callers. An interrupted at-most-once step needs an operator.
 # A caller that is stopped and retried while it waits for its cancelled child is given that child's end.
 _WITH_CALLER = "Cancelled, because the execution that invoked it"
-_EXCUSES = ("was killed by signal 9", "Execution.NeedsDecision", "Overbooked", _WITH_CALLER)
+_EXCUSES = (
+    "was killed by signal 9",
+    "A plain function runs only once",
+    "Execution.NeedsDecision",
+    "Overbooked",
+    _WITH_CALLER,
+)
 
 
 def problems(site, traffic):
@@ -47,6 +54,7 @@ def problems(site, traffic):
             *histories.problems(row["status"], row["last_event"], events[key]),
             *_ends(row, events[key], key in traffic.stopped),
             *_effects(row, steps[key], effects[key], events[key]),
+            *_isolation(row, effects[key], events[key]),
         ]
         if row["status"] == "SUCCEEDED" and row["durable"]:
             result = json.loads(events[key][-1]["payload"])
@@ -66,12 +74,42 @@ def _by(field, rows):
     return grouped
 
 
+def _workflow(row):
+    return row["function"].removesuffix("-shared")
+
+
+def _invocation(completed):
+    """The number of the invocation that an InvocationCompleted event is about."""
+    return (UUID(json.loads(completed["details"])["RequestId"]).int ^ UUID(completed["execution_id"]).int) >> 32
+
+
+def _isolation(row, entries, events):
+    if any(entry["attributed_to"] != row["id"] for entry in entries):
+        yield "its code was taken for another execution's"
+    shared = {entry["invocation"] for entry in entries if entry["shared"]}
+    cut_short = {
+        _invocation(event): json.loads(event["error"])["ErrorType"]
+        for event in events
+        if event["type"] == "InvocationCompleted" and event["error"]
+    }
+    if _workflow(row) == row["function"]:
+        if shared or {NEIGHBOUR_KILLED, SHARED_CRASH} & {*cut_short.values()}:
+            yield "it shared a process, though its function is isolated"
+        return
+    if any(entry["invocation"] == 1 and not entry["shared"] for entry in entries):
+        yield "it began in a process of its own, though its function is shared"
+    # A retry or an undo gives the execution a fresh start.
+    afresh = row["retries"] or any(event["sub_type"] == "UndoGroup" for event in events)
+    if not afresh and any(cause == SHARED_CRASH and number + 1 in shared for number, cause in cut_short.items()):
+        yield "it shared a process again straight after a crash there"
+
+
 def _ends(row, events, stopped):
     for event in events:
         if (
             (event["type"] == "ExecutionFailed" and not any(excuse in event["error"] for excuse in _EXCUSES))
             or (event["type"] == "ExecutionStopped" and not stopped and _WITH_CALLER not in event["error"])
-            or (event["type"] == "ExecutionTimedOut" and row["function"] != "hurried")
+            or (event["type"] == "ExecutionTimedOut" and _workflow(row) != "hurried")
         ):
             yield f"{event['type']} without cause: {event['error'][:300]}"
 
@@ -117,7 +155,7 @@ def _undos(row, steps, entries, events):
                 yield "the oldest step was undone before a newer one"
             invocations = [entry["invocation"] for entry in releases.pop(held.pop(name, None), [])]
             completed = next(later for later in events[position:] if later["type"] == "InvocationCompleted")
-            checkpointed_by = (UUID(json.loads(completed["details"])["RequestId"]).int ^ UUID(row["id"]).int) >> 32
+            checkpointed_by = _invocation(completed)
             if not invocations:
                 yield f"{event['name']!r} was checkpointed, but did not give back its step's result"
             elif max(invocations) > checkpointed_by or len(set(invocations)) < len(invocations):
@@ -129,11 +167,11 @@ def _undos(row, steps, entries, events):
 
 
 def _result(row, event, result, steps, children):
-    if result["value"] != _VALUES[row["function"]](event["n"]):
+    if result["value"] != _VALUES[_workflow(row)](event["n"]):
         yield f"its result is wrong: {result}"
     if not result["seen"].items() <= _recorded(steps).items():
         yield "its result is not made of its steps' checkpointed results"
-    if len(children) != (row["function"] in ("batch", "parcel")):
+    if len(children) != (_workflow(row) in ("batch", "parcel")):
         yield f"it has {len(children)} children"
 
 

@@ -55,6 +55,7 @@ def _soak(folder, options):
         "Seconds": round(report.seconds),
         "Starts acknowledged": len(traffic.started),
         "Executions audited, with children": totals["rows"],
+        'Starts with isolation="thread"': sum(name.endswith("-shared") for name, _ in traffic.started.values()),
         "Events": totals["events"],
         "Effects": f"{len(effects)}, of which at most once {sum(bool(entry.get('once')) for entry in effects)}",
         "Answers": _listed(Counter(fate for answers in traffic.answers.values() for fate in answers.values())),

@@ -15,6 +15,7 @@ def test_every_kind_of_fault_is_survived(tmp_path):
 
     assert report.problems == []
     assert len(report.traffic.started) == 150
+    assert {entry["shared"] for entry in site.ledger.entries()} == {False, True}
     assert len(report.faults) == len(faults.FAULTS[site.set_up])
 
 

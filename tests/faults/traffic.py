@@ -76,6 +76,7 @@ class Traffic:
         actions = random.choices([[], _ACTIONS, _REMOVALS], [70, 24, 6])[0]
         if function == "trip" and not actions and random.random() < 0.5:
             actions = _ACTIONS_ON_TRIPS
+        function += random.choice(["", "-shared"])
         self._later(self._clients, self.start, function, event, actions, random)
 
     def start(self, function, event, actions=(), random=None):

@@ -1,4 +1,4 @@
-"""The functions that the fault suite runs. Between them they use every kind of operation.
+"""The functions that the fault suite runs. Between them they use every kind of operation and of isolation.
 
 Each run of a step writes a fresh nonce to the ledger and returns it, and later steps write down the nonces that they
 were handed. So the ledger alone shows which run's result the execution went on with.
@@ -23,6 +23,20 @@ AT_MOST_ONCE = sdk.StepConfig(
     step_semantics=sdk.StepSemantics.AT_MOST_ONCE_PER_RETRY,
     retry_strategy=lambda error, attempts: RetryDecision.retry(SECOND),
 )
+
+
+def isolated_and_shared(**options):
+    """Registers the function, and again as NAME-shared."""
+
+    def declare(function):
+        durable_function(function, name=f"{function.__name__}-shared", isolation="thread", **options)
+        return durable_function(function, **options)
+
+    return declare
+
+
+def of_the_same_kind(name, context):
+    return f"{name}-shared" if context.lambda_context.function_name.endswith("-shared") else name
 
 
 class Work:
@@ -66,7 +80,7 @@ class Work:
             raise
 
 
-@durable_function
+@isolated_and_shared()
 def order(event, context):
     work = Work(event, context)
     seen = work.step(context, "reserve")
@@ -76,7 +90,7 @@ def order(event, context):
     return {"value": event["n"] * 2, "seen": work.step(context, "ship", seen), "answer": answer}
 
 
-@durable_function
+@isolated_and_shared()
 def batch(event, context):
     work = Work(event, context)
 
@@ -95,21 +109,22 @@ def batch(event, context):
 
     packed = context.run_in_child_context(pack_all, name="packing")
     polls = context.wait_for_condition(lambda polls, _: polls + 1, WaitForConditionConfig(poll_twice, initial_state=0))
-    cost = context.invoke("parcel", {"n": event["n"]}, name="send")["value"]
+    cost = context.invoke(of_the_same_kind("parcel", context), {"n": event["n"]}, name="send")["value"]
     seen = {name: nonce for nonces, _ in packed for name, nonce in nonces.items()}
     return {"value": sum(item for _, item in packed) + polls + cost, "seen": work.step(context, "label", seen)}
 
 
-@durable_function(max_concurrency=3)
+@isolated_and_shared(max_concurrency=3)
 def parcel(event, context):
     seen = Work(event, context).step(context, "book", once=True)
-    return {"value": context.invoke("rate", event), "seen": seen}
+    return {"value": context.invoke(of_the_same_kind("rate", context), event), "seen": seen}
 
 
 register(lambda event, context: event["n"] * 10, name="rate", durable=False)
+register(lambda event, context: event["n"] * 10, name="rate-shared", durable=False, isolation="thread")
 
 
-@durable_function
+@isolated_and_shared()
 def race(event, context):
     """Its callback is answered while the other branch runs a step, after which that one sleeps for an hour."""
     work = Work(event, context)
@@ -123,7 +138,7 @@ def race(event, context):
     return {"value": -event["n"], "seen": work.step(context, "close"), "answer": answer}
 
 
-@durable_function
+@isolated_and_shared()
 def trip(event, context):
     """Every other one is overbooked, and so undone, until it has booked afresh."""
     work = Work(event, context)
@@ -149,7 +164,7 @@ def trip(event, context):
     return {"value": event["n"] * 3, "seen": seen | work.step(context, "ticket")}
 
 
-@durable_function(execution_timeout=3)
+@isolated_and_shared(execution_timeout=3)
 def hurried(event, context):
     """It ends at about the moment of its deadline."""
     work = Work(event, context)

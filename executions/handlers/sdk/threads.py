@@ -17,7 +17,7 @@ from executions import invoking
 from executions.tracing import scopes
 
 _ours = contextvars.ContextVar("durable_invocation", default=False)
-# Each invocation keeps one of these threads until it ends, so a bound would stall those of a shared sandbox.
+# Only for the SDK's own checkpoint loop, which keeps its thread until the invocation ends. Ours needs none.
 _background = ThreadPoolExecutor(max_workers=sys.maxsize, thread_name_prefix="durable-checkpoints")
 
 
@@ -61,7 +61,7 @@ class _Reusing(Executor):
         # An empty context, as a new thread would have, so that one execution's variables do not reach the next.
         context = contextvars.Context()
         context.run(_carrier())
-        if self._handler_submitted:
+        if self._handler_submitted and not hasattr(function, "returns_at_once"):
             return _background.submit(context.run, function, *arguments, **options)
         self._handler_submitted = True
         done: Future[Any] = Future()
