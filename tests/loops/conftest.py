@@ -52,8 +52,9 @@ class ThreadWorker:
 @pytest.fixture
 def worker(engine, monkeypatch):
     """Starts one. Its waiters stay for longer than any test lasts, so only what the test does can move them."""
-    monkeypatch.setattr(in_place, "SECONDS_PER_OPERATION", 80)
-    monkeypatch.setattr(in_place, "LONGEST_SECONDS", 80)
+    monkeypatch.setattr(in_place, "SECONDS_PER_OPERATION", 400)
+    monkeypatch.setattr(in_place, "LONGEST_SECONDS", 400)
+    monkeypatch.setattr(in_place, "SHARE_OF_TIMEOUT", 0.5)
     started = []
 
     def start(concurrency=2, sandboxes=lambda: 100):
@@ -68,7 +69,7 @@ def worker(engine, monkeypatch):
 @pytest.fixture
 def no_polling(monkeypatch):
     """Only a nudge reaches a waiter."""
-    monkeypatch.setattr(waiters, "POLL_SECONDS", 80)
+    monkeypatch.setattr(waiters, "POLL_SECONDS", 400)
 
 
 @pytest.fixture

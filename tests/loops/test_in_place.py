@@ -111,11 +111,11 @@ def test_signals_callbacks_and_short_waits_take_one_invocation(engine, worker, n
 
 
 def test_wake_ends_a_wait_and_a_backoff(engine, worker, no_polling, costly):
-    config = StepConfig(retry_strategy=lambda error, attempt: RetryDecision.retry(Delay(70)))
+    config = StepConfig(retry_strategy=lambda error, attempt: RetryDecision.retry(Delay(200)))
 
     @engine.function
     def flow(event, context):
-        context.wait(70)
+        context.wait(200)
         return context.step(lambda step: 1 / (step.attempt - 1), config=config)
 
     worker()

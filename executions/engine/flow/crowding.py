@@ -6,8 +6,8 @@ from executions.models import Execution, FunctionVersion, Status
 
 def lowest_limit(function: str) -> int | None:
     """Each version has its own `max_concurrency`, and counts the invocations of all versions against it."""
-    limited = FunctionVersion.objects.filter(function=function, max_concurrency__isnull=False)
-    return min(limited.values_list("max_concurrency", flat=True), default=None)
+    declared = FunctionVersion.objects.filter(function=function).values_list("max_concurrency", flat=True)
+    return min(filter(None, declared), default=None)
 
 
 def keeps_another_waiting(function: str, limit: int) -> bool:

@@ -151,8 +151,8 @@ class Stay:
         return self._listening
 
     def _seconds_allowed(self) -> float:
-        execution = self._invocation.execution
-        return execution.timeout * SHARE_OF_TIMEOUT - (clock.estimate() - execution.invoked_at).total_seconds()
+        execution, now = self._invocation.execution, clock.estimate()
+        return execution.timeout * SHARE_OF_TIMEOUT - (now - (execution.invoked_at or now)).total_seconds()
 
     # ---- what one waiting thread does for all
 
