@@ -7,10 +7,14 @@ import jmespath
 from jmespath.exceptions import JMESPathError
 
 from executions import limits
+from executions.database import sql
 from executions.database.rows import build
 from executions.formats import payloads, search_values
 from executions.models import Execution, FunctionVersion, SearchField, encryption
 from executions.models.fields import Stored, if_encrypted
+
+# Most parents have none, and the ORM would cost a loop of invokes more than the query.
+_HAS_FIELDS = f"SELECT 1 FROM {SearchField._meta.db_table} WHERE execution_id = %s LIMIT 1"
 
 
 def search_text(value: Any) -> str:
@@ -21,7 +25,7 @@ def search_text(value: Any) -> str:
 
 def rows_for(version: FunctionVersion, event: Any, execution: Execution) -> list[SearchField]:
     pairs = {(field, value) for field in version.search for value in values_in(event, field)}
-    if execution.parent_id:
+    if execution.parent_id and sql.run(_HAS_FIELDS, [execution.parent_id]):
         pairs.update(SearchField.objects.filter(execution_id=execution.parent_id).values_list("field", "value"))
     return [row(execution, field, value) for field, value in pairs]
 
