@@ -68,7 +68,7 @@ class Waiters:
             Path(self._address).unlink(missing_ok=True)
 
     def look(self) -> None:
-        """A process on another machine has changed one of this worker's executions."""
+        """Poll now, as when a process on another machine has changed one of this worker's executions."""
         self._hinted.set()
 
     def _receive(self) -> None:
@@ -151,6 +151,9 @@ class Waiters:
         """Never blocks, since a sandbox may be frozen or dead."""
         try:
             self._socket.sendto(message, socket.MSG_DONTWAIT, address)
+        except BlockingIOError:  # a socket may queue as few as ten messages
+            self.look()
+            return False
         except OSError:
             return False
         return True

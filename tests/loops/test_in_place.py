@@ -164,6 +164,18 @@ def test_the_pages_say_what_it_waits_for(engine, worker, no_polling, costly):
     go_on.set()
 
 
+def test_its_page_names_the_child_before_its_row_says_that_it_waits(engine, worker, costly, monkeypatch):
+    monkeypatch.setattr(in_place, "SHOWN_AFTER_SECONDS", 400)
+    began, go_on = threading.Event(), threading.Event()
+    engine.function(lambda event, context: context.step(lambda: began.set() or go_on.wait(60)), name="slow")
+    engine.function(lambda event, context: context.invoke("slow", {}), name="flow")
+    worker()
+    run = Run.start("flow")
+    assert began.wait(60)
+    assert (explain(row := run.row, ADMIN).state, row.waiting_for) == ("waiting_for_invoke", "")
+    go_on.set()
+
+
 def pass_deadline(execution_id):
     Execution.objects.filter(id=execution_id).update(deadline=clock.now(), due_at=clock.now())
     eventually(lambda: due.run_due() or Run(execution_id).row.ended)
