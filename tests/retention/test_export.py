@@ -52,7 +52,8 @@ def test_an_export_is_strict_json_with_everything_in_it(run):
 )
 def test_reading_it_back_gives_every_column_of_every_operation(run, saved):
     def columns(row):
-        return {field.attname: getattr(row, field.attname) for field in Operation._meta.concrete_fields}
+        names = {field.attname for field in Operation._meta.concrete_fields} - {"result_event"}  # a file has the result
+        return {name: getattr(row, name) for name in names}
 
     found = export.read(saved(exported(run)))
     assert list(map(columns, found.operations)) == list(map(columns, run.operations))
