@@ -80,7 +80,7 @@ class Capacity:
 
     def _shared_room(self, function: FunctionSandboxes, demand: dict[FunctionSandboxes, float]) -> tuple[int, str]:
         spare, now = self._bytes_for(function), time.monotonic()
-        affordable = max(spare // function.profile.shared_bytes, self._is_owed_one(function))
+        affordable = max(spare // function.profile.shared_bytes, int(self._is_owed_one(function)))
         allowed = int(min(self._spare_tasks / _TASKS_FOR_AN_INVOCATION, BATCH) if function.invocations else BATCH)
         if affordable < 1 or allowed < 1:
             return 0, CEILING if affordable >= 1 else MEMORY
@@ -111,8 +111,8 @@ class Capacity:
             return count
         now = time.monotonic()
         if own < BRIEF:
-            return now - self._computing_at > _TURN_SECONDS
-        return now - function.served_at > _PATIENCE_SECONDS * 2 ** min(max(0, total - self._budget), 20)
+            return int(now - self._computing_at > _TURN_SECONDS)
+        return int(now - function.served_at > _PATIENCE_SECONDS * 2 ** min(max(0, total - self._budget), 20))
 
     def _bytes_for(self, function: FunctionSandboxes) -> int:
         """Other functions' idle sandboxes give way."""
@@ -120,7 +120,7 @@ class Capacity:
 
     def _new_sandboxes(self, function: FunctionSandboxes) -> int:
         free = min(self._machine.most_sandboxes - self.sandboxes, self._spare_tasks / _TASKS_FOR_AN_INVOCATION)
-        return max(int(free) + sum(len(each.unused()) for each in self._others(function)), not self.invocations, 0)
+        return max(int(free) + sum(len(each.unused()) for each in self._others(function)), 0 if self.invocations else 1)
 
     def _others(self, function: FunctionSandboxes) -> list[FunctionSandboxes]:
         return [each for each in self._functions if each is not function and (each.idle or each.shared)]

@@ -37,6 +37,7 @@ def room(*functions, concurrency=None, spare=10_000 * MB, most=1000, later=0):
     capacity._computing_at += -later or 3600
     functions[0].served_at += -later or 3600
     count, limit = capacity.room(functions[0], capacity.demand())
+    assert type(count) is int  # it is written into the claim's SQL parameters
     return count or limit
 
 
