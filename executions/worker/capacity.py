@@ -71,7 +71,7 @@ class Capacity:
             spare, count = spare - need, count + 1
         if count == wanted or function.awaits_template:
             return count, ""
-        affordable = max(0, spare // (function.start_bytes + function.profile.bytes_beyond(0)))
+        affordable = max(0, spare // (function.start_bytes + function.profile.next_bytes))
         if not count and self._is_owed_one(function):
             affordable = max(1, affordable)
         allowed = self._new_sandboxes(function) if function.template or function.unshareable else 1
@@ -140,6 +140,6 @@ class Capacity:
     def most_sandboxes(self) -> int:
         """An estimate of how many the memory and the ceiling allow, including those that exist."""
         busy = [each for each in self._functions if each.busy]
-        cost = max((each.start_bytes + each.profile.bytes_beyond(0) for each in busy), default=FORK_BYTES)
+        cost = max((each.start_bytes + each.profile.next_bytes for each in busy), default=FORK_BYTES)
         more = min(self.spare_bytes // cost, self._spare_tasks / _TASKS_FOR_AN_INVOCATION)
         return max(1, min(self.sandboxes + int(max(0, more)), self._machine.most_sandboxes))

@@ -16,7 +16,9 @@ SOONEST_SAMPLE_SECONDS, LATEST_SAMPLE_SECONDS = 0.01, 0.2
 FORK_BYTES = 8 * limits.MB  # the pages that a fork copies as it runs, and what a small handler allocates
 _COMPUTING_SECONDS = 0.1  # of processor time; an invocation that uses less is brief
 _SMALL_BYTES = 4 * limits.MB
-_UNKNOWN_BYTES = 64 * limits.MB
+# A step may allocate only after it has waited. So until an invocation has ended, this much is kept for each of the
+# first few, for a while.
+_UNKNOWN_BYTES, _FIRST_FEW, _UNKNOWN_SECONDS = 64 * limits.MB, 8, 10
 
 
 @dataclass
@@ -27,15 +29,21 @@ class Profile:
     seconds: float = 0
     peak_bytes: int | None = None  # the most that one added to its sandbox; None until one has been seen
     shared_bytes: int = limits.MB  # for each invocation in a shared sandbox
+    sandboxes: int = 0  # isolated ones, ever
 
     @property
     def cores(self) -> float:
         """For one that is about to begin."""
         return 1 if self.computing is None else max(BRIEF, self.computing)
 
-    def bytes_beyond(self, allocated: int) -> int:
-        expected = _UNKNOWN_BYTES if self.peak_bytes is None else self.peak_bytes
-        return max(0, expected - allocated - _SMALL_BYTES)
+    @property
+    def next_bytes(self) -> int:
+        """What one that is about to begin is expected to allocate."""
+        return self.bytes_beyond(0, is_early=self.sandboxes < _FIRST_FEW)
+
+    def bytes_beyond(self, allocated: int, *, is_early: bool) -> int:
+        is_unknown = self.peak_bytes is None or (is_early and self.computing is None)
+        return max(0, max(self.peak_bytes or 0, _UNKNOWN_BYTES * is_unknown) - allocated - _SMALL_BYTES)
 
 
 class Meter:
@@ -50,19 +58,24 @@ class Meter:
         self._cpu = self._cpu_at_first = self._computing = self._elsewhere = 0.0
         self._began_at = self._sampled_at = self._changed_at = 0.0
         self._is_asleep = False
-        self._most_running = self._peak = 0
+        self._most_running = self._peak = self._expected = 0
+        profile.sandboxes += not shared
+        self._number = profile.sandboxes
 
     @property
     def unallocated_bytes(self) -> int:
         """What it is expected to take, and has not taken yet."""
-        return self._start_bytes + (0 if self._shared else self._profile.bytes_beyond(self.allocated))
+        if self._shared:
+            return self._start_bytes
+        is_early = self._number <= _FIRST_FEW and self._sampled_at - self._began_at < _UNKNOWN_SECONDS
+        return self._start_bytes + self._profile.bytes_beyond(self.allocated, is_early=is_early)
 
     def begin(self, pid: int | None, now: float) -> None:
         self.cores = 1 if self._shared else self._profile.cores
         self._cpu = self._cpu_at_first = usage.cpu_seconds(pid) if pid else 0
         self._began_at = self._sampled_at = self._changed_at = now
         self._computing = self._elsewhere = self._peak = 0
-        self._is_asleep = False
+        self._is_asleep, self._expected = False, self._profile.peak_bytes or 0
         self.sample_at = now + SOONEST_SAMPLE_SECONDS
 
     def sample(
@@ -100,8 +113,13 @@ class Meter:
         share = 0 if is_brief else min(1, computing / seconds)
         profile.computing = share if profile.computing is None else (profile.computing + share) / 2
         profile.seconds = (profile.seconds + seconds) / 2
-        profile.peak_bytes = max(self._peak, int((profile.peak_bytes or 0) * 0.98))
+        profile.peak_bytes = max(self._peak, int((profile.peak_bytes or 0) * 0.95))
         self.allocated, self._start_bytes = min(self.allocated, left_over), 0
+
+    def note_out_of_memory(self, most_bytes: int) -> None:
+        """It wanted more than it had, and more than was kept for it."""
+        wanted = min(2 * max(self.allocated, self._expected, _UNKNOWN_BYTES // 2), most_bytes)
+        self._profile.peak_bytes = max(self._profile.peak_bytes or 0, wanted)
 
     def _still_to_compute(self, now: float) -> float:
         """A function that waits and then computes must not look idle while it waits."""

@@ -14,7 +14,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
 
-from executions import limits
 from executions.database.outages import log_and_continue
 from executions.engine import leases
 from executions.engine.ending import Outcome
@@ -236,7 +235,7 @@ class Pool:
 
     def _make_way(self, function: FunctionSandboxes) -> None:
         """Only a shortage evicts, so any number of functions can stay warm together."""
-        need = function.start_bytes + function.profile.bytes_beyond(0)
+        need = function.start_bytes + function.profile.next_bytes
         if self._capacity.spare_bytes >= need and not self._capacity.is_at_most_sandboxes:
             return
         idle = [(each, sandbox) for each in self._functions.values() for sandbox in each.unused()]
@@ -272,7 +271,8 @@ class Pool:
         now = time.monotonic()
         wake_at = self._looked_at + _LOOK_SECONDS
         if self._is_holding_back(now):
-            wake_at = min(wake_at, self._sampled_at + SOONEST_SAMPLE_SECONDS)
+            pause = SOONEST_SAMPLE_SECONDS if self._limit == CPU else _MEASURE_SECONDS
+            wake_at = min(wake_at, self._sampled_at + pause)
         events = self._selector.select(wake_at - now)
         with self._locked():
             for key, ready in events:
@@ -456,8 +456,7 @@ class Pool:
     def _cause_of_death(self, function: FunctionSandboxes, sandbox: Sandbox, code: int | None) -> Outcome:
         if code == -signal.SIGKILL and self._machine.oom_kills() > self._oom_kills:
             self._oom_kills += 1
-            peak = max(function.profile.peak_bytes or 0, sandbox.meter.allocated, 16 * limits.MB)
-            function.profile.peak_bytes = min(2 * peak, memory.limit_bytes())
+            sandbox.meter.note_out_of_memory(memory.limit_bytes())
             # The worker began too many. Only one that runs out of memory with none of its kind beside it has crashed.
             if not sandbox.shared and function.invocations - len(function.waiting) > 1:
                 return watch.crowded_out()

@@ -16,10 +16,10 @@ class Stub:
         self.meter.cores = cores
 
 
-def function(*busy, idle=0, computing=None, peak=0):
+def function(*busy, idle=0, computing=None, peak=0, proven=True):
     """`busy` is how many cores each of its running invocations wants."""
     found = FunctionSandboxes(SimpleNamespace(spec=SimpleNamespace(isolation="process")))
-    found.profile, found.template = Profile(computing, peak_bytes=peak), object()
+    found.profile, found.template = Profile(computing, peak_bytes=peak, sandboxes=proven * 100), object()
     found.busy, found.invocations = {Stub(found.profile, cores) for cores in busy}, len(busy)
     found.idle = [Stub(found.profile, 0) for _ in range(idle)]
     return found
@@ -58,6 +58,11 @@ def test_steps_that_compute_starve_neither_another_function_nor_their_own():
 def test_memory_is_kept_for_what_running_invocations_are_expected_to_allocate():
     assert room(function(computing=0, peak=100 * MB), spare=350 * MB) == 3
     assert room(function(0, 0, 0, computing=0, peak=100 * MB), spare=350 * MB) == "memory"
+
+
+def test_a_function_that_has_never_ended_an_invocation_begins_with_care():
+    assert room(function(proven=False), spare=150 * MB) == 2
+    assert room(function(0, 0, proven=False), spare=150 * MB) == "memory"
 
 
 def test_without_spare_memory_idle_sandboxes_are_used_or_give_way_and_every_function_still_runs():
