@@ -75,17 +75,20 @@ class SharedSandbox:
     def _start(self, batch: list[Execution]) -> None:
         self._is_full |= self._process.memory_info().rss > self._full_at
         for claimed in batch:
+            ends_batch_of = len(batch) if claimed is batch[-1] else 0
             try:
-                self._threads.submit(contextvars.Context().run, self._run, claimed)
+                self._threads.submit(contextvars.Context().run, self._run, claimed, ends_batch_of)
             except RuntimeError:  # the system allows no more threads, so it waits for one that is busy
                 self._is_full = True
-        self._send("started", len(batch), self._is_full)
 
     def _must_suspend(self) -> bool:
         return bool(self._culprits) or self._draining()
 
-    def _run(self, claimed: Execution) -> None:
+    def _run(self, claimed: Execution, ends_batch_of: int) -> None:
         try:
+            if ends_batch_of:
+                # In its turn for a connection, so that the worker sends more only as fast as the others are served.
+                self._database.call(lambda: self._send("started", ends_batch_of, self._is_full))
             self._invoke(claimed)
         except BaseException:  # the worker must learn that this invocation is over, and now only an exit tells it
             traceback.print_exc()

@@ -18,7 +18,7 @@ from executions.worker.occupancy import Occupancy, Running
 MOST_INVOCATIONS = 1000
 # How long the others get to reach their next operation. With the worker's looks, the process is dead within 10 s.
 GRACE_SECONDS = 9.5
-# Handed over, but not yet taken up. A sandbox that is short of processor time thus leaves work to others.
+# Handed over, but not yet taken up. A sandbox that is short of processor or database time thus leaves work to others.
 _MOST_UNSTARTED = 32
 # One that leaves a message unanswered for this long is stuck, as when a step holds the global interpreter lock.
 _STUCK_SECONDS = 1
@@ -34,38 +34,56 @@ def runs_alone(execution: Execution) -> bool:
     return suspected or execution.crashes > 0
 
 
+class _Unanswered:
+    def __init__(self) -> None:
+        self.count, self._silent_since = 0, 0.0
+
+    def add(self, count: int) -> None:
+        if not self.count:
+            self._silent_since = time.monotonic()
+        self.count += count
+
+    def answer(self, count: int) -> None:
+        self.count, self._silent_since = self.count - count, time.monotonic()
+
+    def is_overdue(self) -> bool:
+        return self.count > 0 and time.monotonic() - self._silent_since > _STUCK_SECONDS
+
+
 class Shared(Occupancy):
     def __init__(self, send: Callable[..., None]) -> None:
         super().__init__(send)
-        self._unstarted = self._unanswered = 0  # invocations, and messages
-        self._silent_since = 0.0
+        self._unstarted, self._unconfirmed_halts = _Unanswered(), _Unanswered()
         self._is_full = False  # it has no memory or threads for more
         self._culprits: dict[Running, Outcome] = {}
         self._dies_at: float | None = None
 
     def room(self) -> int:
-        if self._dies_at is not None or self._is_full or self._is_stuck():
+        if self._dies_at is not None or self._is_full or self._unstarted.is_overdue():
             return 0
-        return min(MOST_INVOCATIONS - len(self.running), _MOST_UNSTARTED - self._unstarted)
+        return min(MOST_INVOCATIONS - len(self.running), _MOST_UNSTARTED - self._unstarted.count)
 
     def admit(self, batch: Sequence[Running]) -> None:
-        self._expect_answer()
-        self._unstarted += len(batch)
+        self._unstarted.add(len(batch))
         super().admit(batch)
 
     def hear(self, message: tuple[Any, ...]) -> None:
-        """The sandbox answers each "run" with "started", and each "halt" with "halting"."""
-        self._unanswered -= 1
-        self._silent_since = time.monotonic()
-        if message[0] == "started":
-            _, count, self._is_full = message
-            self._unstarted -= count
+        match message:
+            case ("started", count, is_full):
+                self._unstarted.answer(count)
+                self._is_full |= is_full
+            case ("halting",):
+                self._unconfirmed_halts.answer(1)
+            case _:
+                super().hear(message)
 
     def must_die(self, faults: dict[Running, Outcome]) -> bool:
         """A culprit stays among the running, and so keeps its lease, until the process is dead."""
-        if new := {running: outcome for running, outcome in faults.items() if running not in self._culprits}:
+        # Once its handler has returned, an invocation is only writing its end, and is no reason to end the others.
+        new = {each: faults[each] for each in faults if each not in self._culprits and not each.spared_until}
+        if new:
             self._culprits |= new
-            self._expect_answer()
+            self._unconfirmed_halts.add(1)
             self.send("halt", [running.execution.token for running in new])
             if self._dies_at is None:
                 self._dies_at = time.monotonic() + GRACE_SECONDS
@@ -73,12 +91,13 @@ class Shared(Occupancy):
             return False
         only_culprits = all(running in self._culprits for running in self.running.values())
         # Of several that time out together, one may have stopped the others. The answer to "halt" tells.
-        blame_is_known = len(self.running) <= 1 or not self._unanswered or self._is_stuck()
+        halts = self._unconfirmed_halts
+        blame_is_known = len(self.running) <= 1 or not halts.count or halts.is_overdue()
         return time.monotonic() >= self._dies_at or (only_culprits and blame_is_known)
 
     def outcomes(self, faults: dict[Running, Outcome], cause: Outcome | None) -> dict[Running, Outcome]:
         faults, had_company = faults | self._culprits, len(self.running) > 1
-        if cause is None and had_company and self._is_stuck():
+        if cause is None and had_company and self._unconfirmed_halts.is_overdue():
             # Whichever invocation stopped the process made the others time out too.
             faults = {running: outcome for running, outcome in faults.items() if outcome.status != "CRASHED"}
             cause = _crash("The sandbox stopped responding, and an invocation in it timed out or was killed.")
@@ -88,14 +107,6 @@ class Shared(Occupancy):
         elif cause.status == "CRASHED" and had_company:
             cause = _crash(str((cause.error or {}).get("ErrorMessage")))
         return super().outcomes(faults, cause)
-
-    def _expect_answer(self) -> None:
-        if not self._unanswered:
-            self._silent_since = time.monotonic()
-        self._unanswered += 1
-
-    def _is_stuck(self) -> bool:
-        return self._unanswered > 0 and time.monotonic() - self._silent_since > _STUCK_SECONDS
 
 
 def _crash(what_happened: str) -> Outcome:

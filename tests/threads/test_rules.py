@@ -58,6 +58,13 @@ def test_the_process_dies_within_ten_seconds_of_the_first_fault(clock):
     ]
 
 
+def test_an_invocation_that_is_slow_to_write_its_end_does_not_end_the_others(clock):
+    shared, (ending, _), sent = occupied(2)
+    ending.spared_until, clock.now = 5, 60
+    assert not shared.must_die({ending: TIMEOUT})
+    assert (len(sent), shared.room() > 0) == (1, True)
+
+
 def test_the_process_dies_as_soon_as_only_the_culprit_is_left(clock):
     shared, (culprit, _), _ = occupied(2)
     assert not shared.must_die({culprit: TIMEOUT})
