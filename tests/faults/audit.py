@@ -41,6 +41,7 @@ def problems(site, traffic):
     executions = {row["id"]: row for row in site.query("SELECT * FROM executions_execution")}
     events = _by("execution_id", site.query("SELECT * FROM executions_event ORDER BY execution_id, number"))
     steps = _by("execution_id", site.query("SELECT * FROM executions_operation WHERE type = 'STEP' AND NOT discarded"))
+    _fill_in_payloads(events, steps)
     children, effects = _by("parent_id", executions.values()), _by("execution", site.ledger.entries())
 
     for lost in traffic.started.keys() - executions.keys() - traffic.removable:
@@ -72,6 +73,15 @@ def _by(field, rows):
     for row in rows:
         grouped[row[field]].append(row)
     return grouped
+
+
+def _fill_in_payloads(events, steps):
+    """A payload is stored once, in the first event that has it. Other rows hold that event's number."""
+    for execution_id, history in events.items():
+        for rows, column in ((history, "payload"), (steps[execution_id], "result")):
+            for row in rows:
+                if number := row[f"{column}_event"]:
+                    row[column] = history[number - 1]["payload"]
 
 
 def _workflow(row):
