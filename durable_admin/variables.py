@@ -7,9 +7,7 @@ from urllib.parse import SplitResult, urlsplit
 from django.core.exceptions import ImproperlyConfigured
 from django.http.request import split_domain_port
 
-from executions.conf import environment
-
-_SWITCH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+from executions.conf import environment, true_or_false
 
 
 def choice(name: str, default: str, *others: str) -> str:
@@ -21,10 +19,7 @@ def choice(name: str, default: str, *others: str) -> str:
 
 
 def switch(name: str, *, default: bool) -> bool:
-    typed = environment(name) or str(default)
-    if typed.lower() not in _SWITCH:
-        raise ImproperlyConfigured(f"{name} must be true or false, not {typed!r}")
-    return _SWITCH[typed.lower()]
+    return true_or_false(name, environment(name), default=default)
 
 
 def hosts(name: str) -> list[str]:

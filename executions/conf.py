@@ -16,6 +16,7 @@ POSTGRES_OPTIONS = {
     "keepalives_interval": 2,
     "tcp_user_timeout": 20_000,
 }
+_SWITCH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 
 
 def environment(name: str) -> str:
@@ -31,6 +32,17 @@ def number(name: str, default: int) -> int:
     if not value.isdecimal() or int(value) < 1:
         raise ImproperlyConfigured(f"{name} must be a whole number above 0, not {value!r}")
     return int(value)
+
+
+def switch(name: str, *, default: bool) -> bool:
+    given = getattr(settings, name, "")
+    return true_or_false(name, environment(name) if given in ("", None) else str(given), default=default)
+
+
+def true_or_false(name: str, typed: str, *, default: bool) -> bool:
+    if typed and typed.strip().lower() not in _SWITCH:
+        raise ImproperlyConfigured(f"{name} must be true or false, not {typed!r}")
+    return _SWITCH.get(typed.strip().lower(), default)
 
 
 def items(name: str) -> list[str]:

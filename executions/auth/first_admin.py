@@ -8,9 +8,8 @@ from django.urls import reverse
 
 from executions.auth import audit, sign_ins, user_access, users
 from executions.auth.principal import Principal
-from executions.database import sql
-from executions.errors import NotFound
-from executions.models import AuditEntry, Installation, Member, Role
+from executions.errors import Invalid, NotFound
+from executions.models import AuditEntry, Member, Role
 
 LIFE = timedelta(days=1)
 _LINK = Principal("system:first-admin-link", Role.ADMIN)
@@ -39,11 +38,10 @@ def check(token: str) -> None:
 
 
 def create(token: str, username: str, password: str) -> None:
-    with sql.atomic():
-        # Of two who send the form at once, the second waits here and is then refused.
-        list(Installation.objects.select_for_update())
-        check(token)
-        users.create(_LINK, username, password, Role.ADMIN)
+    if not password:
+        raise Invalid("Choose a password.")
+    # Of two who send the form at once, the second is refused.
+    users.create(_LINK, username, password, Role.ADMIN, precondition=lambda: check(token))
 
 
 def promote(member: Member) -> None:

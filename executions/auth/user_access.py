@@ -1,5 +1,6 @@
 """What a user may do: their own role, and those of their Django groups and of their groups at the provider."""
 
+import json
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
@@ -70,8 +71,14 @@ def any_admin() -> bool:
     if (configured := sign_ins.provider()) and configured.admin_group:
         return True
     roles = [role for role in group_roles() if role.role == Role.ADMIN]
-    candidates = accounts(role.name for role in roles if role.source == DJANGO)
-    return any(is_unlimited_admin(user, roles) for user in candidates.iterator(200))
+    in_django = [role.name for role in roles if role.source == DJANGO]
+    likely = Q(durable_member=None) | Q(durable_member__role=Role.ADMIN)
+    for role in roles:
+        if role.source == PROVIDER:
+            likely |= Q(durable_member__provider_groups__contains=json.dumps(role.name))
+        elif hasattr(get_user_model(), "groups"):
+            likely |= Q(groups__name=role.name)
+    return any(is_unlimited_admin(user, roles) for user in accounts(in_django).filter(likely).iterator(200))
 
 
 def accounts(or_in_groups: Iterable[str] = ()) -> QuerySet[Any]:

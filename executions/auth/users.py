@@ -5,7 +5,7 @@ password of, or deactivate, only an account that was made here and has no powers
 made here only if `sign_ins.by_password()`.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -98,10 +98,17 @@ def create(
     groups: Iterable[str] = (),
     reason: str = "",
     email: str = "",
+    precondition: Callable[[], None] = lambda: None,
 ) -> Account:
-    """Make an account. With no password, give a role to one of the host project's, or to someone yet to sign in."""
+    """Make an account. With no password, give a role to one of the host project's, or to someone yet to sign in.
+
+    `precondition` is called while nobody else can change access, and raises to refuse.
+    """
+    who.require_unlimited_admin()
+    username = _username(username, may_be_subject=not password)
+    new_user = _new_user(username, password, email) if password else None
     with access_changes.by_admin(who):
-        username = _username(username, may_be_subject=not password)
+        precondition()
         user = _named(get_user_model()._default_manager.all(), username) or _with_subject(username)
         if user is not None and (password or _member(user)):
             raise Conflict(f"There is already a user named {user.get_username()!r}.")
@@ -110,10 +117,10 @@ def create(
         if email.strip() and not password:
             raise Invalid("An e-mail address is set here only for an account that has a password here.")
         grant, managed = grants.checked(role, functions, sees_data), user is None
-        if user is None and not password:
+        if user is None and new_user is None:
             return _record(who, "invite_user", _invite(username, grant | {"groups": groups}), reason)
-        if user is None:
-            user = _new_user(username, password or "", email)
+        if new_user is not None:
+            user = _saved(new_user)
         Member.objects.create(user=user, managed=managed, **grant)
         _set_groups(user, [*groups, *user_access.django_groups(user)])
         return _record(who, "create_user", user, reason)
@@ -124,6 +131,10 @@ def update(who: Principal, username: str, *, reason: str = "", revision: str | N
 
     Raises grants.Changed if `revision` is given and is no longer the account's.
     """
+    who.require_unlimited_admin()
+    if "password" in changes and not isinstance(unsaved := _existing(username, revision), Invitation):
+        set_password(unsaved, changes["password"])
+        changes["password_hash"] = unsaved.password
     with access_changes.by_admin(who):
         user = _existing(username, revision)
         _change_account(user, describe(user), changes)
@@ -205,11 +216,16 @@ def _invite(name: str, grant: Mapping[str, Any]) -> Invitation:
 
 
 def _new_user(username: str, password: str, email: str) -> Any:
+    """Not yet saved."""
     model: Any = get_user_model()
     user = model(**{model.USERNAME_FIELD: username})
     set_password(user, password)
     if email.strip():
         _set_email(user, email)
+    return user
+
+
+def _saved(user: Any) -> Any:
     with _as_refusal():
         user.full_clean()
     user.save()
@@ -239,7 +255,8 @@ def _change_account(user: Any, account: Account, changes: Mapping[str, Any]) -> 
     if account.subject and sets_credentials:
         raise Forbidden(f"{account.username!r} uses single sign-on, so their password and address are the provider's.")
     if "password" in changes:
-        set_password(user, changes["password"])
+        user.password = changes["password_hash"]
+        password_validation.password_changed(changes["password"], user)
         throttle.forget(account.username)
     if email != account.email:
         _set_email(user, email)
@@ -261,6 +278,7 @@ def _set_email(user: Any, typed: str) -> None:
 
 
 def set_password(user: Any, password: str) -> None:
+    """Call it outside any transaction: hashing can take seconds, for which the database will not wait."""
     sign_ins.require_passwords()
     if not 1 <= len(password) <= PASSWORD_CHARS or not password.isprintable():
         raise Invalid(f"A password must be 1 to {PASSWORD_CHARS:,} printable characters.")

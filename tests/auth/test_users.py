@@ -1,7 +1,8 @@
 import pytest
 from django.contrib.auth.models import Group, Permission, User
+from django.db import connection
 
-from executions.auth import principal, user_access, users
+from executions.auth import first_admin, principal, user_access, users
 from executions.errors import Conflict, Forbidden, Invalid
 from tests.support.runs import ADMIN
 
@@ -89,3 +90,18 @@ def test_an_approval_group_is_no_way_into_the_hosts_permissions():
     with pytest.raises(Forbidden, match="editors"):
         users.create(ADMIN, "ours", PASSWORD, "viewer", groups=["editors"])
     assert not User.objects.exists()
+
+
+def test_no_password_is_hashed_inside_a_transaction(monkeypatch):
+    hash_password, in_transaction = User.set_password, []
+
+    def noting(user, password):
+        in_transaction.append(connection.in_atomic_block)
+        hash_password(user, password)
+
+    monkeypatch.setattr(User, "set_password", noting)
+    first_admin.create(first_admin.link_path().split("/")[-2], "admin", PASSWORD)
+    users.create(ADMIN, "viewer", PASSWORD, "viewer")
+    users.update(ADMIN, "viewer", password="another long phrase")
+    assert in_transaction == [False] * 3
+    assert User.objects.get(username="viewer").check_password("another long phrase")
