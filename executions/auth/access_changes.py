@@ -45,6 +45,6 @@ def _accesses(name: str, access_key_id: str | None) -> list[Principal]:
         found = [principal.of_key(key) for key in keys if api_keys.state(key) == "active"]
     else:
         users = get_user_model()._default_manager
-        named = users.filter(**{users.model.USERNAME_FIELD: name.removeprefix("user:")})  # type: ignore[attr-defined]
+        named = users.filter(**{users.model.USERNAME_FIELD: name.removeprefix("user:")})
         found = [access for user in named for access in user_access.of_user(user)]
     return [Principal(name, access.role, access.functions) for access in found]

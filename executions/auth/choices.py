@@ -25,4 +25,4 @@ def django_groups() -> set[str]:
 
 def provider_groups() -> set[str]:
     """Those that the provider has named for anyone who has an account here."""
-    return set().union(*Member.objects.exclude(provider_groups=None).values_list("provider_groups", flat=True))
+    return {name for names in Member.objects.values_list("provider_groups", flat=True) for name in names or ()}

@@ -127,6 +127,7 @@ def _explained(provider: Provider) -> Iterator[None]:
     except (requests.ConnectionError, requests.Timeout) as error:
         raise _failed(f"{where} is not answering. Try again shortly.", error) from None
     except requests.HTTPError as error:
+        assert error.response is not None
         status, url = error.response.status_code, error.response.url
         advice = check_issuer if status == 404 else "Try again shortly, and tell an admin if it goes on."
         raise _failed(f"The sign-on provider answered {url} with HTTP status {status}. {advice}") from None

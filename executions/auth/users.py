@@ -307,6 +307,6 @@ def _set_groups(user: Any, names: Iterable[str]) -> None:
 
 def _record(who: Principal, action: str, user: Any, reason: str, **details: Any) -> Account:
     account = describe(user if isinstance(user, Invitation) else user_access.accounts().get(pk=user.pk))
-    facts = grants.facts(account) | {"active": account.active}
+    facts: dict[str, Any] = grants.facts(account) | {"active": account.active}
     audit.record(who, action, reason=payloads.reason(reason), user=account.username, **facts, **details)
     return account

@@ -43,5 +43,6 @@ def read(form: QueryDict) -> dict[str, Any]:
 
 def page_after(request: HttpRequest, route: str) -> str:
     """An admin who has just limited themselves could not open the page that they came from."""
-    user = get_user_model()._default_manager.filter(pk=request.user.pk).first()
+    model: Any = get_user_model()
+    user = model._default_manager.filter(pk=request.user.pk).first()
     return reverse(route if user and user_access.is_unlimited_admin(user) else "durable:settings")

@@ -114,7 +114,7 @@ def create_key(request: HttpRequest, who: Principal) -> HttpResponse:
     except ValueError:
         raise Invalid("This form is incomplete. Open it again.") from None
     try:
-        grant = grant_form.read(form) | {"personal": asks_use and form.get("use") != "service"}
+        grant: dict[str, Any] = grant_form.read(form) | {"personal": asks_use and form.get("use") != "service"}
         credentials = api_keys.create(who, form.get("name", ""), expires_at=expires_at, form_id=form_id, **grant)
     except api_keys.AlreadyCreated as repeat:
         return render(request, "executions/settings/key_exists.html", {"key": repeat.key})
