@@ -127,8 +127,8 @@ def _explained(provider: Provider) -> Iterator[None]:
     except (requests.ConnectionError, requests.Timeout) as error:
         raise _failed(f"{where} is not answering. Try again shortly.", error) from None
     except requests.HTTPError as error:
-        assert error.response is not None
-        status, url = error.response.status_code, error.response.url
+        reply: Any = error.response
+        status, url = reply.status_code, reply.url
         advice = check_issuer if status == 404 else "Try again shortly, and tell an admin if it goes on."
         raise _failed(f"The sign-on provider answered {url} with HTTP status {status}. {advice}") from None
     except AuthlibBaseError as error:
