@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from executions.auth import api_keys
 from executions.models import Execution
 from executions.scheduler import statistics
-from executions.services import bulk
+from executions.services import actions, bulk
 from tests.support.browser import DESKTOP, PHONE, assert_accessible, make_user, signed_in
 from tests.support.runs import ADMIN, Run
 
@@ -24,7 +24,8 @@ PAGES = {
     "/jobs/{job}/": 8,
     "/settings/": 4,
     "/settings/keys/": 5,
-    "/settings/audit/": 6,
+    "/settings/sign-on/": 5,
+    "/settings/audit/": 7,
 }
 
 
@@ -117,10 +118,10 @@ def test_a_form_without_its_token_is_refused(shop, client):
     assert not Execution.objects.exists()
 
 
-def test_numbers_are_plain_whatever_the_projects_language(alive, admin, settings):
+def test_numbers_are_plain_whatever_the_projects_language(shop, admin, settings):
     settings.LANGUAGE_CODE, settings.USE_THOUSAND_SEPARATOR = "de", True
-    alive("worker", concurrency=2000)
-    assert 'max="2000"' in admin.get("/").text
+    actions.configure_function(ADMIN, "order", {"execution_timeout": 86400})
+    assert 'value="86400"' in admin.get("/functions/order/configure/").text
 
 
 def test_the_theme_is_remembered(tab):
