@@ -136,10 +136,10 @@ def _take_slot(slots: Slots, holder: _Holder) -> None:
     holder.slot = slots.take(give_up=None if _thread.in_operation or runs_a_handler else another_keeps_its_slot)
     _slot_taken.set()
     if _watching.acquire(blocking=False):
-        threading.Thread(target=_watch, args=[slots], name="durable-step-connections", daemon=True).start()
+        threading.Thread(target=_watch, name="durable-step-connections", daemon=True).start()
 
 
-def _watch(slots: Slots) -> None:
+def _watch() -> None:
     pause = _SHORTEST_IDLE_SECONDS
     while _slot_taken.is_set() or any(holder.slot for holder in _holders.copy()) or _slot_taken.wait():
         # Soon after a slot is taken, and then less and less often.
@@ -147,9 +147,9 @@ def _watch(slots: Slots) -> None:
         _slot_taken.clear()
         time.sleep(pause)
         for holder in _holders.copy():
-            if holder.slot and holder.lock.acquire(blocking=False):
+            if _slots and holder.slot and holder.lock.acquire(blocking=False):
                 try:
-                    _close_if_unused(slots, holder)
+                    _close_if_unused(_slots, holder)
                 except Exception as error:
                     logger.debug("Could not look at a step's connection: %s", error)
                 finally:
