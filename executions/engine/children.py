@@ -1,11 +1,12 @@
 """`invoke`: starting a child execution and bringing its outcome to the caller."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import timedelta
 from itertools import islice
 from typing import Any
 from uuid import UUID
+from weakref import WeakKeyDictionary
 
 from django.db.models import Model
 
@@ -17,7 +18,7 @@ from executions.engine.starting import start
 from executions.engine.state import Change, State
 from executions.engine.undoing import undo
 from executions.errors import ErrorObject, NotFound, Refused, error_object
-from executions.models import Event, Execution, Operation, Status
+from executions.models import Event, Execution, FunctionVersion, Operation, Status
 
 # Lambda's history shows the caller's invocation ending before the outcome arrives, which a fast child could reverse.
 # So an outcome waits for that end, but no longer than this from the invoke's start. An invoke that a
@@ -34,11 +35,13 @@ _AMONG_CALLERS = f"""WITH RECURSIVE callers (id) AS (
 _INVOKES = f"{Operation._meta.db_table} t JOIN {Execution._meta.db_table} e ON e.id = t.execution_id"
 _WAITING = "t.child_id = %s AND t.status = 'STARTED' AND NOT t.abandoned AND NOT t.discarded AND e.ended_at IS NULL"
 _CALLERS = f"SELECT t.execution_id, t.id FROM {_INVOKES} WHERE {_WAITING}"
-# A child's caller, the invoke, the child's last event and its present revision, all as of one moment.
+# An ended child's caller, the invoke, and the child's last event and status, all as of one moment.
 _CALLER_AND_OUTCOME = f"""SELECT {sql.columns(Execution, "e")}, {sql.columns(Operation, "t")},
-        {sql.columns(Event, "v")}, (SELECT c.revision FROM {Execution._meta.db_table} c WHERE c.id = t.child_id)
-    FROM {_INVOKES}, {Event._meta.db_table} v WHERE v.execution_id = %s AND v.number = %s AND {_WAITING}"""
-_TRIES_WITHOUT_LOCK = 2
+        {sql.columns(Event, "v")}, c.status
+    FROM {_INVOKES} JOIN {Execution._meta.db_table} c ON c.id = t.child_id
+    JOIN {Event._meta.db_table} v ON v.execution_id = c.id AND v.number = c.last_event
+    WHERE {_WAITING} AND c.ended_at IS NOT NULL AND c.continued_as IS NULL"""
+_resolved: WeakKeyDictionary[State, tuple[tuple[int, str], FunctionVersion]] = WeakKeyDictionary()
 
 
 class NeedsLock(Exception):
@@ -48,7 +51,7 @@ class NeedsLock(Exception):
 def start_child_unlocked(change: Change, operation: Operation, update: Update) -> None:
     """The child's rows join the caller's change, so that one statement writes both."""
     try:
-        version = functions.resolve(update.function)
+        version = _resolve(change, update.function)
         if version.idempotency_key or version.concurrency_key:  # these depend on other executions
             raise NeedsLock
         child, *_ = start.prepare(version, update.function, update.payload, **_start_options(change, update))
@@ -86,6 +89,14 @@ def start_child(change: Change, operation: Operation, update: Update) -> None:
         with store.locked(child.id, store.NONE) as shared:
             shared.execution.awaited = True
         collect(change, operation, shared.execution)
+
+
+def _resolve(change: Change, function: str) -> FunctionVersion:
+    """Once for each checkpoint, however many invokes it starts and however often it is decided."""
+    asked = (change.execution.checkpoints, function)
+    if (last := _resolved.get(change.state)) is None or last[0] != asked:
+        last = _resolved[change.state] = (asked, functions.resolve(function))
+    return last[1]
 
 
 def _start_options(change: Change, update: Update) -> dict[str, Any]:
@@ -143,24 +154,23 @@ def _deliver(
 def report(child: Execution) -> None:
     """Tell everyone who waits for this ended execution. A caller that has ended finds out if it is retried."""
     # An idempotency key can give a child any number of callers, and following a chain takes locks.
-    tries = 0 if child.keyed or child.continued_as else _TRIES_WITHOUT_LOCK
-    if not any(_report_unlocked(child) for _ in range(tries)):
+    if child.keyed or child.continued_as or not report_together([child.id]):
         for caller_id, operation_id in sql.run(_CALLERS, [child.id]):
             _report_locked(child, caller_id, operation_id)
 
 
-def _report_unlocked(child: Execution) -> bool:
-    """False if the caller or the child has changed meanwhile."""
-    for *values, child_revision in sql.run(_CALLER_AND_OUTCOME, [child.id, child.last_event, child.id]):
-        if child_revision != child.revision:
-            return False
-        columns = iter(values)
-        caller, operation, outcome = (_read_next(model, columns) for model in (Execution, Operation, Event))
-        change = Change(State(caller, [operation]), clock.now())
-        _deliver(change, operation, child.status, outcome.payload, outcome.error)
-        if not writer.write(change):
-            return False
-    return True
+def report_together(child_ids: Iterable[UUID]) -> bool:
+    """One write for each caller, and no lock. False if a caller has changed meanwhile, and so was not told."""
+    changes: dict[UUID, Change] = {}
+    for child_id in child_ids:
+        for *values, status in sql.run(_CALLER_AND_OUTCOME, [child_id]):
+            columns = iter(values)
+            caller, operation, outcome = (_read_next(model, columns) for model in (Execution, Operation, Event))
+            if (change := changes.get(caller.id)) is None:
+                change = changes[caller.id] = Change(State(caller), clock.now())
+            change.state.absorb(change.state.execution, [operation])
+            _deliver(change, operation, status, outcome.payload, outcome.error)
+    return all(map(writer.write, changes.values()))
 
 
 def _read_next(model: type[Model], columns: Iterator[Any]) -> Any:

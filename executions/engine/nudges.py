@@ -16,11 +16,13 @@ from django.db import transaction
 
 from executions.engine import hints
 from executions.engine.state import Change
+from executions.models import Execution
 
-# Its kind, an execution's id and revision and, to LISTEN, the invocation's token.
+# Its kind, an execution's id and revision, and a detail: the invocation's token to LISTEN, or the parent's id if ENDED.
 MESSAGE = struct.Struct("c16si32s")
 CHANGED = b"c"  # from a writer to the worker, and from there to the sandbox
 LISTEN, FORGET = b"l", b"f"  # from a sandbox to its worker
+ENDED = b"e"  # from a child's sandbox to its worker
 LEAVE = b"x"  # from the worker: there is no room to wait in place
 
 # Linux has socket names that need no file. The folder is read now, since a function's environment may name another.
@@ -32,8 +34,8 @@ def address(owner: str) -> str:
     return f"{_PREFIX}durable-{hashlib.sha256(owner.encode()).hexdigest()[:24]}"
 
 
-def message(kind: bytes, execution_id: UUID, revision: int = 0, token: str = "") -> bytes:
-    return MESSAGE.pack(kind, execution_id.bytes, revision, token.encode())
+def message(kind: bytes, execution_id: UUID, revision: int = 0, detail: str = "") -> bytes:
+    return MESSAGE.pack(kind, execution_id.bytes, revision, detail.encode())
 
 
 def new_socket() -> socket.socket:
@@ -48,8 +50,20 @@ def after_write(change: Change) -> None:
 
 
 def _send(worker: str, execution_id: UUID, revision: int) -> None:
+    if not _tell(worker, message(CHANGED, execution_id, revision)):
+        hints.send("worker", worker.rpartition(":")[2])
+
+
+def hand_over_end(child: Execution) -> bool:
+    """Ask the worker that ran this child to tell its caller. False if that worker cannot be reached from here."""
+    assert child.parent_id
+    return _tell(child.worker, message(ENDED, child.id, child.revision, child.parent_id.hex))
+
+
+def _tell(worker: str, datagram: bytes) -> bool:
     try:
         with new_socket() as sender:
-            sender.sendto(message(CHANGED, execution_id, revision), socket.MSG_DONTWAIT, address(worker))
+            sender.sendto(datagram, socket.MSG_DONTWAIT, address(worker))
     except OSError:
-        hints.send("worker", worker.rpartition(":")[2])
+        return False
+    return True

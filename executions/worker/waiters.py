@@ -1,6 +1,6 @@
 """The invocations that wait in place on this worker: how many may, and passing nudges on to them.
 
-One query finds the changes that no nudge announced, however many wait.
+One query finds the changes that no nudge announced, however many wait. The same socket hears of children that end.
 """
 
 import socket
@@ -18,6 +18,7 @@ from executions.database import sql
 from executions.database.outages import OUTAGE
 from executions.engine import nudges
 from executions.models import Execution
+from executions.worker.child_ends import ChildEnds
 
 POLL_SECONDS = 0.1
 # However fast hints come, it rests this many times as long as each look took.
@@ -50,6 +51,7 @@ class Waiters:
         self._sandboxes: dict[Any, set[UUID]] = {}
         self._lock, self._hinted, self._begun = threading.Lock(), threading.Event(), threading.Event()
         self._socket, self._address = nudges.new_socket(), nudges.address(worker)
+        self._child_ends = ChildEnds()
         self._closed = False
 
     def __len__(self) -> int:
@@ -64,6 +66,7 @@ class Waiters:
         self._closed = True
         self._begun.set()
         self._send(b"", self._address)  # which wakes the thread that reads
+        self._child_ends.close()
         if not self._address.startswith("\0"):
             Path(self._address).unlink(missing_ok=True)
 
@@ -76,20 +79,22 @@ class Waiters:
             while not self._closed:
                 message, sender = self._socket.recvfrom(nudges.MESSAGE.size)
                 if len(message) == nudges.MESSAGE.size:
-                    with self._lock:
+                    with self._lock, suppress(ValueError):  # any process on this machine can send one
                         self._handle(sender, *nudges.MESSAGE.unpack(message))
 
-    def _handle(self, sender: Any, kind: bytes, raw_id: bytes, revision: int, token: bytes) -> None:
+    def _handle(self, sender: Any, kind: bytes, raw_id: bytes, revision: int, detail: bytes) -> None:
         execution_id = UUID(bytes=raw_id)
         waiter = self._waiters.get(execution_id)
         if kind == nudges.CHANGED and waiter:
             self._nudge(execution_id, waiter, revision)
+        elif kind == nudges.ENDED:
+            self._child_ends.add(UUID(detail.decode()), execution_id, revision)
         elif kind == nudges.FORGET and waiter and waiter.sandbox == sender:
             self._remove(execution_id)
         elif kind == nudges.LISTEN and sender:
             if waiter:
                 self._remove(execution_id)
-            self._waiters[execution_id] = _Waiter(sender, token.decode(errors="replace"), revision)
+            self._waiters[execution_id] = _Waiter(sender, detail.decode(errors="replace"), revision)
             self._sandboxes.setdefault(sender, set()).add(execution_id)
             self._make_room()
             self._begun.set()

@@ -6,7 +6,7 @@ import pytest
 from django.db import connection, transaction
 
 from executions.database import sql
-from executions.engine import store
+from executions.engine import after_end, nudges, store
 from executions.engine.checkpoints import catching_up, remote_checkpoint
 from executions.engine.checkpoints.invocation import Invocation, Report
 from executions.engine.checkpoints.updates import Update
@@ -83,3 +83,31 @@ def test_an_invoke_starts_and_reports_without_a_lock(engine, long, monkeypatch):
     assert [(row.id, row.result) for row in long.checkpoint(Report())] == [("call", "7")]
     child = Execution.objects.get(parent_id=long.execution.id)
     assert (child.due_at, child.purge_at) == (None, None)
+
+
+@pytest.mark.parametrize("caller_has_ended", [False, True])
+def test_children_that_end_together_share_one_write(engine, long, monkeypatch, caller_has_ended):
+    revisions, options = {}, {"at_once": True}
+    monkeypatch.setattr(nudges, "hand_over_end", lambda child: revisions.setdefault(child.id, child.revision))
+    long.checkpoint(
+        Report([Update(name, "CHAINED_INVOKE", "START", function="child", options=options) for name in "ab"])
+    )
+    for result in "12":
+        Invocation(engine.claim()).finish(Outcome("SUCCEEDED", result), Report())
+    if caller_has_ended:
+        long.finish(Outcome("SUCCEEDED"), Report())
+    run = Run(long.execution.id)
+    before = run.row.revision
+    after_end.run_for_children(run.id, revisions)
+    told = sorted(row.result for row in run.operations if row.child_id and row.finished)
+    assert (told, run.row.revision - before) == (([], 0) if caller_has_ended else (["1", "2"], 1))
+    assert {(child.row.due_at, child.row.purge_at) for child in run.children} == {(None, run.row.purge_at)}
+
+
+def test_the_scheduler_reports_an_end_that_the_worker_has_lost(engine, monkeypatch):
+    monkeypatch.setattr(nudges, "hand_over_end", lambda child: True)
+    engine.function(lambda event, context: 7, name="child")
+    engine.function(lambda event, context: context.invoke("child", {}), name="flow")
+    run = engine.start("flow")
+    engine.advance(2)
+    assert run.result == 7
