@@ -28,7 +28,7 @@ _AFTER_AN_ERROR = timedelta(seconds=30)
 
 def work() -> bool:
     """The scheduler's periodic task. While nothing is due it costs one read of an index."""
-    if not sql.run(f"SELECT 1 FROM {Schedule._meta.db_table} WHERE due_at <= %s LIMIT 1", [clock.now()]) or not _due():
+    if not sql.any_due(Schedule, "due_at", clock.now()) or not _due():
         return False
     # After a restart a scheduler may be up before the workers, whose new code may no longer have the schedule.
     deployed.follow_workers()
