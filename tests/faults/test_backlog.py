@@ -4,11 +4,12 @@ from datetime import timedelta
 from itertools import accumulate
 
 import redis
+from django.db import transaction
 
 from executions import conf
 from executions.broker import sender
 from executions.broker.app import queue_name
-from executions.database import clock, sql
+from executions.database import clock
 from executions.engine import due, ending, hints
 from executions.models import Event, Execution
 from tests.support.runs import Run
@@ -28,7 +29,7 @@ def copies_of(run, count):
     execution, (event,) = vars(run.row), run.events
     ids = [Execution.new_id(clock.now()) for _ in range(count)]
     values = {name: value for name, value in execution.items() if name != "_state"}
-    with sql.atomic():
+    with transaction.atomic():
         Execution.objects.bulk_create(Execution(**values | {"id": new, "name": str(new)}) for new in ids)
         Event.objects.bulk_create(Event(execution_id=new, number=1, type=event.type, at=event.at) for new in ids)
 

@@ -19,7 +19,7 @@ from tests.support.engine import NO_RETRY
 from tests.support.runs import Run
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def shared_process(monkeypatch):
     monkeypatch.setattr(invoking, "is_shared", True)
 
@@ -34,7 +34,7 @@ def side_by_side(engine, count):
         list(threads.map(engine.invoke, [engine.claim() for _ in range(count)]))
 
 
-def test_keys_and_log_lines_belong_to_the_execution_that_made_them(engine):
+def test_keys_and_log_lines_belong_to_the_execution_that_made_them(engine, shared_process):
     both = threading.Barrier(2, timeout=60)
 
     @engine.function(isolation="thread")
@@ -75,12 +75,12 @@ def test_idempotent_raises_on_a_thread_whose_execution_is_unknown(engine):
             context.step(lambda: pool.submit(send, {"id": 1}).result(), config=NO_RETRY)
 
     assert "a thread whose execution is unknown" in engine.complete("careless").error["ErrorMessage"]
-    with pytest.raises(invoking.UnknownExecution):
+    with invoking.as_if_shared(), pytest.raises(invoking.UnknownExecution):
         kept[0].run(send, {"id": 2})
     assert not IdempotencyKey.objects.exists()
 
 
-def test_a_dry_replay_does_not_reach_a_neighbour(engine):
+def test_a_dry_replay_does_not_reach_a_neighbour(engine, shared_process):
     @engine.function(isolation="thread")
     def live(event, context):
         return context.step(lambda: send({"id": 1}))
@@ -91,7 +91,7 @@ def test_a_dry_replay_does_not_reach_a_neighbour(engine):
     assert run.result == str(run.id)
 
 
-def test_each_failure_keeps_its_own_stack_trace(engine):
+def test_each_failure_keeps_its_own_stack_trace(engine, shared_process):
     both = threading.Barrier(2, timeout=60)
 
     def fail_in_a():
