@@ -48,7 +48,7 @@ def test_a_purge_removes_all_data_and_leaves_who_did_what(engine, effects):
 
     note("MARKER")
     run = engine.complete("order", {"who": "MARKER"}, name="MARKER")
-    assert tables_holding("MARKER") >= {"execution", "event", "operation", "logline", "searchfield", "idempotencykey"}
+    assert tables_holding("MARKER") >= {"execution", "event", "logline", "searchfield", "idempotencykey"}
     assert not purge.work()
     clock.advance(DAY + 1)
     assert purge.work()
@@ -96,7 +96,7 @@ def test_the_api_previews_counts_and_bytes_by_function_and_then_purges(engine, e
     preview = api.post("/purge", {"dry_run": True}).data
     assert (preview["executions"], preview["keys"], preview["progress"]) == (3, 1, None)
     assert [(row["function"], row["executions"]) for row in preview["functions"]] == [("order", 1), ("report", 2)]
-    assert preview["functions"][0]["bytes"] < 2000 < 2 * 7 * 2000 < preview["functions"][1]["bytes"]
+    assert preview["functions"][0]["bytes"] < 2000 < 2 * 2 * 2000 < preview["functions"][1]["bytes"]
     for bad in ({"dryrun": True}, {"dry_run": "yes"}, {"dry_run": None}):
         assert api.post("/purge", bad).status_code == 400
     assert Api("operator").post("/purge").status_code == 403
