@@ -6,7 +6,14 @@ from django.apps import apps
 from django.db.models import Model
 
 from executions.models import encryption
-from executions.models.fields import HASHED, DigestField, EncryptedJsonField, EncryptedTextField, HashedTextField
+from executions.models.fields import (
+    HASHED,
+    LEFT_READABLE,
+    DigestField,
+    EncryptedJsonField,
+    EncryptedTextField,
+    HashedTextField,
+)
 
 ENCRYPTED_FIELDS = (EncryptedTextField, EncryptedJsonField)
 
@@ -27,7 +34,15 @@ def unconverted(field: Any) -> str:
         return f"({column} <> '' AND SUBSTR({column}, LENGTH({column})) <> '{encryption.KEYED}')"
     if isinstance(field, HashedTextField):
         return f"SUBSTR({column}, 1, {len(HASHED)}) <> '{HASHED}'"
+    column = holding_data(field, column)
     return f"({column} <> '' AND SUBSTR({column}, 1, {len(first_prefix())}) <> '{first_prefix()}')"
+
+
+def holding_data(field: Any, column: str) -> str:
+    """SQL for the column's text, or for NULL if that was left readable on purpose."""
+    if isinstance(field, EncryptedJsonField) and field.readable:
+        return f"CASE WHEN SUBSTR({column}, 1, 1) <> '{LEFT_READABLE}' THEN {column} END"
+    return column
 
 
 def converted(field: Any, stored: str) -> dict[str, Any]:

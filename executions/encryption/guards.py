@@ -76,7 +76,7 @@ def _name(model: type[Model]) -> str:
 def _sample(model: type[Model]) -> str:
     """One process writes the whole of a new row, so any one of its encrypted values stands for all."""
     fields = [field for field in columns.protected(model) if isinstance(field, columns.ENCRYPTED_FIELDS)]
-    values = [f"NULLIF(NEW.{field.column}, '')" for field in fields]
+    values = [f"NULLIF({columns.holding_data(field, f'NEW.{field.column}')}, '')" for field in fields]
     return f"COALESCE({', '.join(values)}, NULL)"
 
 

@@ -10,7 +10,7 @@ from django.db.models import Model
 
 from executions.database.rows import build
 from executions.engine.state import Change
-from executions.models import Event, Operation
+from executions.models import Event, Operation, encryption
 from executions.models.signal import Signal
 
 # A payload this short takes about as much room as a reference, and is quicker to read where it is.
@@ -29,7 +29,7 @@ def rows_to_store(change: Change) -> list[Model]:
 
 def _event(change: Change, event: Event, held: dict[str, int]) -> Model:
     text = event.payload
-    if text is None or len(text) <= _SHORT_CHARS or event.execution_id != change.execution.id:
+    if text is None or _is_short(len(text)) or event.execution_id != change.execution.id:
         return event
     if text not in held:
         held[text] = _earlier_holder(change, event) or event.number
@@ -48,7 +48,7 @@ def _earlier_holder(change: Change, event: Event) -> int | None:
 
 def _operation(change: Change, operation: Operation, held: dict[str, int]) -> Model:
     text = operation.result
-    if text is None or len(text) <= _SHORT_CHARS:
+    if text is None or _is_short(len(text)):
         operation.result_event = None
         return operation
     # A result that is in no event yet, such as one that came after a stop, stays in the operation until it is.
@@ -59,6 +59,11 @@ def _operation(change: Change, operation: Operation, held: dict[str, int]) -> Mo
 
 def _signal(change: Change, signal: Signal) -> Model:
     wait = change.operations.get(signal.taken_by)
-    taken_in = wait.result_event if wait and signal.size > _SHORT_CHARS else None
+    taken_in = wait.result_event if wait and signal.size and not _is_short(signal.size) else None
     number = taken_in or signal.data_event
     return build(Signal, vars(signal) | {"data": None, "data_event": number}) if number else signal
+
+
+def _is_short(chars: int) -> bool:
+    """With encryption keys none is, because each copy would have to be encrypted."""
+    return chars <= _SHORT_CHARS and not encryption.keys()

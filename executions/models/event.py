@@ -5,6 +5,8 @@ from executions.models.execution import part_of_execution
 from executions.models.fields import DigestField, EncryptedJsonField, EncryptedTextField, ExactTextField
 from executions.models.payload_fields import PayloadField
 
+_READABLE_DETAILS = ("RetryDetails", "Duration", "ScheduledEndTimestamp", "StartTimestamp", "EndTimestamp", "RequestId")
+
 
 class Event(models.Model):
     """One entry of the append-only history, numbered from 1 without gaps, as Lambda's history API serves it."""
@@ -22,7 +24,7 @@ class Event(models.Model):
     payload_event = models.IntegerField(null=True)  # an earlier event that holds the same payload
     error = EncryptedJsonField(null=True)  # Lambda's ErrorObject
     # The other members of Lambda's <type>Details, times in epoch seconds. Lower-case keys are ours.
-    details = EncryptedJsonField(null=True)
+    details = EncryptedJsonField(null=True, readable=_READABLE_DETAILS)
 
     class Meta:
         # The events of the execution and its invocations, among however many of its operations.

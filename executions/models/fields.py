@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from django.core.exceptions import FieldError
@@ -18,6 +19,7 @@ from executions.models.encryption import ENCRYPTED
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff\uffff]")
 _ESCAPED = re.compile("\uffff([0-9a-f]{4})")
 HASHED = "\uffff#"  # so nobody's own text is stored with this beginning
+LEFT_READABLE = " "  # before JSON that needs no encrypting, to tell it from JSON that is yet to be converted
 _compact_json = json.JSONEncoder(separators=(",", ":")).encode
 
 if TYPE_CHECKING:
@@ -94,10 +96,19 @@ class EncryptedJsonField(JsonTextField):
     _pyi_private_set_type: Any
     _pyi_private_get_type: Any
 
+    def __init__(self, *arguments: Any, readable: Iterable[str] = (), **options: Any) -> None:
+        """An object that has only `readable` members holds nobody's data, and is not worth the time to encrypt."""
+        super().__init__(*arguments, **options)
+        self.readable = frozenset(readable)
+
     def get_prep_value(self, value: Any) -> str | None:
         if value is None:
             return None
-        return encryption.encrypt(_compact_json(value)) if encryption.keys() else _compact_json(value)
+        if not encryption.keys():
+            return _compact_json(value)
+        if self.readable and self.readable.issuperset(value):
+            return LEFT_READABLE + _compact_json(value)
+        return encryption.encrypt(_compact_json(value))
 
     def from_db_value(self, value: str | None, *_: Any) -> Any:
         if value is None:

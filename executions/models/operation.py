@@ -31,6 +31,7 @@ class OperationStatus(models.TextChoices):
 
 UNFINISHED = frozenset({"STARTED", "PENDING", "READY"})
 WAIT_FOR_SIGNAL = "WaitForSignal"  # the sub-type of a callback operation that a signal answers
+_READABLE_OPTIONS = ("source", "label", "digest", "call_sites", "code", "size", "index", "seconds", "delay", "function")
 
 
 class Operation(models.Model):
@@ -58,7 +59,7 @@ class Operation(models.Model):
     # or parallel) and index (of an item or branch, or of the FLAT one that it is directly in). For replay:
     # digest, call_sites and code, which handlers/identity explains. A signal wait: signals, only_looks and took.
     # A step with a limit: limit, limit_key (from a payload), queued (since when) and waited (seconds in all).
-    options = EncryptedJsonField(null=True)
+    options = EncryptedJsonField(null=True, readable=_READABLE_OPTIONS)
     at_most_once = models.BooleanField(default=False)
     replay_children = models.BooleanField(default=False)
     callback_id = models.CharField(max_length=64, default="")

@@ -1,7 +1,9 @@
 """The values by which an execution can be found: those of the fields that its function declares in `search`."""
 
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
+from uuid import UUID
 
 import jmespath
 from jmespath.exceptions import JMESPathError
@@ -25,9 +27,15 @@ def search_text(value: Any) -> str:
 
 def rows_for(version: FunctionVersion, event: Any, execution: Execution) -> list[SearchField]:
     pairs = {(field, value) for field in version.search for value in values_in(event, field)}
-    if execution.parent_id and sql.run(_HAS_FIELDS, [execution.parent_id]):
+    if execution.parent_id and _has_fields(execution.parent_id):
         pairs.update(SearchField.objects.filter(execution_id=execution.parent_id).values_list("field", "value"))
     return [row(execution, field, value) for field, value in pairs]
+
+
+@lru_cache(maxsize=1024)
+def _has_fields(execution_id: UUID) -> bool:
+    """They are written only at the start, and a loop of invokes asks for every child."""
+    return bool(sql.run(_HAS_FIELDS, [execution_id]))
 
 
 def row(execution: Execution, field: str, value: str) -> SearchField:

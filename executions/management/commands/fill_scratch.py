@@ -4,7 +4,7 @@ from django.core.management import BaseCommand, CommandError, CommandParser, cal
 from django.db import connection
 
 from executions.management.scratch import copies, originals
-from executions.models import ApiKey, Execution, Function, IdempotencyKey
+from executions.models import ApiKey, Execution, Function, IdempotencyKey, encryption
 
 MOST = 100_000_000
 
@@ -20,6 +20,8 @@ class Command(BaseCommand):
             raise CommandError(f"--executions must be from 1 to {MOST:,}.")
         if connection.vendor != "postgresql":
             raise CommandError("This needs PostgreSQL: set DATABASE_URL to an empty scratch database.")
+        if encryption.keys():
+            raise CommandError(f"The rows are copied in SQL, which cannot encrypt. Unset {encryption.VARIABLE}.")
         tables = connection.introspection.table_names()
         for model in (Execution, Function, IdempotencyKey, ApiKey):
             if model._meta.db_table in tables and model._default_manager.exists():
