@@ -4,13 +4,28 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterable
+from typing import Any
 
-from kombu import Exchange, Queue
+from celery import Task
+from kombu import Exchange, Message, Queue
 from kombu.transport.virtual import QoS
 
 from executions.broker.app import WAKE, celery, queue_name
 
 logger = logging.getLogger(__name__)
+
+
+def at_once(task: Task, *_: Any, **__: Any) -> Callable[..., None]:
+    """Celery's usual strategy tracks each task's request, state and result, which costs more than a hint does."""
+
+    def on_message(message: Message, body: Any, *_: Any) -> None:
+        message.ack()
+        try:
+            task.run(*body["args"])
+        except Exception:
+            logger.exception("Could not act on a hint")
+
+    return on_message
 
 
 def start(version_ids: Iterable[tuple[str, str]], on_hint: Callable[[str, str], None]) -> None:
@@ -23,7 +38,7 @@ def start(version_ids: Iterable[tuple[str, str]], on_hint: Callable[[str, str], 
     app.conf.task_queues = [Queue(name, Exchange(""), routing_key=name, no_declare=True) for name in names]
     app.conf.task_default_queue = names[-1]
 
-    @app.task(name=WAKE, shared=False)
+    @app.task(name=WAKE, shared=False, Strategy=f"{__name__}:at_once")
     def wake(function: str, version: str) -> None:
         on_hint(function, version)
 

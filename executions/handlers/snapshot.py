@@ -107,7 +107,8 @@ def add(folders: Iterable[str | Path]) -> None:
     """Copy the modules in these folders and below them, unless that has been done."""
     if _file is None:
         return
-    copies, found, end = {}, {}, _read_to + _SIZES.size
+    found: dict[str, str] = {}
+    copies, end = {}, _read_to + _SIZES.size
     for root in map(os.path.abspath, folders):
         for name in dict.fromkeys((os.path.realpath(root), root)):
             for path in _modules_under(name, found):

@@ -76,7 +76,7 @@ def _sandbox_limits() -> Iterator[int]:
 
 
 def _control_groups(proc: Path) -> Iterator[Path]:
-    paths = {}
+    paths: dict[str, Path] = {}
     for line in _text(proc / "cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         paths |= dict.fromkeys(controllers.split(","), Path(path))  # version 2 names no controller

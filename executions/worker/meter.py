@@ -88,7 +88,10 @@ class Meter:
             self._measure_memory(pid, running)
             # Before and after, because it may begin or end a write while its threads are being looked at.
             writing = is_writing()
-            runnable = used > elapsed / 4 if self._shared else not writing and usage.is_runnable(pid)
+            if self._shared or not usage.IS_LINUX:  # it has too many threads to ask, or the system does not say
+                runnable = used > elapsed / (4 if self._shared else 20)
+            else:
+                runnable = not writing and usage.is_runnable(pid)
             writing = writing or is_writing()
         elsewhere = any(map(usage.is_runnable, subprocesses))
         self._computing += elapsed if runnable or elsewhere else used

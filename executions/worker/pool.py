@@ -79,7 +79,8 @@ class Pool:
             yield
             afterwards, self._afterwards = self._afterwards, []
         for action in afterwards:
-            action()
+            with log_and_continue("act on a sandbox's message"):
+                action()
 
     # ---- what the worker asks
 
@@ -109,7 +110,7 @@ class Pool:
             self._running.update(batch)
             self._capacity.invocations += len(batch)
             function.invocations += len(batch)
-            together = []
+            together: list[Running] = []
             for running in batch:
                 if not function.is_shared:
                     self._hand_over(function, [running], shared=False)
@@ -334,7 +335,8 @@ class Pool:
         else:
             control.settimeout(leases.LEASE.total_seconds())  # one that is frozen must not hold up other functions
             own = forking.Parent(importer, control)
-            function.template = Template(own, self._sandboxes.server, now, sandbox.meter.loaded, {sandbox})
+            server = sandbox.parent or self._sandboxes.server  # the forker may not have recorded it yet
+            function.template = Template(own, server, now, sandbox.meter.loaded, {sandbox})
             function.templates.append(function.template)
             sandbox.parent = own
         if unshareable and not function.unshareable:

@@ -8,14 +8,14 @@ from contextlib import suppress
 
 import psutil
 
-_IS_LINUX = sys.platform == "linux"
+IS_LINUX = sys.platform == "linux"
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 
 
 def cpu_seconds(pid: int) -> float:
     """Of all its threads. 0 if it is gone."""
     with suppress(OSError, psutil.Error):
-        if _IS_LINUX:
+        if IS_LINUX:
             return time.clock_gettime(~pid << 3 | 2)  # the id that clock_getcpuclockid(3) gives, which Python lacks
         return sum(psutil.Process(pid).cpu_times()[:2])
     return 0
@@ -24,7 +24,7 @@ def cpu_seconds(pid: int) -> float:
 def memory(pid: int) -> tuple[int, int]:
     """Its resident bytes: all of them, and those that no file backs."""
     with suppress(OSError, psutil.Error):
-        if not _IS_LINUX:
+        if not IS_LINUX:
             return (rss := psutil.Process(pid).memory_info().rss), rss
         _, resident, from_files = map(int, _read(f"/proc/{pid}/statm").split()[:3])
         return resident * _PAGE, (resident - from_files) * _PAGE
@@ -37,7 +37,7 @@ def private_bytes(pid: int) -> int:
 
 def is_stopped(pid: int) -> bool:
     with suppress(OSError, psutil.Error):
-        if _IS_LINUX:
+        if IS_LINUX:
             return _state(f"/proc/{pid}") == b"T"
         return psutil.Process(pid).status() == psutil.STATUS_STOPPED
     return False
