@@ -367,7 +367,8 @@ class Pool:
             for sandbox in function.busy:
                 if sandbox.pid and sandbox.meter.sample_at <= now + SOONEST_SAMPLE_SECONDS / 2:
                     # Listing every process is slow, so a recent list will do for a function that seldom computes.
-                    if now - self._listed_at > (0 if function.profile.cores > BRIEF else _MEASURE_SECONDS):
+                    computes = function.profile.cores > BRIEF and not sandbox.shared
+                    if now - self._listed_at > (0 if computes else _MEASURE_SECONDS):
                         self._listed_at, self._subprocesses = now, usage.subprocesses()
                     count, subprocesses = len(sandbox.occupancy.running), self._subprocesses.get(sandbox.pid, [])
                     sandbox.meter.sample(sandbox.pid, now, count, sandbox.channel.waiting, subprocesses)
