@@ -32,9 +32,10 @@ _APART, _ALONE = limits.LOST_WORKERS_BEFORE_RUNNING_APART, limits.LOST_WORKERS_B
 # planning a claim costs more than running it. A parameter in a subquery of its own is one that the planner cannot see.
 _UNSEEN = "(SELECT %s)"
 _ON_WORKER = f"SELECT 1 FROM {_TABLE} WHERE worker = {_UNSEEN} AND token IS NOT NULL"
+# The order makes the last line use the index of invoked executions. With EXISTS, a generic plan scans the table.
 _FITS_WORKER = f"""NOT EXISTS ({_ON_WORKER} AND lost_workers >= {_APART} AND lost_workers >= {_ALONE})
     AND (lost_workers < {_APART} OR NOT EXISTS ({_ON_WORKER} AND lost_workers >= {_APART}))
-    AND (lost_workers < {_ALONE} OR NOT EXISTS ({_ON_WORKER}))"""
+    AND (lost_workers < {_ALONE} OR ({_ON_WORKER} ORDER BY function LIMIT 1) IS NULL)"""
 _TAKE = f"""UPDATE {_TABLE} SET token = {{new_token}}, worker = %s, invoked_at = %s, lease_until = %s,
     due_at = CASE WHEN due_at < %s THEN due_at ELSE %s END, ready_at = NULL, invocations = invocations + 1,
     revision = revision + 1, claim_revision = revision + 1, waiting_for = '', waiting_since = NULL,

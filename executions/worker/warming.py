@@ -10,6 +10,8 @@ from executions.models import Event, Execution, Operation
 
 def load_lazy_parts() -> None:
     import_module("executions.handlers.sdk.service_context")
+    # Celery's, which `idempotent` reaches. Its import draws a random value, and would rule a template out.
+    import_module("billiard")
     for model in (Execution, Operation, Event):
         sql.columns(model)
         sql.read(model, [])

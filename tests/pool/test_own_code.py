@@ -49,7 +49,7 @@ def test_files_that_are_edited_deleted_or_swapped_make_no_difference(launch):
 
 AT_IMPORT = """
 import os, pathlib, queue, random, socket, threading, time, uuid
-from durable_admin import register
+from durable_admin import *
 
 with open("imports", "a") as log:
     print(name := os.environ.get("AWS_LAMBDA_FUNCTION_NAME"), file=log)
