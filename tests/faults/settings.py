@@ -11,6 +11,23 @@ faulthandler.register(signal.SIGUSR2, chain=False)  # asks a process that hangs 
 _publish = Producer.publish
 
 
+def _stall_renewals(*_):
+    """Until the gate opens, this worker renews no lease, though it goes on serving its sandboxes."""
+    from executions.engine import leases
+    from tests.faults import effects
+
+    renew = leases.renew
+
+    def late(claimed):
+        effects.wait_at("renewals")
+        return renew(claimed)
+
+    leases.renew = late
+
+
+signal.signal(signal.SIGUSR1, _stall_renewals)
+
+
 def _publish_twice(*arguments, **options):
     _publish(*arguments, **options)
     return _publish(*arguments, **options)

@@ -169,13 +169,6 @@ class Site:
             with closing(sqlite3.connect(file, timeout=30, isolation_level=None)) as connection:
                 yield connection
 
-    @contextmanager
-    def writers_held_off(self):
-        with self._database() as connection:
-            connection.execute("BEGIN IMMEDIATE" if self.set_up == EMBEDDED else "BEGIN")
-            yield
-            connection.execute("ROLLBACK")
-
     def query(self, statement, *parameters):
         """Rows as dictionaries, with ids as hex on both databases."""
         if self.set_up == EMBEDDED:

@@ -1,10 +1,11 @@
 """A short run of the fault suite, and proof that its audit notices when a rule of the engine is missing."""
 
-import psutil
+import signal
+
 import pytest
 
 from tests.faults import audit, driver, faults, sabotage
-from tests.faults.site import Site, signal_all, this_set_up
+from tests.faults.site import Site, this_set_up
 from tests.faults.traffic import Traffic
 from tests.support.waiting import eventually
 
@@ -20,29 +21,21 @@ def test_every_kind_of_fault_is_survived(tmp_path):
 
 
 def _zombie_reports_first(site):
-    """A frozen worker's sandbox finishes a step while its successor is running the same step."""
+    """An invocation that has lost its lease finishes a step while its successor is running the same step."""
     with Traffic(site, seed=0) as traffic:
         execution_id = traffic.start("order", {"n": 1, "gated": "reserve"})
         zombie = site.ledger.await_run("reserve")
-        worker = site.family(site.owner(zombie))[:1]
         eventually(lambda: site.query("SELECT 1 FROM executions_operation"), what="the step's start to be recorded")
-        _freeze_outside_a_transaction(site, worker)
+        site.running[site.owner(zombie)].process.send_signal(signal.SIGUSR1)  # see settings.py
         successor = site.ledger.await_run("reserve", number=2)
 
         site.ledger.open("reserve-1")
         site.ledger.await_run("reported reserve")
         site.ledger.open("reserve-2")
-        signal_all(worker, "resume")
+        site.ledger.open("renewals")
         traffic.settle()
     assert (zombie["invocation"], successor["invocation"], zombie["execution"]) == (1, 2, execution_id)
     return audit.problems(site, traffic)
-
-
-def _freeze_outside_a_transaction(site, processes):
-    """On SQLite, a process frozen while it writes would hold up every other."""
-    with site.writers_held_off():
-        signal_all(processes, "suspend")
-        eventually(lambda: all(process.status() == psutil.STATUS_STOPPED for process in processes))
 
 
 def _answer_arrives_during_a_siblings_step(site):
