@@ -22,7 +22,7 @@ def set_up_django() -> None:
         django.setup()
 
 
-def refuse_inside_a_project() -> None:
+def refuse_inside_a_project(*, manage_has_it: bool = True) -> None:
     """There, a new SQLite database of our own would take work that the project's workers never see."""
     if environment("DATABASE_URL") or environment("DURABLE_DATA_DIR") or Path(".durable/durable.sqlite3").exists():
         return
@@ -31,10 +31,11 @@ def refuse_inside_a_project() -> None:
         if os.access(manage, os.R_OK) and manage.is_file():
             if b"DJANGO_SETTINGS_MODULE" not in manage.read_bytes():
                 return
+            how = "run commands with `python manage.py`" if manage_has_it else "add --settings=MODULE"
             raise ImproperlyConfigured(
-                f"{folder} is a Django project, and nothing says which database to use. For the project's own, run "
-                "commands with `python manage.py`, or set DJANGO_SETTINGS_MODULE to its settings. For a separate one, "
-                "set DURABLE_DATA_DIR or DATABASE_URL."
+                f"{folder} is a Django project, and nothing says which database to use. For the project's own, {how}, "
+                "or set DJANGO_SETTINGS_MODULE to its settings. For a separate one, set DURABLE_DATA_DIR or "
+                "DATABASE_URL."
             )
 
 

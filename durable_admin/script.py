@@ -1,6 +1,5 @@
 """The `durable-admin` command."""
 
-import io
 import os
 import sys
 from argparse import ArgumentParser
@@ -10,6 +9,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line, handle_default_options
 
 from durable_admin.project import SETTINGS, set_up_django
+from executions.management import exit_codes
 
 _ROLES = ("up", "web", "worker", "scheduler")  # these start without loading the operator's commands
 
@@ -29,7 +29,8 @@ def main() -> None:
         set_up_django()
         execute_from_command_line()
     except ImproperlyConfigured as error:
-        sys.exit(f"durable-admin: {error}")
+        print(f"durable-admin: {error}", file=sys.stderr)
+        sys.exit(exit_codes.UNAVAILABLE if rest[:1] == ["start"] else 1)
 
 
 def _run_if_ours(arguments: list[str]) -> None:
@@ -38,6 +39,4 @@ def _run_if_ours(arguments: list[str]) -> None:
         sys.exit(commands.print_help())
     name, *given = [arguments[1], "--help"] if arguments[0] == "help" else arguments
     if commands.runs_here(name):
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")
         sys.exit(commands.run(name, given))

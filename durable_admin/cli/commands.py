@@ -1,5 +1,6 @@
 """The table of commands, `--help`, and the exit code of each kind of refusal."""
 
+import io
 import os
 import sys
 import textwrap
@@ -13,10 +14,7 @@ from django.core.management import get_commands
 from durable_admin.cli import connection, control, describe, listing, tail, terminal
 from durable_admin.client import ApiError, Client
 from executions.errors import Refused
-from executions.management import arguments
-
-_BAD_INPUT, _UNAVAILABLE, _INTERRUPTED, _BROKEN_PIPE = 2, 6, 130, 141
-_EXIT_CODES = {400: _BAD_INPUT, 413: _BAD_INPUT, 404: 3, 409: 4, 401: 5, 403: 5}
+from executions.management import arguments, exit_codes
 
 
 class Command(NamedTuple):
@@ -59,15 +57,16 @@ def print_help() -> None:
     operating = {name: command.line for name, command in OPERATOR_COMMANDS.items()}
     for heading, lines in (("See and control executions", operating), ("Run the service", SERVICE_COMMANDS)):
         print(f"\n{heading}:", *(f"  {name:14}{line}" for name, line in lines.items()), sep="\n")
-    print("\nThe first group uses the local database or, given DURABLE_URL and DURABLE_TOKEN, that server.")
+    print("\nThe first group uses the local database, or the server in DURABLE_URL with the")
+    print("API key in DURABLE_TOKEN.")
     print("`durable-admin COMMAND --help` lists a command's options.\n\nDjango's commands work too, among them:")
     django = sorted({"changepassword", "createsuperuser", *get_commands()} - {*operating, *SERVICE_COMMANDS})
-    print(textwrap.fill(", ".join(django), 100, initial_indent="  ", subsequent_indent="  "))
+    print(textwrap.fill(", ".join(django), 79, initial_indent="  ", subsequent_indent="  "))
 
 
 def runs_here(name: str) -> bool:
     """On the local database `start` is a Django command, so that a host project's `manage.py` has it."""
-    return connection.names_a_server() if name == "start" else name in OPERATOR_COMMANDS
+    return connection.mentions_a_server() if name == "start" else name in OPERATOR_COMMANDS
 
 
 def _parser(name: str) -> ArgumentParser:
@@ -82,17 +81,25 @@ def _parser(name: str) -> ArgumentParser:
     return parser
 
 
+def _exit_code(error: Exception) -> int:
+    if not isinstance(error, ApiError):
+        return exit_codes.for_error(error)
+    # A 404 from some other web server must not tell a script that the execution does not exist.
+    return exit_codes.for_status(None if error.code == "UnexpectedReply" else error.status)
+
+
 def run(name: str, given: list[str]) -> int:
     options = _parser(name).parse_args(given)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return OPERATOR_COMMANDS[name].run(connection.connect(), options) or 0
     except (ApiError, Refused, ImproperlyConfigured) as error:
         # Only our own refusals have more than one line.
         terminal.note(f"durable-admin: {terminal.plain(error) if isinstance(error, ApiError) else error}")
-        status = error.status if isinstance(error, ApiError) else getattr(error, "http_status", None)
-        return _EXIT_CODES.get(status or 0, _UNAVAILABLE)
+        return _exit_code(error)
     except KeyboardInterrupt:
-        return _INTERRUPTED
+        return exit_codes.INTERRUPTED
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails too
-        return _BROKEN_PIPE
+        return exit_codes.BROKEN_PIPE

@@ -36,23 +36,30 @@ class LocalClient(ExactClient):
         return reply.content
 
 
-def names_a_server() -> bool:
-    return all(map(environment, _VARIABLES))
+def mentions_a_server() -> bool:
+    return any(map(environment, _VARIABLES))
 
 
 def connect() -> Client:
-    if names_a_server():
-        try:
-            return ExactClient()
-        except ValueError as error:
-            raise ImproperlyConfigured(f"DURABLE_URL: {error}") from None
-    if any(map(environment, _VARIABLES)):
+    if not mentions_a_server():
+        return _local()
+    if not all(map(environment, _VARIABLES)):
         raise ImproperlyConfigured(
             "Set both DURABLE_URL and DURABLE_TOKEN to use a server, or neither to use the local database."
         )
+    try:
+        return ExactClient()
+    except ValueError as error:
+        raise ImproperlyConfigured(f"DURABLE_URL: {error}") from None
+
+
+def _local() -> Client:
     _require_a_database()
     project.set_up_django()
-    import_module("executions.server.startup").prepare()
+    try:
+        import_module("executions.server.startup").prepare()
+    except import_module("executions.database.outages").OUTAGE as error:
+        raise ImproperlyConfigured(f"Cannot use the database: {error}") from None
     return LocalClient()
 
 
@@ -62,7 +69,7 @@ def _require_a_database() -> None:
         return
     if os.environ.get("DJANGO_SETTINGS_MODULE", project.SETTINGS) != project.SETTINGS:
         return
-    project.refuse_inside_a_project()
+    project.refuse_inside_a_project(manage_has_it=False)
     folder = Path(environment("DURABLE_DATA_DIR") or ".durable").expanduser().resolve()
     if not (folder / "durable.sqlite3").exists():
         raise ImproperlyConfigured(

@@ -1,11 +1,13 @@
 """The commands that change something: `start`, `stop`, `cancel`, `retry`, `signal`, `approve` and `reject`."""
 
+import re
 import sys
 from argparse import ArgumentParser, Namespace
+from collections import Counter
 from typing import Any
 
 from durable_admin.cli import finding, terminal
-from durable_admin.client import Client, Record
+from durable_admin.client import ApiError, Client, Record
 from executions.errors import Conflict
 from executions.formats import payloads
 from executions.management import arguments
@@ -21,6 +23,7 @@ _CANCEL_PLAN = {
     "undone": "Is undone",
     "unknown": "May have had its effect, and is not undone",
 }
+_RETRY_FIELDS = re.compile(r"`?\b(repeat_interrupted|stop_children|only_undos)\b`?")
 _MOST_NAMED = 20
 
 
@@ -37,8 +40,7 @@ def _report(options: Namespace, execution: Record) -> None:
     if options.json:
         terminal.as_json(execution)
     else:
-        about = terminal.text(f"{execution['function']} {execution['name']}:", "bold")
-        terminal.line(about, terminal.status(execution["status"]), "-", execution["explanation"])
+        terminal.outcome(execution, terminal.text(f"{execution['function']} {execution['name']}:", "bold"))
 
 
 def _report_plan(options: Namespace, plan: Record, headings: dict[str, str]) -> None:
@@ -49,10 +51,16 @@ def _report_plan(options: Namespace, plan: Record, headings: dict[str, str]) -> 
         if part is not plan:
             terminal.line(terminal.text(f"Child {part['execution']}", "bold"))
         for name, heading in headings.items():
-            if labels := [operation["label"] for operation in part[name]]:
-                more = f" and {len(labels) - _MOST_NAMED:,} more" if len(labels) > _MOST_NAMED else ""
-                terminal.line(f"{heading}: {', '.join(labels[:_MOST_NAMED])}{more}")
+            if part[name]:
+                terminal.paragraph(f"{heading}: {_named(part[name])}")
     terminal.line("This was a dry run, and nothing has changed.")
+
+
+def _named(operations: list[Record]) -> str:
+    counted = list(Counter(operation["label"] for operation in operations).items())
+    named = ", ".join(label if count == 1 else f"{label} ({count:,} times)" for label, count in counted[:_MOST_NAMED])
+    more = sum(count for _, count in counted[_MOST_NAMED:])
+    return f"{named} and {more:,} more" if more else named
 
 
 def start(client: Client, options: Namespace) -> int:
@@ -60,7 +68,11 @@ def start(client: Client, options: Namespace) -> int:
     # A number in JSON text is what the person wrote, and no Decimal that the handler must get as one.
     execution = client.start(options.function, _json(options, "input"), decimals=[], **given)
     if options.wait:
-        execution = client.wait(execution)
+        try:
+            execution = client.wait(execution)
+        except (KeyboardInterrupt, ApiError):
+            terminal.note(f"Stopped waiting. Execution {execution['id']} goes on.")
+            raise
     terminal.as_json(execution)
     return int(options.wait and execution["status"] != "SUCCEEDED")
 
@@ -100,7 +112,12 @@ def add_retry_arguments(parser: ArgumentParser) -> None:
 def retry(client: Client, options: Namespace) -> None:
     names = ("dry_run", "from_operation", "version", "only_undos", "stop_children", "repeat_interrupted")
     given = {name: getattr(options, name) for name in names}
-    reply = client.retry(finding.execution(client, options), options.reason, **given)
+    try:
+        reply = client.retry(finding.execution(client, options), options.reason, **given)
+    except ApiError as error:
+        # The server advises in the API's terms.
+        advice = _RETRY_FIELDS.sub(lambda field: f"--{field[1].replace('_', '-')}", str(error))
+        raise ApiError(advice, error.status, error.code) from None
     _report_plan(options, reply, _RETRY_PLAN) if options.dry_run else _report(options, reply)
 
 

@@ -8,13 +8,13 @@ from itertools import groupby, islice
 
 from rich.text import Text
 
-from durable_admin.cli import finding, terminal
+from durable_admin.cli import finding, tables, terminal
+from durable_admin.cli.tables import Column
 from durable_admin.client import Client, Record
 from executions.formats import durations
 
 _KEPT_AT_EACH_END = 10  # of one context's operations, and as many again of those that did not succeed
 _MOST_CALLBACKS = 10
-_WAITS = ("WAIT", "CALLBACK")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -29,9 +29,9 @@ def describe(client: Client, options: Namespace) -> None:
         return
     operations = [each | {"result": None} for each in found]
     terminal.line(terminal.text(f"{execution['function']} {execution['name']}", "bold"))
-    terminal.line(terminal.status(execution["status"]), "-", execution["explanation"])
+    terminal.outcome(execution)
     terminal.line()
-    terminal.table(("", ""), _facts(execution, list(islice(client.callbacks(execution), _MOST_CALLBACKS))))
+    terminal.facts(_facts(execution, list(islice(client.callbacks(execution), _MOST_CALLBACKS))))
     if operations:
         terminal.line()
         _draw(execution, operations, everything=options.all)
@@ -41,7 +41,7 @@ def describe(client: Client, options: Namespace) -> None:
             terminal.line(terminal.text(line, "dim", 500))
 
 
-def _facts(execution: Record, callbacks: list[Record]) -> Iterator[tuple[Text, Text | str]]:
+def _facts(execution: Record, callbacks: list[Record]) -> Iterator[tuple[str, Text | str]]:
     facts: list[tuple[str, Text | str | None]] = [
         ("Id", execution["id"]),
         ("Version", execution["version"]),
@@ -54,7 +54,7 @@ def _facts(execution: Record, callbacks: list[Record]) -> Iterator[tuple[Text, T
         ("Data", execution["redacted"] and "Hidden from this API key"),
         *(("Waiting for", f"{finding.title(each)} (id {each['id']})") for each in callbacks),
     ]
-    return ((Text(name, "dim"), value) for name, value in facts if value)
+    return ((name, value) for name, value in facts if value)
 
 
 def _payload(value: object) -> Text | None:
@@ -67,24 +67,37 @@ def _draw(execution: Record, operations: list[Record], *, everything: bool) -> N
         children[operation["parent"]].append(operation)
     out, began = terminal.console(), terminal.moment(execution["started_at"])
     ended = terminal.moment(execution["ended_at"])
-    scale = _Scale(began, ended, width=max(10, min(60, out.width - 60)), in_ascii=out.options.ascii_only)
+    scale = _Scale(began, ended, width=max(10, min(60, out.width // 2 - 20)), in_ascii=out.options.ascii_only)
 
-    def rows(parent: str | None, indent: str) -> Iterator[tuple[Text | str, ...]]:
+    def rows(parent: str | None, indent: str) -> Iterator[tables.Row]:
         siblings = children[parent]
         kept = range(len(siblings)) if everything else _worth_showing(siblings)
         for shown, run in groupby(enumerate(siblings), lambda pair: pair[0] in kept):
             if not shown:
-                yield (Text(f"{indent}... {len(list(run)):,} more; see --all", "dim"),)
+                yield Text(f"{indent}... {len(list(run)):,} more; see --all", "dim")
                 continue
             for _, operation in run:
                 until = {"ended_at": operation["ended_at"] or execution["ended_at"]}
-                name = terminal.text(indent + operation["label"], most=len(indent) + 40)
+                name = terminal.text(indent + operation["label"], most=len(indent) + 80)
                 yield name, _status(operation, execution), terminal.took(operation | until), scale.bar(operation)
-                yield from rows(operation["id"], f"{indent}  ")
+                inside = children[operation["id"]]
+                if operation["error"] and operation["status"] != "SUCCEEDED" and not inside:
+                    yield Text(f"{indent}  ") + terminal.error(operation["error"])
+                if everything or not _is_one_wait(operation) or any(each["error"] for each in inside):
+                    yield from rows(operation["id"], f"{indent}  ")
 
     length = durations.spoken(ended - began)
     axis = "0" + length.rjust(scale.width - 1)
-    terminal.table(("Operation", "Status", "Took", axis), rows(None, ""), whole=("Took", axis))
+    tables.draw((Column("Operation", 16), Column("Status"), Column("Took"), Column(axis)), rows(None, ""))
+
+
+def _is_one_wait(operation: Record) -> bool:
+    """The SDK builds `wait_for_callback` from a callback and a step, which the handler's author never wrote."""
+    return operation["sub_type"] == "WaitForCallback"
+
+
+def _waits(operation: Record) -> bool:
+    return operation["type"] in ("WAIT", "CALLBACK") or _is_one_wait(operation)
 
 
 def _worth_showing(siblings: list[Record]) -> set[int]:
@@ -102,7 +115,7 @@ def _status(operation: Record, execution: Record) -> Text:
     elif operation["abandoned"] or execution["ended_at"]:
         shown = Text("Abandoned" if operation["abandoned"] else "Unfinished")
     else:
-        runs = status == "STARTED" and operation["type"] not in _WAITS
+        runs = status == "STARTED" and not _waits(operation)
         word = "Running" if runs else "Retrying" if operation["error"] else "Waiting"
         shown = Text(word, terminal.color(status))
     return shown.append(f", {attempts} attempts") if attempts > 1 else shown
@@ -120,5 +133,5 @@ class _Scale:
     def bar(self, operation: Record) -> Text:
         first = min(int(self._column(terminal.moment(operation["started_at"]))), self.width - 1)
         length = max(1, round(self._column(terminal.moment(operation["ended_at"]))) - first)
-        mark = self._wait if operation["type"] in _WAITS else self._work
+        mark = self._wait if _waits(operation) else self._work
         return Text(" " * first + mark * length, terminal.color(operation["status"]))

@@ -1,13 +1,43 @@
 """`list` and `approvals`."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
+from functools import partial
 from itertools import islice
 from typing import Any
 
-from durable_admin.cli import finding, terminal
+from durable_admin.cli import finding, tables, terminal
+from durable_admin.cli.tables import Column
 from durable_admin.client import Client, Record
+from executions.formats import durations
 
 _LARGEST_PAGE = 1000
+_EXECUTIONS = (
+    Column("Id"),
+    Column("Function", 14),
+    Column("Name"),
+    Column("Name or id"),
+    Column("Status"),
+    Column("Started"),
+    Column("Age"),
+    Column("Took"),
+    Column("At", 20),
+)
+_SPARE_OF_EXECUTIONS = (
+    ("Name or id", "Age"),
+    ("Id", "Name", "Age"),
+    ("Id", "Name", "Started", "Took"),
+    ("Id", "Name", "Started", "Took", "At"),
+)
+_APPROVALS = (
+    Column("Id"),
+    Column("Function", 14),
+    Column("Execution"),
+    Column("Request", 30),
+    Column("Group", 12),
+    Column("Closes"),
+)
+_SPARE_OF_APPROVALS = ((), ("Id",), ("Id", "Function"), ("Id", "Function", "Closes"))
 
 
 def _count(typed: str) -> int:
@@ -40,15 +70,17 @@ def list_executions(client: Client, options: Namespace) -> None:
             each["id"],
             each["function"],
             "" if each["name"] == each["id"] else each["name"],
+            each["name"],
             terminal.status(each["status"]),
             terminal.local_time(each["started_at"]),
+            durations.spoken(terminal.moment(None) - terminal.moment(each["started_at"])),
             terminal.took(each),
-            terminal.text(" ".join(filter(None, (each["step"], each["error_type"]))), most=80),
+            ": ".join(filter(None, (each["step"], (each["error_type"] or "").rpartition(".")[2]))),
         )
         for each in found
     ]
-    headers = ("Id", "Function", "Name", "Status", "Started", "Took", "At")
-    _show(options, found, more, headers, rows, "No executions match.")
+    draw = partial(tables.draw, _EXECUTIONS, rows, spare=_SPARE_OF_EXECUTIONS)
+    _show(options, found, more, draw, "No executions match.")
 
 
 def list_approvals(client: Client, options: Namespace) -> None:
@@ -56,13 +88,16 @@ def list_approvals(client: Client, options: Namespace) -> None:
     rows = [
         (
             each["id"],
-            terminal.text(finding.describe_callback(each), most=200),
+            each["function"],
+            each["execution_name"],
+            terminal.text(finding.title(each), most=200),
             each["approval"]["group"],
-            terminal.local_time(each["closes_at"]),
+            terminal.local_time(each["closes_at"], "%Y-%m-%d %H:%M"),
         )
         for each in found
     ]
-    _show(options, found, more, ("Id", "Request", "Group", "Closes"), rows, "No approvals are waiting.")
+    draw = partial(tables.draw, _APPROVALS, rows, spare=_SPARE_OF_APPROVALS)
+    _show(options, found, more, draw, "No approvals are waiting.")
 
 
 def _first(client: Client, path: str, count: int, **filters: Any) -> tuple[list[Record], bool]:
@@ -71,11 +106,11 @@ def _first(client: Client, path: str, count: int, **filters: Any) -> tuple[list[
     return found[:count], len(found) > count
 
 
-def _show(options: Namespace, found: list[Record], more: bool, headers: tuple, rows: list, nothing: str) -> None:
+def _show(options: Namespace, found: list[Record], more: bool, draw: Callable[[], None], nothing: str) -> None:
     if options.json:
         terminal.as_json(found)
     elif found:
-        terminal.table(headers, rows, whole=("Id",))
+        draw()
     else:
         terminal.note(nothing)
     if more:

@@ -9,10 +9,22 @@ from collections.abc import Iterator
 from durable_admin.cli import finding, terminal
 from durable_admin.client import ApiError, Client, Record
 
-_POLL_SECONDS = 0.25
+_FIRST_POLL_SECONDS, _LAST_POLL_SECONDS = 0.25, 2  # it asks less often while nothing happens
 _OUTAGE_SECONDS = 60
 _PAGE = 50  # the ids of a page's operations must fit in a URL
 _ROUTINE = ("InvocationCompleted", "ExecutionStarted")
+# The history calls these operations by the more general types that they are built from.
+_KINDS = {
+    "ChainedInvoke": "Invoke",
+    "Map": "Map",
+    "MapIteration": "Item",
+    "Parallel": "Parallel",
+    "ParallelBranch": "Branch",
+    "Undo": "Undo",
+    "UndoGroup": "Undoing",
+    "WaitForSignal": "Signal wait",
+}
+_EVENT_WIDTH = len("Signal wait succeeded")
 
 
 class Follower:
@@ -49,17 +61,16 @@ class Follower:
 
 
 def tail(client: Client, options: Namespace) -> int:
-    return follow(client, finding.execution(client, options), options)
-
-
-def follow(client: Client, execution: Record, options: Namespace) -> int:
     """It goes on through `continue_as_new` and a restart of the server. Returns the exit code."""
-    follower, answered, said = Follower(client, execution), time.monotonic(), None
+    follower = Follower(client, finding.execution(client, options))
+    show = terminal.as_json if options.json else _Printer()
+    answered, said, pause = time.monotonic(), None, _FIRST_POLL_SECONDS
     while True:
         execution = follower.execution  # read before the news, so that an execution that has ended has no more
         try:
             for item in follower.news():
-                terminal.as_json(item) if options.json else _print(item)
+                show(item)
+                pause = _FIRST_POLL_SECONDS
             if execution["continued_as"]:
                 follower = Follower(client, client.get(execution["continued_as"]))
                 continue
@@ -75,12 +86,27 @@ def follow(client: Client, execution: Record, options: Namespace) -> int:
         if not options.json and said != (execution["state"], execution["step"]):
             said = execution["state"], execution["step"]
             terminal.line(terminal.text(f"{'':8} {execution['explanation']}", "dim"))
-        time.sleep(_POLL_SECONDS)
+        time.sleep(pause)
+        pause = min(pause * 1.25, _LAST_POLL_SECONDS)
     if options.json:
         terminal.as_json({"kind": "execution", **execution})
     else:
-        terminal.line(terminal.status(execution["status"]), "-", execution["explanation"])
+        terminal.outcome(execution)
     return int(execution["status"] != "SUCCEEDED")
+
+
+class _Printer:
+    """Each line has only the time, so the date is printed above the first line of each day."""
+
+    _day = ""
+
+    def __call__(self, item: Record) -> None:
+        if item["kind"] == "event" and item["type"] in _ROUTINE and not item["error"]:
+            return
+        if (day := terminal.local_time(item["at"], "%Y-%m-%d %Z")) != self._day:
+            self._day = day
+            terminal.line(terminal.text(day, "dim"))
+        _print(item)
 
 
 def _print(item: Record) -> None:
@@ -90,10 +116,11 @@ def _print(item: Record) -> None:
         for line in item["message"].split("\n"):
             terminal.line(at, terminal.text(f"{item['level']} |", "cyan"), line)
         return
-    if item["type"] in _ROUTINE and not item["error"]:
-        return
     words = re.sub(r"(?<=.)[A-Z]", lambda letter: f" {letter[0].lower()}", item["type"])
-    parts = [at, terminal.text(words, terminal.color(words.rpartition(" ")[2].upper()))]
+    if kind := _KINDS.get(item["sub_type"]):
+        words = re.sub(r"^(Chained invoke|Context|Step|Callback)\b", kind, words)
+    status = "TIMED_OUT" if words.endswith("timed out") else words.rpartition(" ")[2].upper()
+    parts = [at, terminal.text(words.ljust(_EVENT_WIDTH), terminal.color(status))]
     if item["operation"] and item["label"]:
         parts.append(terminal.text(item["label"], "bold"))
     if item["error"]:

@@ -1,7 +1,7 @@
 """Printing. Whatever a user or a handler wrote is shown as text, never as an escape sequence or markup."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -20,11 +20,17 @@ _COLORS = {
     "PENDING": "yellow",
     "READY": "yellow",
 }
-_PIPE_WIDTH = 200
+_PIPE_WIDTH = 100_000  # so that nothing is wrapped or left out on its way to `grep`
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would exit with 1, which from `tail` means that the execution failed."""
+        raise BrokenPipeError
 
 
 def console() -> Console:
-    return Console(highlight=False, width=None if sys.stdout.isatty() else _PIPE_WIDTH)
+    return _Console(highlight=False, width=None if sys.stdout.isatty() else _PIPE_WIDTH)
 
 
 def plain(value: Any, most: int | None = None) -> str:
@@ -54,6 +60,12 @@ def error(found: dict[str, Any]) -> Text:
     return text(": ".join(filter(None, (found["type"], found["message"]))), "red", 1000)
 
 
+def outcome(execution: dict[str, Any], *before: Text) -> None:
+    word, explanation = status(execution["status"]), execution["explanation"]
+    rest = explanation.removeprefix(word.plain) if explanation.startswith(word.plain) else f" - {explanation}"
+    _print_wrapped(Text(" ").join([*before, Text.assemble(word, text(rest))]))
+
+
 def moment(written: str | None) -> datetime:
     """Now, for what has not ended."""
     return datetime.fromisoformat(written) if written else datetime.now(UTC)
@@ -68,17 +80,25 @@ def took(record: dict[str, Any]) -> str:
 
 
 def line(*parts: Text | str) -> None:
-    console().print(Text(" ").join(part if isinstance(part, Text) else text(part) for part in parts), soft_wrap=True)
+    joined = Text(" ").join(part if isinstance(part, Text) else text(part) for part in parts)
+    joined.rstrip()
+    console().print(joined, soft_wrap=True)
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[Text | str]], *, whole: Sequence[str] = ()) -> None:
-    """The columns named in `whole`, such as an id that people copy, are never wrapped."""
-    columns = [Column(header, no_wrap=header in whole, overflow="fold") for header in headers]
-    drawn = Table(*columns, box=None, pad_edge=False, show_header=any(headers))
-    for row in rows:
-        drawn.add_row(*(cell if isinstance(cell, Text) else text(cell) for cell in row))
+def paragraph(words: str) -> None:
+    _print_wrapped(text(words))
+
+
+def facts(rows: Iterable[tuple[str, Text | str]]) -> None:
+    grid = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+    for name, value in rows:
+        grid.add_row(name, value if isinstance(value, Text) else text(value))
+    _print_wrapped(grid)
+
+
+def _print_wrapped(content: Text | Table) -> None:
     out = console()
-    for segments in out.render_lines(drawn, pad=False):
+    for segments in out.render_lines(content, pad=False):
         joined = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
         joined.rstrip()
         out.print(joined, soft_wrap=True)

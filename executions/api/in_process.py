@@ -8,6 +8,7 @@ from django.http import HttpResponse
 from django.urls import resolve
 
 from executions.api.base import CommandLineRequest
+from executions.database.outages import reconnecting
 
 
 class _Request(CommandLineRequest, WSGIRequest):
@@ -28,4 +29,5 @@ def send(method: str, target: str, body: bytes) -> HttpResponse:
         }
     )
     route = resolve(request.path_info, "executions.api.urls")
-    return route.func(request, **route.kwargs)
+    with reconnecting():
+        return route.func(request, **route.kwargs)

@@ -101,15 +101,15 @@ def test_start_exits_0_unless_it_waited_for_a_failure(product, launch_for_module
 
 
 @pytest.mark.parametrize(
-    ("arguments", "cause"),
+    ("arguments", "code", "cause"),
     [
-        (["nope"], "no function named 'nope'"),
-        (["echo", "--input", "{'a': 1}"], "not valid JSON"),
-        (["echo", "--input", ""], "is empty"),
-        (["echo", "--input", "@missing.json"], "Cannot read missing.json"),
+        (["nope"], 3, "no function named 'nope'"),
+        (["echo", "--input", "{'a': 1}"], 2, "not valid JSON"),
+        (["echo", "--input", ""], 2, "is empty"),
+        (["echo", "--input", "@missing.json"], 2, "Cannot read missing.json"),
     ],
 )
-def test_start_names_the_cause_of_a_refusal(product, launch_for_module, arguments, cause):
+def test_start_names_the_cause_of_a_refusal(product, launch_for_module, arguments, code, cause):
     done = launch_for_module.command("start", *arguments)
-    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (code, "", 1)
     assert cause in done.stderr

@@ -2,18 +2,22 @@
 
 import io
 import json
+import os
 import sys
 import time
+from contextlib import redirect_stdout
 from decimal import Decimal
 from types import SimpleNamespace
 
 import pytest
 from django.core.management import get_commands
+from rich.cells import cell_len
 
 from durable_admin import request_approval, script
-from durable_admin.cli import commands, connection, tail
+from durable_admin.cli import commands, connection, tail, terminal
 from durable_admin.client import ApiError
 from executions.models import AuditEntry
+from tests.support.api import Api
 from tests.support.engine import NO_RETRY
 
 HOSTILE = "\x1b]0;owned\x07\x1b[2J\x9b31m\u202e[bold red]x[/]\r"
@@ -106,7 +110,7 @@ def test_describe_draws_the_timeline_and_folds_a_long_one(engine, order, cli):
 
     engine.complete("long", name="long")
     folded = cli("describe", "long").out
-    assert all(part in folded for part in ("s9 ", "... 20 more", "s30 ", "... 19 more", "s50 "))
+    assert all(part in folded for part in ("s9 ", "... 20 more", "s30 ", "ZeroDivisionError", "... 19 more", "s50 "))
     assert cli("describe", "long", "--all").out.count("█\n") == 60
 
 
@@ -203,15 +207,56 @@ def test_tail_prints_each_thing_once_through_an_outage_and_a_continuation(engine
     monkeypatch.setattr(tail, "time", SimpleNamespace(sleep=go_on, monotonic=time.monotonic))
     done = cli("tail", "c")
     assert done.code == 1
-    assert [done.out.count(part) for part in ("INFO | at 1", "INFO | at 2", "Step succeeded time")] == [1, 1, 2]
+    assert [done.out.count(part) for part in ("INFO | at 1", "INFO | at 2", "Step succeeded        time")] == [1, 1, 2]
     assert "ZeroDivisionError" in done.out
 
 
 def test_half_a_server_address_is_refused(cli, monkeypatch):
     monkeypatch.setenv("DURABLE_TOKEN", "a-token")
-    refused = cli("list")
-    assert refused.code == 6
-    assert "Set both DURABLE_URL and DURABLE_TOKEN" in refused.err
+    for refused in (cli("list"), cli("start", "order")):
+        assert refused.code == 6
+        assert "Set both DURABLE_URL and DURABLE_TOKEN" in refused.err
+
+
+def test_start_on_the_local_database_has_the_same_exit_codes(engine, order, cli):
+    engine.start("order", name="taken")
+    lines = (["order", "--input={bad"], ["absent"], ["order", "--name=taken", '--input={"other": 1}'])
+    assert [cli("start", *line).code for line in lines] == [2, 3, 4]
+
+
+@pytest.mark.parametrize("width", [80, 120, 160])
+def test_a_row_stays_on_one_line_of_a_terminal_and_says_what_to_type(engine, order, cli, monkeypatch, width):
+    engine.function(lambda event, context: 1 / 0, name="a_function_with_a_rather_long_name")
+    unnamed = engine.complete("a_function_with_a_rather_long_name")
+    engine.start("order", {"approve": ["Pay 山田 " * 20]}, name="order-2030-customer-48213")
+    monkeypatch.setattr(terminal, "_PIPE_WIDTH", width)
+    executions, approvals = cli("list").out.splitlines(), cli("approvals").out.splitlines()
+    assert (len(executions), len(approvals)) == (3, 2)
+    assert max(map(cell_len, executions + approvals + cli("describe", unnamed.id).out.splitlines()[:5])) <= width
+    assert str(unnamed.id) in executions[2]
+    assert all("order-2030-customer-48213" in lines[1] for lines in (executions, approvals))
+
+
+def test_a_closed_pipe_does_not_pass_for_a_failed_execution():
+    reader, writer = os.pipe()
+    os.close(reader)
+    with pytest.raises(BrokenPipeError), open(writer, "w") as pipe, redirect_stdout(pipe):
+        terminal.line("unread")
+
+
+def test_a_label_names_no_function_that_the_api_key_may_not_see(engine):
+    engine.function(lambda event, context: None, name="payroll")
+
+    @engine.function
+    def caller(event, context):
+        context.step(lambda: 1, name="hold", undo=lambda held: None)
+        context.invoke("payroll", {})
+        raise ValueError
+
+    path = f"/executions/{engine.complete('caller').id}"
+    for api, sees in ((Api("operator"), True), (Api("operator", functions=["caller"]), False)):
+        for reply in (api.get(f"{path}/operations"), api.post(f"{path}/retry", {"dry_run": True})):
+            assert (reply.status_code, "payroll" in str(reply.data)) == (200, sees)
 
 
 def test_help_lists_each_of_our_commands_before_djangos(cli):
