@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from django.contrib.auth import get_user_model
 
 from executions.auth import api_keys, combining, grants, principal, user_access
-from executions.auth.principal import Principal
+from executions.auth.principal import Permission, Principal
 from executions.database import sql
 from executions.errors import Conflict
-from executions.models import ApiKey, Installation
+from executions.models import ApiKey, Installation, Role
 from executions.models.job import Job, JobStatus
 
 
@@ -44,7 +45,37 @@ def _accesses(name: str, access_key_id: str | None) -> list[Principal]:
         keys = ApiKey.objects.filter(access_key_id=access_key_id)
         found = [principal.of_key(key) for key in keys if api_keys.state(key) == "active"]
     else:
-        users = get_user_model()._default_manager
-        named = users.filter(**{users.model.USERNAME_FIELD: name.removeprefix("user:")})
-        found = [access for user in named for access in user_access.of_user(user)]
+        found = user_access.of_user(user) if (user := _user(name)) else []
     return [Principal(name, access.role, access.functions) for access in found]
+
+
+def _user(name: str) -> Any:
+    if name.startswith(("key:", "system:")):
+        return None
+    users = get_user_model()._default_manager
+    return users.filter(**{users.model.USERNAME_FIELD: name.removeprefix("user:")}).first()
+
+
+def halt_if_access_is_lost(job: Job, permission: Permission) -> None:
+    """For changes that are made elsewhere, as when a host project takes someone out of a group or deactivates them.
+
+    An account of the provider changes only here, and the scheduler may not be told which group is the admins'.
+    """
+    key = ApiKey.objects.filter(access_key_id=job.acts_as_key).first() if job.acts_as_key else None
+    user = api_keys.owner(key) if key else _user(job.acts_as)
+    if getattr(getattr(user, "durable_member", None), "issuer", None):
+        return
+    if key:
+        lost = api_keys.state(key) == "suspended"
+    else:
+        reach = Principal(job.acts_as, Role.VIEWER, None if job.reach is None else frozenset(job.reach), False)
+        accesses = user_access.of_user(user) if user else None
+        lost = accesses is not None and not any(
+            access.may(permission) and combining.includes(access, reach) for access in accesses
+        )
+    if lost:
+        job.status, job.halt_reason = JobStatus.HALTED, grants.halt_reason(job.acts_as)
+
+
+def halt_jobs_of_deleted(user: Any) -> None:
+    grants.halt_jobs_of(user_access.name_of(user))

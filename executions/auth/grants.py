@@ -98,4 +98,8 @@ def halt_jobs_of(name: str, access_key_id: str | None = None) -> None:
     running = Job.objects.filter(acts_as=name, status=JobStatus.RUNNING, releases_function=False)
     # Another API key of the same name keeps its jobs. A job that doesn't say which one started it is halted.
     running = running.filter(Q(acts_as_key=None) | Q(acts_as_key=access_key_id))
-    running.update(status=JobStatus.HALTED, halt_reason=f"The access of {name} was changed or taken away.")
+    running.update(status=JobStatus.HALTED, halt_reason=halt_reason(name))
+
+
+def halt_reason(name: str) -> str:
+    return f"The access of {name} was changed or taken away."

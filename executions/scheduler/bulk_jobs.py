@@ -13,7 +13,7 @@ from uuid import UUID
 
 from django.db.models import Q
 
-from executions.auth import lookup
+from executions.auth import access_changes, lookup
 from executions.auth.principal import Principal
 from executions.database import clock, outages, sql
 from executions.engine import store
@@ -67,6 +67,8 @@ def _turn(job_id: UUID) -> bool:
         if job is None:
             return False
         retry_outcomes.follow(job)
+        if job.status == JobStatus.RUNNING and not job.releases_function:
+            access_changes.halt_if_access_is_lost(job, job_actions.ACTIONS[job.action].permission)
         if job.needs_go_ahead and not items.still_applicable(job).exists():
             items.settle_pending(job, Outcome.SKIPPED, "It no longer needed the action while the job was waiting.")
     until = time.monotonic() + _SECONDS_PER_TURN

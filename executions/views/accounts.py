@@ -55,7 +55,16 @@ def sign_in(request: HttpRequest) -> HttpResponse:
 def sign_out(request: HttpRequest) -> HttpResponse:
     if request.method == "POST":
         auth.logout(request)
-    return redirect(settings.LOGOUT_REDIRECT_URL or "durable:login")
+    elif sign_ins.is_signed_in(request):
+        return redirect("durable:overview")
+    if not sign_ins.by_host() and not settings.LOGOUT_REDIRECT_URL:
+        return redirect("durable:login")
+    # A host project's pages may lead on to another site, where the security policy lets no form's redirect go. And
+    # its LOGIN_URL may sign the visitor straight back in.
+    response = render(request, "executions/accounts/signed_out.html")
+    if settings.LOGOUT_REDIRECT_URL:
+        response["Refresh"] = f"0; url={resolve_url(settings.LOGOUT_REDIRECT_URL)}"
+    return response
 
 
 @page(Permission.SEE_CALLBACKS)

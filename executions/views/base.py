@@ -22,7 +22,7 @@ from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_http_methods
 from django_htmx.http import HttpResponseClientRedirect
 
-from executions.auth import invitations, sign_ins, user_access
+from executions.auth import invitations, sign_ins, user_access, users
 from executions.auth.principal import Permission, Principal
 from executions.database import clock
 from executions.database.outages import OUTAGE
@@ -36,6 +36,8 @@ View = Callable[..., HttpResponseBase]
 _UNPRINTABLE = re.compile("[\x00\ud800-\udfff]")
 _HEADINGS = {403: "You don't have access to this", 404: "Not found"}
 _PLAIN_TEXT = "text/plain; charset=utf-8"
+_NO_ROLE = "Your account has no role here, nor has any of your groups. Ask an admin for one."
+_SIGN_IN_AGAIN = " If you have joined a group at your provider, sign out and in again."
 _BAD_CURSOR = "A link to a later page of a list works for 24 hours, and only if it is whole. Start from the first page."
 _UNAVAILABLE = "The database is not answering, or is read-only. Try again shortly."
 
@@ -71,7 +73,7 @@ def page(permission: Permission = Permission.VIEW) -> Callable[[View], View]:
                 return redirect_to_login(request.get_full_path(), reverse("durable:login"))
             who = _identify(request)
             if who is None:
-                raise Forbidden("Your account has no role here, nor has any of your groups. Ask an admin for one.")
+                raise Forbidden(_NO_ROLE + (_SIGN_IN_AGAIN if users.uses_provider(request.user) else ""))
             who.require(permission)
             return view(request, who, **arguments)
 
