@@ -84,3 +84,8 @@ def take(kind: PendingTelemetry.Kind, most: int) -> list[PendingTelemetry]:
         taken = list(queue.select_for_update(skip_locked=True)[:most])
         PendingTelemetry.objects.filter(id__in=[row.id for row in taken]).delete()
     return taken
+
+
+def put_back(row: PendingTelemetry) -> None:
+    """At the end of the queue, so that one which can never be delivered holds up no other."""
+    PendingTelemetry.objects.create(execution_id=row.execution_id, kind=row.kind, event=row.event, facts=row.facts)

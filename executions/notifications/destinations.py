@@ -12,7 +12,7 @@ from django.core.exceptions import ImproperlyConfigured
 
 from executions import conf
 from executions.models.notice import Kind
-from executions.notifications import mail, webhook
+from executions.notifications import links, mail, webhook
 from executions.notifications.webhook import Webhook
 
 KINDS = tuple(kind.value for kind in Kind if kind != Kind.TEST)
@@ -84,6 +84,7 @@ def check() -> None:
     """At start-up, so that a mistake does not first show when an alert is needed."""
     with_approvers()
     alert_after_seconds()
+    links.check()
 
 
 def _entries() -> list[Any]:

@@ -1,14 +1,21 @@
 """The addresses by which people reach the pages, for code that has no request to take them from."""
 
+import logging
 from urllib.parse import urlsplit
 
 from django.conf import settings
-from django.urls import get_script_prefix
+from django.urls import get_script_prefix, reverse
 
 from executions import conf
 
-# For links that are needed even without a public URL. The scheduler sets it to the address that `up` serves.
-local_origin = "http://127.0.0.1:8000"
+logger = logging.getLogger(__name__)
+# For links that are needed even without a public URL. The scheduler sets it if the web server is ours.
+local_origin = ""
+
+
+def check() -> None:
+    if (typed := conf.text("DURABLE_PUBLIC_URL").strip()) and not typed.lower().startswith(("http://", "https://")):
+        logger.warning("Links will not work: DURABLE_PUBLIC_URL must be like https://example.com, not %r.", typed)
 
 
 def sub_path() -> str:
@@ -18,8 +25,23 @@ def sub_path() -> str:
 
 def absolute(path: str, default_origin: str = "") -> str:
     """`path` comes from `reverse()`. The result is empty if there is neither a public URL nor a default."""
-    base = conf.text("DURABLE_PUBLIC_URL", default_origin).rstrip("/")
-    if base and not urlsplit(base).path:
+    base = conf.text("DURABLE_PUBLIC_URL", default_origin).strip().rstrip("/")
+    if not base:
+        return ""
+    # In a host project, the public URL may be the site's, or go on to where the project includes our URLs.
+    included_at = f"/{_without_sub_path(reverse('durable:overview'))}".rstrip("/")
+    if (given := urlsplit(base).path) != sub_path() and given.endswith(included_at):
+        base = base.removesuffix(included_at)
+    if not urlsplit(base).path:
         base += sub_path()
-    # `reverse()` knows of the sub-path on some threads only.
-    return base and f"{base}/{path.removeprefix(get_script_prefix())}"
+    return f"{base}/{_without_sub_path(path)}"
+
+
+def for_people(path: str) -> str:
+    """Where the site's address is not known, the path alone is of more use than a guess."""
+    return absolute(path, local_origin) or f"{sub_path()}/{_without_sub_path(path)}"
+
+
+def _without_sub_path(path: str) -> str:
+    """`reverse()` knows of the sub-path on some threads only."""
+    return path.removeprefix(get_script_prefix())

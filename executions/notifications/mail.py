@@ -66,7 +66,9 @@ def _reply(code: int, text: bytes | str) -> str:
 
 def _lines(notice: dict[str, str]) -> list[str]:
     lines = [_one_line(line, _LINE_CHARS) for line in (notice["subject"], *notice["lines"])]
-    return [*lines, notice["link"]] if notice["link"] else lines
+    if (link := notice["link"]).startswith("/"):
+        link = f"Open this path on the site that has the dashboard: {link}"
+    return [*lines, link] if link else lines
 
 
 def _one_line(text: str, most: int) -> str:

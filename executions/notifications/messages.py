@@ -38,7 +38,7 @@ class Message:
     def body(self, destination: Destination) -> str:
         """What a webhook signs and sends, or what mail.py makes an e-mail of."""
         if not destination.webhook:
-            link = self.path and links.absolute(self.path, links.local_origin)
+            link = self.path and links.for_people(self.path)
             return json.dumps({"subject": self.text, "lines": self.lines, "link": link, "footer": self.footer})
         # Chat services show `text`, and would take these three characters for markup such as a mention of everyone.
         text = self.text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

@@ -1,9 +1,10 @@
 """The Sentry client that failures are reported through: the project's own, or else one made from `SENTRY_DSN`."""
 
+import logging
 import sys
 from functools import cache
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from django.core.exceptions import ImproperlyConfigured
 
@@ -12,6 +13,7 @@ from executions import conf
 if TYPE_CHECKING:
     from sentry_sdk.client import BaseClient
 
+logger = logging.getLogger(__name__)
 _SWITCH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 
 
@@ -37,17 +39,6 @@ def from_environment() -> "BaseClient | None":
     return sentry_sdk.Client(dsn, default_integrations=False, auto_enabling_integrations=False)
 
 
-def send(client: "BaseClient", event: Any) -> None:
-    """With the tags that a project has set, but not its breadcrumbs: those are this process's queries and log lines."""
-    import sentry_sdk
-
-    scope = sentry_sdk.Scope()
-    scope.update_from_scope(sentry_sdk.get_global_scope())
-    scope.update_from_scope(sentry_sdk.get_isolation_scope())
-    scope.clear_breadcrumbs()
-    client.capture_event(event, scope=scope)
-
-
 def sends_messages() -> bool:
     typed = conf.text("DURABLE_SENTRY_ERROR_TEXT", "false")
     if typed.lower() not in _SWITCH:
@@ -61,17 +52,22 @@ def check() -> None:
         _dsn()
 
 
+@cache
 def _dsn() -> str:
-    if not (dsn := conf.environment("SENTRY_DSN")):
+    """The variable may be set for a whole cluster, and not with us in mind. So one that we cannot use stops nothing."""
+    if (dsn := conf.environment("SENTRY_DSN")) and (problem := _problem_with(dsn)):
+        logger.warning("Failures are not reported to Sentry. %s", problem)
         return ""
+    return dsn
+
+
+def _problem_with(dsn: str) -> str:
     if not find_spec("sentry_sdk"):
-        raise ImproperlyConfigured(
-            "SENTRY_DSN is set, but Sentry's SDK is not installed. Run: pip install 'durable-admin[sentry]'"
-        )
+        return "SENTRY_DSN is set, but Sentry's SDK is not installed. Run: pip install 'durable-admin[sentry]'"
     from sentry_sdk.utils import Dsn
 
     try:
         Dsn(dsn)
     except ValueError:
-        raise ImproperlyConfigured("SENTRY_DSN must be like https://PUBLIC_KEY@HOST/PROJECT_NUMBER.") from None
-    return dsn
+        return "SENTRY_DSN must be like https://PUBLIC_KEY@HOST/PROJECT_NUMBER."
+    return ""

@@ -17,6 +17,7 @@ from executions.tracing import ids
 
 _WORD = re.compile(r"\w+")
 _LEFT_OUT = "[…]"
+_ALL_LEFT_OUT = "[The message may quote a payload, so it is only on the execution's page.]"
 _MESSAGE_CHARS = 2000
 _FRAMES = 200  # Sentry refuses an event that is too large, such as that of a RecursionError
 
@@ -90,7 +91,7 @@ def _as_far_as_in_the_code(message: str, source: str) -> str:
             kept.append(part)
         elif kept[-1:] != [_LEFT_OUT]:
             kept.append(_LEFT_OUT)
-    return " ".join(kept)
+    return _ALL_LEFT_OUT if kept == [_LEFT_OUT] else " ".join(kept)
 
 
 def _frame(frame: Frame) -> dict[str, Any]:
@@ -100,6 +101,6 @@ def _frame(frame: Frame) -> dict[str, Any]:
 
 def _link(execution: Execution) -> str | None:
     try:
-        return links.absolute(reverse("durable:execution", args=[execution.id]), links.local_origin)
+        return links.for_people(reverse("durable:execution", args=[execution.id]))
     except NoReverseMatch:  # a project that runs the engine without the pages
         return None

@@ -4,20 +4,24 @@ import atexit
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 
+from executions.database import clock
 from executions.database.outages import log_and_continue
 from executions.engine import telemetry
 from executions.models import Execution
 from executions.models.telemetry import PendingTelemetry
-from executions.notifications import sentry_client, sentry_events
+from executions.notifications import outbox, sentry_client, sentry_events
 from executions.tracing import history, providers
 from executions.tracing.ids import TraceContext
 
 Kind = PendingTelemetry.Kind
 Batch = list[tuple[Execution, PendingTelemetry]]
-# Both SDKs drop what does not fit in their queues, which hold 2,048 spans and 100 events.
-_ROWS, _FLUSH_EVERY_SPANS, _FAILURES = 100, 500, 25
-_SENTRY_SECONDS, _EXIT_SECONDS = 30, 5
+# OpenTelemetry's SDK drops what does not fit in its queue, which holds 2,048 spans.
+_ROWS, _FLUSH_EVERY_SPANS = 100, 500
+_EXIT_SECONDS = 5
+_REST_WHILE_SENTRY_IS_AWAY = timedelta(seconds=10)
+_reports_resume_at = datetime.min.replace(tzinfo=UTC)
 _in_hand = {kind: threading.Lock() for kind in Kind}
 
 
@@ -40,16 +44,23 @@ def export_spans() -> bool:
 
 
 def report_failures() -> bool:
+    """One at a time, since what a scheduler has taken is lost if it is killed."""
+    global _reports_resume_at
     if (client := sentry_client.current()) is None:
         return len(telemetry.take(Kind.FAILURE, _ROWS)) == _ROWS
-    with _taken(Kind.FAILURE, _FAILURES) as batch:
+    if clock.now() < _reports_resume_at:
+        return False
+    from executions.notifications import sentry_delivery
+
+    with _taken(Kind.FAILURE, 1) as batch:
         for execution, pending in batch:
             with log_and_continue("report a failure to Sentry"):
-                if event := sentry_events.of_failure(execution, pending):
-                    sentry_client.send(client, event)
-        if batch:
-            client.flush(_SENTRY_SECONDS)
-    return len(batch) == _FAILURES
+                event = sentry_events.of_failure(execution, pending)
+                if event and not sentry_delivery.send(client, event):
+                    _reports_resume_at = clock.now() + _REST_WHILE_SENTRY_IS_AWAY
+                    if clock.now() - event["timestamp"] < outbox.GIVE_UP_AFTER:
+                        telemetry.put_back(pending)
+    return bool(batch)
 
 
 @contextmanager

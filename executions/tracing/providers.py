@@ -3,7 +3,8 @@
 import logging
 import os
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.metadata import entry_points
 from importlib.util import find_spec
@@ -44,14 +45,31 @@ def _of_project() -> "TracerProvider | None":
 @cache
 def from_environment() -> "TracerProvider | None":
     """It is not made the global one here, which would keep a project from setting its own later."""
+    exporters = _usable_exporters()
+    with _off_if_unusable():
+        return _provider(exporters) if exporters else None
+    return None
+
+
+@cache
+def _usable_exporters() -> "list[type[SpanExporter]]":
+    with _off_if_unusable():
+        return _exporters()
+    return []
+
+
+@contextmanager
+def _off_if_unusable() -> Iterator[None]:
+    """The variables may be set for a whole cluster, and not with us in mind. So those we cannot use stop nothing."""
     try:
-        exporters = _exporters()
+        yield
     except ImproperlyConfigured as error:
-        # Our commands have refused to start. This is someone's own program, whose call to start() must not fail.
         logger.warning("Executions are not traced. %s", error)
-        return None
-    if not exporters:
-        return None
+    except Exception as error:  # the SDK and its exporters raise errors of several types for a bad value
+        logger.warning("Executions are not traced. OpenTelemetry refused its OTEL_ variables: %s", error)
+
+
+def _provider(exporters: "list[type[SpanExporter]]") -> "TracerProvider":
     from opentelemetry.sdk.resources import SERVICE_NAME, OTELResourceDetector, Resource
     from opentelemetry.sdk.trace import TracerProvider
     from opentelemetry.sdk.trace.export import BatchSpanProcessor
@@ -71,14 +89,15 @@ def from_environment() -> "TracerProvider | None":
 
 def preload() -> None:
     """For a process that forks sandboxes, so that each need not import the exporter. It starts no thread."""
-    with suppress(ImproperlyConfigured):
-        check()
+    with suppress(Exception):  # the worker has warned of it
+        if not _of_project():
+            _exporters()
 
 
 def check() -> None:
-    """Raise ImproperlyConfigured if the variables ask for tracing that cannot work."""
+    """Warn if the variables ask for tracing that cannot work."""
     if not _of_project():
-        _exporters()
+        _usable_exporters()
 
 
 def _is_disabled() -> bool:

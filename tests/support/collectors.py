@@ -32,8 +32,11 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         self.server.answering.wait()
         is_gzip = self.headers["Content-Encoding"] == "gzip"
-        self.server.received.append((self.path, gzip.decompress(body) if is_gzip else body))
-        self.send_response(200)
+        if self.server.status == 200:
+            self.server.received.append((self.path, gzip.decompress(body) if is_gzip else body))
+        if self.server.status is None:
+            return  # it hangs up
+        self.send_response(self.server.status)
         self.send_header("Content-Length", "0")
         self.end_headers()
 
@@ -44,7 +47,7 @@ class _Handler(BaseHTTPRequestHandler):
 class Collector(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.received, self.answering = [], threading.Event()
+        self.received, self.answering, self.status = [], threading.Event(), 200
         self.answering.set()
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.dsn = f"http://made-up@127.0.0.1:{self.server_port}/1"

@@ -1,5 +1,6 @@
 """How an execution gets its trace and its sampling decision, and where its trace id shows."""
 
+import re
 import sys
 from uuid import UUID
 
@@ -15,9 +16,9 @@ import durable_admin
 from durable_admin.client import Client
 from executions.models import Execution
 from executions.models.telemetry import PendingTelemetry
-from executions.scheduler.telemetry import export_spans
+from executions.scheduler.telemetry import export_spans, report_failures
 from executions.server import options
-from executions.tracing import flushing, providers
+from executions.tracing import callers, flushing, providers
 from executions.worker import remote_call
 from tests.support.api import Api
 from tests.support.browser import signed_in, site  # noqa: F401
@@ -169,16 +170,41 @@ def test_a_collector_that_hangs_is_waited_for_only_once(engine, fetch, otlp, mon
         ({"OTEL_TRACES_EXPORTER": "otlp", "OTEL_EXPORTER_OTLP_PROTOCOL": "json"}, None, "http/protobuf or grpc"),
         ({"OTEL_TRACES_EXPORTER": "pigeon"}, None, "'pigeon' is not installed"),
         ({"SENTRY_DSN": "made-up"}, None, "SENTRY_DSN must be like"),
-        ({"DURABLE_TRACE_URL": "https://jaeger.example.com/trace/"}, None, "with {trace_id} in it"),
-        ({"DURABLE_TRACE_URL": "javascript:alert('{trace_id}')"}, None, "must be a URL"),
-        ({"DURABLE_SENTRY_ERROR_TEXT": "maybe"}, None, "true or false"),
+        ({"OTEL_EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:1", "OTEL_BSP_MAX_QUEUE_SIZE": "9"}, None, "max_queue_size"),
     ],
 )
-def test_a_variable_that_cannot_work_stops_the_start_and_says_why(monkeypatch, variables, absent, message):
+def test_a_clusters_variable_that_cannot_work_stops_nothing(engine, monkeypatch, caplog, variables, absent, message):
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     if absent:
         monkeypatch.delitem(sys.modules, "opentelemetry.sdk.trace")
         monkeypatch.setitem(sys.modules, absent, None)
+    engine.function(lambda event, context: "done", name="works")
+    options.check()
+    assert engine.complete("works").status == "SUCCEEDED"
+    assert (export_spans(), report_failures()) == (False, False)
+    assert len(re.findall(message, caplog.text)) == 1
+
+
+def test_a_propagator_that_is_not_installed_leaves_traceparent_working(engine, otlp, monkeypatch, caplog):
+    monkeypatch.setenv("OTEL_PROPAGATORS", "tracecontext,pigeon")
+    monkeypatch.delitem(sys.modules, "opentelemetry.propagate", raising=False)
+    engine.function(lambda event, context: "done", name="works")
+    with callers.request(HEADERS):
+        assert engine.complete("works").row.trace_context.startswith(f"{TRACE}-{CALLER}")
+    assert "OTEL_PROPAGATORS cannot be used" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("variables", "message"),
+    [
+        ({"DURABLE_TRACE_URL": "https://jaeger.example.com/trace/"}, "with {trace_id} in it"),
+        ({"DURABLE_TRACE_URL": "javascript:alert('{trace_id}')"}, "must be a URL"),
+        ({"DURABLE_SENTRY_ERROR_TEXT": "maybe"}, "true or false"),
+    ],
+)
+def test_a_mistake_in_our_own_variable_stops_the_start_and_says_why(monkeypatch, variables, message):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
     with pytest.raises(ImproperlyConfigured, match=message):
         options.check()

@@ -5,6 +5,7 @@ import sentry_sdk
 from aws_durable_execution_sdk_python.config import Duration
 from sentry_sdk.integrations.logging import LoggingIntegration
 
+from executions.database import clock
 from executions.engine.checkpoints import invocation
 from executions.engine.ending import Outcome
 from executions.formats import stack_traces
@@ -38,7 +39,8 @@ def order(engine):
 
 
 def reported(collector):
-    report_failures()
+    while report_failures():
+        pass
     assert not PendingTelemetry.objects.filter(kind="failure").exists()
     assert SECRET.encode() not in collector.raw
     return collector.events
@@ -54,7 +56,8 @@ def test_a_failure_is_reported_once_with_its_traceback_step_and_link(engine, ord
     report_failures()
     (event,) = reported(sentry)
     cause, error = event["exception"]["values"]
-    assert (cause["type"], cause["value"]) == ("KeyError", "[…]")
+    assert cause["type"] == "KeyError"
+    assert "only on the execution's page" in cause["value"]
     assert (error["type"], error["value"]) == ("Declined", "The card […] was declined.")
     assert functions(error) == ["order", "<lambda>", "charge"]
     assert error["stacktrace"]["frames"][-1]["context_line"].startswith("raise Declined(")
@@ -133,6 +136,27 @@ def test_a_retry_that_fails_is_a_new_failure_but_a_retry_of_the_undos_is_not(eng
     assert [event["tags"]["durable.step"] for event in reported(sentry)] == ["pay"]
     engine.retry(run)
     assert len({event["event_id"] for event in reported(sentry)}) == 2
+
+
+@pytest.mark.parametrize("status", [503, None])
+def test_reports_wait_while_sentry_is_away(engine, order, sentry, status):
+    runs = [engine.complete("order", {"card": SECRET}) for _ in range(2)]
+    sentry.status = status
+    for _ in range(3):
+        assert (report_failures(), report_failures()) == (True, False)
+        clock.advance(11)
+    sentry.status = 200
+    assert sorted(event["tags"]["durable.execution_id"] for event in reported(sentry)) == sorted(
+        str(run.id) for run in runs
+    )
+
+
+@pytest.mark.parametrize(("status", "days_later"), [(429, 0), (400, 0), (500, 4)])
+def test_a_report_that_is_refused_or_too_old_is_given_up(engine, order, sentry, status, days_later):
+    engine.complete("order", {"card": SECRET})
+    sentry.status = status
+    clock.advance(days_later * 86400)
+    assert reported(sentry) == []
 
 
 def test_without_sentry_the_queue_is_emptied(engine, order, collector):
