@@ -11,7 +11,7 @@ from executions.database import clock, sql
 from executions.models import Callback, CallbackStatus, Execution, Status
 from executions.models.encryption import forms
 from executions.models.notice import Kind, Notice
-from executions.notifications import destinations, messages, outbox, reminders, waiting_callbacks
+from executions.notifications import destinations, links, messages, outbox, reminders, waiting_callbacks
 from executions.notifications.destinations import Destination
 
 _BATCH = 200
@@ -21,6 +21,8 @@ BURST_GAP, REPORT_AGAIN_AFTER = timedelta(minutes=5), timedelta(hours=1)
 
 def work() -> bool:
     """The scheduler's periodic task."""
+    if destinations.with_approvers():
+        links.load_urls()
     return any([new_callbacks(), new_failures(), reminders.run_due()])
 
 

@@ -9,7 +9,7 @@ from django.db.models import Count, Min
 from executions.database import clock, sql
 from executions.models import Execution, Status
 from executions.models.notice import Incident, Kind, Notice
-from executions.notifications import destinations, messages, outbox
+from executions.notifications import destinations, links, messages, outbox
 from executions.queries import health
 from executions.schedules import missed_ticks
 
@@ -34,6 +34,7 @@ def work() -> None:
     stuck = Kind.SCHEDULE_MISSED in wanted and bool(missed_ticks.without_worker(now - patience))
     if not (seen or stuck or sql.exists(Incident, "TRUE")):
         return
+    links.load_urls()
     with outbox.locked():
         # Read again under the lock, so that an incident that another scheduler has just closed is not reopened.
         for schedule in missed_ticks.without_worker(now - patience) if stuck else ():

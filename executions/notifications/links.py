@@ -1,10 +1,10 @@
 """The addresses by which people reach the pages, for code that has no request to take them from."""
 
 import logging
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 from django.conf import settings
-from django.urls import get_script_prefix, reverse
+from django.urls import NoReverseMatch, get_script_prefix, reverse
 
 from executions import conf
 
@@ -23,13 +23,28 @@ def sub_path() -> str:
     return f"/{(settings.FORCE_SCRIPT_NAME or conf.environment('SCRIPT_NAME')).strip('/')}".rstrip("/")
 
 
+def page(route: str, *arguments: object, **query: str) -> str:
+    """Its path. Empty in a project that runs the engine without the pages, or has no URLs at all."""
+    if not getattr(settings, "ROOT_URLCONF", None):
+        return ""
+    try:
+        return f"{reverse(f'durable:{route}', args=arguments)}?{urlencode(query)}".removesuffix("?")
+    except NoReverseMatch:
+        return ""
+
+
+def load_urls() -> None:
+    """Call it before taking a lock: the first link imports all of a project's views, which can take seconds."""
+    page("overview")
+
+
 def absolute(path: str, default_origin: str = "") -> str:
     """`path` comes from `reverse()`. The result is empty if there is neither a public URL nor a default."""
     base = conf.text("DURABLE_PUBLIC_URL", default_origin).strip().rstrip("/")
     if not base:
         return ""
     # In a host project, the public URL may be the site's, or go on to where the project includes our URLs.
-    included_at = f"/{_without_sub_path(reverse('durable:overview'))}".rstrip("/")
+    included_at = f"/{_without_sub_path(page('overview'))}".rstrip("/")
     if (given := urlsplit(base).path) != sub_path() and given.endswith(included_at):
         base = base.removesuffix(included_at)
     if not urlsplit(base).path:

@@ -4,9 +4,6 @@ import json
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
-from urllib.parse import urlencode
-
-from django.urls import NoReverseMatch, reverse
 
 from executions.models import Callback, Execution, Status
 from executions.models.notice import Incident, Kind
@@ -61,14 +58,17 @@ def callback_waiting(callback: Callback, to: Destination, kind: str, at: datetim
     data = {"execution": _about(execution), "callback": details}
     if to.webhook:
         text = f"{execution} {'still waits' if is_reminder else 'waits'} for an answer: {label}"
-        path = _path("approval", callback.id) if is_reminder else _path("execution", execution.id)
+        path = links.page("approval", callback.id) if is_reminder else links.page("execution", execution.id)
         only_while = callback.id if is_reminder else ""
         return Message(kind, at, text, path, data, (), callback.function, execution, callback_id=only_while)
     text = f"{'Reminder' if is_reminder else 'Waiting for an answer'}: {label[:_TITLE_CHARS_IN_MAIL]}"
     lines = [f"Asked by {execution}" + (f", of the group {callback.group}." if callback.group else ".")]
     if closing := inbox.closing(callback):
         lines.append(f"It can be answered until {_time(closing.at)}.")
-    path, footer = _path("approval", callback.id), "Follow the link and sign in to answer. A reply to this is not read."
+    path, footer = (
+        links.page("approval", callback.id),
+        "Follow the link and sign in to answer. A reply to this is not read.",
+    )
     return Message(kind, at, text, path, data, tuple(lines), callback.function, execution, footer, callback.id)
 
 
@@ -89,7 +89,7 @@ def failure(execution: Execution, to: Destination, kind: str, count: int) -> Mes
         kind,
         execution.ended_at or execution.started_at,
         f"{who} {how}{where}: {execution.error_type}",
-        _path("execution", execution.id),
+        links.page("execution", execution.id),
         {"execution": _about(execution), "failure": details},
         (f"Error: {execution.error_message}",) if details["error_message"] else (),
         execution.function,
@@ -104,27 +104,27 @@ def incident(row: Incident) -> Message:
         details = {"schedule": row.subject} | details
         ticks = "a tick" if details["count"] == 1 else f"{details['count']:,} ticks"
         name, why = details["name"] or details["cron"], _WHY_MISSED[details["reason"]]
-        text, path = f"The schedule {name} of {function} missed {ticks}: {why}", _path("schedule", row.subject)
+        text, path = f"The schedule {name} of {function} missed {ticks}: {why}", links.page("schedule", row.subject)
     elif row.kind == Kind.OVERDUE:
         text = f"{function} has {_executions(details['count'])} overdue"
-        path = _path("executions", function=function, overdue="yes")
+        path = links.page("executions", function=function, overdue="yes")
     elif function:
         text = f"No live worker has version {details['version']} of {function}, for {_executions(details['count'])}"
-        path = _path("executions", function=function, version=details["version"], waiting_for="worker")
+        path = links.page("executions", function=function, version=details["version"], waiting_for="worker")
     else:
-        text, path = "No worker is alive", _path("overview")
+        text, path = "No worker is alive", links.page("overview")
     about = {"function": function or None, "since": row.since.isoformat(), "url": _link(path), **details}
     lines, footer = (f"This began at {_time(row.since)}.",), "You are not told again while it lasts."
     return Message(row.kind, row.seen_at, text, path, {"incident": about}, lines, function, footer=footer)
 
 
 def test(to: Destination, by: str, at: datetime) -> Message:
-    return Message(Kind.TEST, at, f"{by} sent this test to the destination {to.name}", _path("alerts"), {})
+    return Message(Kind.TEST, at, f"{by} sent this test to the destination {to.name}", links.page("alerts"), {})
 
 
 def _about(execution: Execution) -> dict[str, str]:
     about = {name: str(getattr(execution, name)) for name in ("id", "arn", "name", "function", "version", "status")}
-    return about | {"url": _link(_path("execution", execution.id))}
+    return about | {"url": _link(links.page("execution", execution.id))}
 
 
 def _executions(count: int) -> str:
@@ -137,10 +137,3 @@ def _time(moment: datetime) -> str:
 
 def _link(path: str) -> str:
     return path and links.absolute(path)
-
-
-def _path(route: str, *arguments: object, **query: str) -> str:
-    try:
-        return f"{reverse(f'durable:{route}', args=arguments)}?{urlencode(query)}".removesuffix("?")
-    except NoReverseMatch:  # a project that runs the engine without the pages
-        return ""

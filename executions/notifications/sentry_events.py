@@ -4,8 +4,6 @@ import re
 from typing import Any
 from uuid import uuid5
 
-from django.urls import NoReverseMatch, reverse
-
 from executions.engine.undoing import undo_record
 from executions.errors import ErrorObject
 from executions.formats import error_names, stack_traces
@@ -100,7 +98,4 @@ def _frame(frame: Frame) -> dict[str, Any]:
 
 
 def _link(execution: Execution) -> str | None:
-    try:
-        return links.for_people(reverse("durable:execution", args=[execution.id]))
-    except NoReverseMatch:  # a project that runs the engine without the pages
-        return None
+    return links.for_people(path) if (path := links.page("execution", execution.id)) else None

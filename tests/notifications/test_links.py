@@ -1,8 +1,10 @@
 """The links in e-mail, where a host project includes our URLs under a path of its own."""
 
 import pytest
+from django.db import connection
 from django.urls import include, path
 
+from executions.notifications import announcing, links
 from tests.notifications.scheduler import run_tasks
 from tests.notifications.test_mail import FINANCE, person
 
@@ -27,3 +29,26 @@ def test_an_approvers_link_leads_to_the_request(engine, mailbox, settings, publi
     run_tasks()
     (message,) = mailbox.to("ann@example.com")
     assert f"\n{before_the_page}/approvals/" in message.get_content()
+
+
+def test_the_projects_urls_are_loaded_before_any_lock_is_taken(engine, mailbox, monkeypatch):
+    person("ann")
+    engine.start("release", {"title": "Ship?", "options": FINANCE})
+    in_transaction, reverse = [], links.reverse
+
+    def noting(*arguments, **options):
+        in_transaction.append(connection.in_atomic_block)
+        return reverse(*arguments, **options)
+
+    monkeypatch.setattr(links, "reverse", noting)
+    announcing.work()
+    assert in_transaction[:2] == [False, True]
+
+
+def test_a_project_without_urls_gets_alerts_without_links(engine, mailbox, settings):
+    settings.DURABLE_ALERTS = [{"name": "ops", "email": "ops@example.com"}]
+    del settings.ROOT_URLCONF
+    engine.start("pay")
+    run_tasks()
+    (message,) = mailbox.to("ops@example.com")
+    assert "/executions/" not in message.get_content()
