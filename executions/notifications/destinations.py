@@ -20,7 +20,6 @@ KINDS = tuple(kind.value for kind in Kind if kind != Kind.TEST)
 _SINGLE_WEBHOOK_KINDS = (Kind.FAILED.value, Kind.TIMED_OUT.value, Kind.CALLBACK_WAITING.value)
 _OPTIONS = ("name", "webhook", "secret", "email", "functions", "kinds", "error_text", "titles")
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
-_ON, _OFF = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 _EXAMPLE = '[{"name": "on-call", "email": "on-call@example.com"}]'
 
 
@@ -70,10 +69,7 @@ def with_approvers() -> list[Destination]:
 
 
 def mails_approvers() -> bool:
-    typed = str(getattr(settings, "DURABLE_APPROVAL_EMAIL", conf.environment("DURABLE_APPROVAL_EMAIL") or True))
-    if typed.lower() not in _ON + _OFF:
-        raise ImproperlyConfigured(f"DURABLE_APPROVAL_EMAIL must be true or false, not {typed!r}")
-    return typed.lower() in _ON and mail.is_configured()
+    return conf.switch("DURABLE_APPROVAL_EMAIL", default=True) and mail.is_configured()
 
 
 def alert_after_seconds() -> int:
@@ -103,7 +99,7 @@ def _checked(position: int, entry: Mapping[str, Any]) -> Destination:
     name = str(entry.get("name") or "").strip()
     if not _NAME.fullmatch(name):
         raise ImproperlyConfigured(
-            f"Destination {position} in DURABLE_ALERTS needs a name of up to 64 letters, digits, - and _."
+            f"Destination {position} in DURABLE_ALERTS needs a name of up to 64 letters (a to z), digits, - and _."
         )
     try:
         return _destination(name, entry)

@@ -6,15 +6,12 @@ from functools import cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from django.core.exceptions import ImproperlyConfigured
-
 from executions import conf
 
 if TYPE_CHECKING:
     from sentry_sdk.client import BaseClient
 
 logger = logging.getLogger(__name__)
-_SWITCH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 
 
 def current() -> "BaseClient | None":
@@ -40,10 +37,7 @@ def from_environment() -> "BaseClient | None":
 
 
 def sends_messages() -> bool:
-    typed = conf.text("DURABLE_SENTRY_ERROR_TEXT", "false")
-    if typed.lower() not in _SWITCH:
-        raise ImproperlyConfigured(f"DURABLE_SENTRY_ERROR_TEXT must be true or false, not {typed!r}")
-    return _SWITCH[typed.lower()]
+    return conf.switch("DURABLE_SENTRY_ERROR_TEXT", default=False)
 
 
 def check() -> None:
