@@ -1,7 +1,8 @@
 from typing import Any
 
 from django.apps import AppConfig
-from django.db.models.signals import post_migrate, pre_migrate
+from django.conf import settings
+from django.db.models.signals import post_delete, post_migrate, pre_migrate
 
 
 class ExecutionsConfig(AppConfig):
@@ -15,6 +16,13 @@ class ExecutionsConfig(AppConfig):
         checks.register()
         pre_migrate.connect(privileges.check_before_migrating, sender=self)
         post_migrate.connect(_after_migrating, sender=self)
+        post_delete.connect(_after_deleting_user, sender=settings.AUTH_USER_MODEL)
+
+
+def _after_deleting_user(instance: Any, **_: Any) -> None:
+    from executions.auth import access_changes
+
+    access_changes.halt_jobs_of_deleted(instance)
 
 
 def _after_migrating(using: str, **_: Any) -> None:
