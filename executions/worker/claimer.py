@@ -30,7 +30,7 @@ class Claimer:
         return version_id in self._maybe_ready
 
     def note_room(self) -> None:
-        if self._maybe_ready or self._draining.is_set():
+        if (self._maybe_ready or self._draining.is_set()) and not self._woken.is_set():
             self._woken.set()
 
     def _run(self) -> None:

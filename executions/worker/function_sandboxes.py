@@ -11,6 +11,10 @@ from executions.worker.meter import FORK_BYTES, Profile
 from executions.worker.occupancy import Running
 from executions.worker.watch import Sandbox
 
+SPARE_SECONDS = 30  # how long an idle sandbox is kept
+IDLE_SECONDS = 300  # the same for a function's last one
+LIFETIME_SECONDS = 3600  # from the import
+
 
 @dataclass(eq=False)
 class Template:
@@ -21,6 +25,10 @@ class Template:
     imported_at: float
     loaded_bytes: int
     children: set[Sandbox] = field(default_factory=set)
+
+    def end(self) -> None:
+        self.own.close()
+        self.server.kill(self.own.pid)
 
 
 class FunctionSandboxes:
@@ -54,3 +62,19 @@ class FunctionSandboxes:
 
     def unused(self) -> list[Sandbox]:
         return self.idle + [sandbox for sandbox in self.shared if sandbox not in self.busy]
+
+    def idle_too_long(self, now: float, *, is_short_of_memory: bool) -> list[Sandbox]:
+        spare, last = (1, SPARE_SECONDS) if is_short_of_memory else (SPARE_SECONDS, IDLE_SECONDS)
+        unused = sorted(self.unused(), key=lambda sandbox: sandbox.used_at)
+        return [each for each in unused if now - each.used_at > (last if each is unused[-1] else spare)]
+
+    def take_spent_templates(self, now: float) -> list[Template]:
+        """The caller ends them."""
+        if template := self.template:
+            is_unused = not template.children and now - self.served_at > SPARE_SECONDS
+            if is_unused or now - template.imported_at > LIFETIME_SECONDS or template.own.is_gone():
+                self.template = None
+        older = [each for each in self.templates if each is not self.template]
+        spent = [each for each in older if not each.children or each.own.is_gone()]
+        self.templates = [each for each in self.templates if each not in spent]
+        return spent

@@ -24,7 +24,7 @@ from executions.worker import forking, memory, sharing, usage, watch
 from executions.worker.capacity import CPU, MEMORY, Capacity
 from executions.worker.database_server import DatabaseServer
 from executions.worker.errands import Errands
-from executions.worker.function_sandboxes import FunctionSandboxes, Template
+from executions.worker.function_sandboxes import LIFETIME_SECONDS, FunctionSandboxes, Template
 from executions.worker.machine import Machine
 from executions.worker.meter import BRIEF, LATEST_SAMPLE_SECONDS, SOONEST_SAMPLE_SECONDS, Meter
 from executions.worker.occupancy import Running
@@ -33,9 +33,6 @@ from executions.worker.sandboxes import Sandboxes
 from executions.worker.watch import Sandbox
 
 logger = logging.getLogger(__name__)
-SPARE_SECONDS = 30  # how long an idle sandbox is kept
-IDLE_SECONDS = 300  # the same for a function's last one
-LIFETIME_SECONDS = 3600  # from the import
 _LOOK_SECONDS = LATEST_SAMPLE_SECONDS
 _MEASURE_SECONDS = 0.05
 
@@ -68,7 +65,7 @@ class Pool:
         self._looked_at = self._measured_at = self._sampled_at = self._listed_at = 0.0
         self._subprocesses: dict[int, list[int]] = {}
         self._oom_kills = self._machine.oom_kills()
-        self._is_draining = False
+        self._is_draining = self._may_have_room = False
 
     def start(self) -> None:
         threading.Thread(target=self._watch, name="durable-sandboxes", daemon=True).start()
@@ -289,7 +286,9 @@ class Pool:
                 self._sample(now)
             if now >= self._looked_at + _LOOK_SECONDS:
                 self._look(now)
-        self.on_room()
+            may_have_room, self._may_have_room = self._may_have_room or now >= wake_at, False
+        if may_have_room:
+            self.on_room()
 
     def _finish_sending(self, sandbox: Sandbox) -> None:
         if sandbox.pipe.unsent and not sandbox.is_dead:
@@ -307,6 +306,7 @@ class Pool:
             self._kill(function, sandbox, died=True)
 
     def _hear(self, function: FunctionSandboxes, sandbox: Sandbox, message: tuple[Any, ...]) -> None:
+        self._may_have_room |= message[0] not in ("hint", "returned")
         match message:
             case ("hint", name, version):
                 self._afterwards.append(partial(self.on_hint, name, version))
@@ -386,30 +386,12 @@ class Pool:
                 if (cause := sandbox.reason_to_kill(now)) or sandbox.occupancy.must_die(faults):
                     self._kill(function, sandbox, faults, cause)
                 self._finish_sending(sandbox)
-            self._retire(function, now)
-
-    # ---- shrinking
-
-    def _retire(self, function: FunctionSandboxes, now: float) -> None:
-        is_short = self._capacity.spare_bytes < 0
-        unused = sorted(function.unused(), key=lambda sandbox: sandbox.used_at)
-        for sandbox in unused:
-            if sandbox is unused[-1]:
-                kept_seconds = SPARE_SECONDS if is_short else IDLE_SECONDS
-            else:
-                kept_seconds = 1 if is_short else SPARE_SECONDS
-            if now - sandbox.used_at > kept_seconds:
+            for sandbox in function.idle_too_long(now, is_short_of_memory=self._capacity.spare_bytes < 0):
                 self._kill(function, sandbox)
-        for template in function.templates[:]:
-            is_lost = template.own.is_gone()
-            is_unused = not template.children and now - function.served_at > SPARE_SECONDS
-            if template is function.template and (
-                is_lost or is_unused or now - template.imported_at > LIFETIME_SECONDS
-            ):
-                function.template = None
-            if template is not function.template and (is_lost or not template.children):
-                function.templates.remove(template)
-                self._forker.add(_end_template, template)
+            for template in function.take_spent_templates(now):
+                self._forker.add(template.end)
+
+    # ---- killing
 
     def _kill(
         self,
@@ -467,8 +449,3 @@ class Pool:
 
     def _end(self, running: Running, outcome: Outcome | None) -> None:
         self._afterwards.append(partial(self.on_end, running, outcome))
-
-
-def _end_template(template: Template) -> None:
-    template.own.close()
-    template.server.kill(template.own.pid)

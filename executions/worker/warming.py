@@ -10,8 +10,9 @@ from executions.models import Event, Execution, Operation
 
 def load_lazy_parts() -> None:
     import_module("executions.handlers.sdk.service_context")
-    # Celery's, which `idempotent` reaches. Its import draws a random value, and would rule a template out.
+    # These draw a harmless random value on import, which would rule a template out. Celery and httpx import them.
     import_module("billiard")
+    import_module("rich.style")
     for model in (Execution, Operation, Event):
         sql.columns(model)
         sql.read(model, [])

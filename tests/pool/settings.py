@@ -10,11 +10,11 @@ class OneCore(AppConfig):
     name = "tests.pool"
 
     def ready(self):
-        from executions.worker import capacity, machine, pool
+        from executions.worker import capacity, function_sandboxes, machine
 
         machine._cpu_quota = lambda group: 1
         capacity._PATIENCE_SECONDS = 3600
-        pool.SPARE_SECONDS = 2
+        function_sandboxes.SPARE_SECONDS = 2
 
 
 INSTALLED_APPS = [*INSTALLED_APPS, f"{__name__}.OneCore"]
