@@ -63,8 +63,8 @@ def ask_once(*request: Any) -> Any:
 
 
 def create_connection(lock_timeout_ms: int) -> BaseDatabaseWrapper:
-    own = connections["default"]
-    wrapper = _relayed(type(own))(own.settings_dict | {"CONN_HEALTH_CHECKS": False}, "default")
+    own: Any = connections["default"]
+    wrapper = _relayed(own.__class__)(own.settings_dict | {"CONN_HEALTH_CHECKS": False}, "default")
     wrapper.lock_timeout_ms = lock_timeout_ms
     return wrapper
 

@@ -124,7 +124,8 @@ def _statement(columns: frozenset[str], labels: tuple[str, ...]) -> str:
             AND revision + 1 = ($2::jsonb -> id::text -> 'revision')::bigint FOR NO KEY UPDATE SKIP LOCKED))
         RETURNING id::text)"""
     ]
-    for number, model in enumerate(map(apps.get_model, labels), 3):
+    for number, label in enumerate(labels, 3):
+        model: Any = apps.get_model(label)
         rows = f"json_each(${number}::json) sent, json_populate_recordset(NULL::{model._meta.db_table}, sent.value) r"
         source = f"SELECT {writer.column_names(model, 'r.')} FROM {rows} WHERE sent.key = ANY(ARRAY(TABLE head))"
         parts.append(f"rows{number} AS ({writer.insert_into(model, source)})")
