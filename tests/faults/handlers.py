@@ -118,8 +118,11 @@ def holds_a_transaction(event, context):
 @durable_function
 def freezes_in_a_checkpoint(event, context):
     """Its first invocation stops for good after writing an invoke's checkpoint, and before committing it."""
-    store = sys.modules["executions.engine.store"]
+    store, children = sys.modules["executions.engine.store"], sys.modules["executions.engine.children"]
     write_locked = store.write_locked
+
+    def needs_lock(*_):  # as an invoke of a function with an idempotency key does
+        raise children.NeedsLock
 
     def write_and_freeze(change):
         write_locked(change)
@@ -127,5 +130,5 @@ def freezes_in_a_checkpoint(event, context):
         signal.raise_signal(signal.SIGSTOP)
 
     if effects.write(context, "invoked")["invocation"] == 1:
-        store.write_locked = write_and_freeze
+        store.write_locked, children.start_child_unlocked = write_and_freeze, needs_lock
     return context.invoke("quick", {})
