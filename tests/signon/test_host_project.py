@@ -20,6 +20,7 @@ def host(settings, engine):
 LOSSES = {
     "group": lambda user: user.groups.clear(),
     "deactivated": lambda user: User.objects.update(is_active=False),
+    "deleted": lambda user: user.delete(),
 }
 
 
