@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import time
 import urllib.request
 from collections.abc import Iterator, Mapping
@@ -13,7 +14,6 @@ from urllib.parse import quote, urlencode, urlsplit
 from uuid import UUID
 
 from executions.formats import payloads, typed_json
-from executions.tracing import callers
 
 Record = dict[str, Any]
 Reference = Mapping[str, Any] | UUID | str  # a record, or its id
@@ -276,7 +276,7 @@ class Client:
         return self._decode(content) if content else None
 
     def _send(self, method: str, target: str, data: bytes | None, wait: float) -> bytes:
-        request = urllib.request.Request(self.url + target, data, callers.outgoing_headers(), method=method)
+        request = urllib.request.Request(self.url + target, data, _trace_headers(), method=method)
         request.add_header("Content-Type", "application/json")
         # A redirect must not take the token elsewhere.
         request.add_unredirected_header("Authorization", f"Bearer {self._token}")
@@ -305,6 +305,16 @@ class Client:
             except ApiError as error:
                 if error.status != 409 or not (execution := self.get(execution).get("continued_as", "")):
                     raise
+
+
+def _trace_headers() -> dict[str, str]:
+    """For a request to Durable Admin, from a program that may be tracing. Its baggage is none of our business."""
+    headers: dict[str, str] = {}
+    if "opentelemetry.trace" in sys.modules:
+        from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+        TraceContextTextMapPropagator().inject(headers)
+    return headers
 
 
 def _decimals(input: Any) -> Any:

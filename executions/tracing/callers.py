@@ -1,7 +1,6 @@
 """Joining the trace of whoever starts an execution."""
 
 import logging
-import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -27,16 +26,6 @@ def request(headers: Mapping[str, str]) -> Iterator[None]:
         yield
     finally:
         _request_headers.reset(reset)
-
-
-def outgoing_headers() -> dict[str, str]:
-    """For a request to Durable Admin, from a program that may be tracing. Its baggage is none of our business."""
-    headers: dict[str, str] = {}
-    if "opentelemetry.trace" in sys.modules:
-        from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
-
-        TraceContextTextMapPropagator().inject(headers)
-    return headers
 
 
 def join(span_name: str) -> TraceContext | None:
