@@ -119,7 +119,8 @@ def many_asleep(system, count=100_000, idle_seconds=10):
         values = ", ".join(fresh.get(field.column, f't."{field.column}"') for field in model._meta.concrete_fields)
         table = model._meta.db_table
         copies = f"SELECT {values} FROM {table} t, generate_series(1, {count}) n WHERE t.{key} = %s"
-        sql.run(f"INSERT INTO {table} ({sql.columns(model)}) {copies}", [original])
+        names = ", ".join(f'"{field.column}"' for field in model._meta.concrete_fields)
+        sql.run(f"INSERT INTO {table} ({names}) {copies}", [original])
     sql.run("VACUUM ANALYZE")
     time.sleep(3)
 

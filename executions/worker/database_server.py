@@ -24,6 +24,7 @@ from executions.engine.group_commit import GroupCommit
 from executions.engine.writer import Write
 from executions.handlers import step_slots
 from executions.idempotency import side_connection
+from executions.worker import direct_connection
 
 logger = logging.getLogger(__name__)
 _STATEMENT_CONNECTIONS = 5
@@ -34,6 +35,7 @@ class DatabaseServer:
         self.statements = EngineConnections(_STATEMENT_CONNECTIONS)
         self.writes = GroupCommit()
         self.step_slots = Lender(step_slots.count(), object)
+        self.often_writing: set[_Session] = set()
 
     def attach(self, from_sandbox: socket.socket) -> "Client":
         """Serve the sandbox at the other end of this socket, which is closed when the sandbox closes its own."""
@@ -134,6 +136,7 @@ class _Session:
         finally:
             if self._slot is not None:
                 self._server.step_slots.give_back(self._slot)
+            self._server.often_writing.discard(self)
             for holder in self._advisory_locks:
                 side_connection.unlock(holder)
 
@@ -207,6 +210,10 @@ class _Session:
     def take_slot(self) -> None:
         self._slot = self._server.step_slots.take()
 
+    def is_among_few(self) -> bool:
+        self._server.often_writing.add(self)
+        return len(self._server.often_writing) <= direct_connection.FEW
+
     def slot_is_wanted(self) -> bool:
         return self._server.step_slots.wanted
 
@@ -227,6 +234,7 @@ _REQUESTS: dict[str, Callable[..., Any]] = {
     "unlock": _Session.unlock,
     "take slot": _Session.take_slot,
     "slot is wanted": _Session.slot_is_wanted,
+    "is among few": _Session.is_among_few,
     "clock": _Session.clock_offset,
     "is working": _Session.is_working,
 }
