@@ -96,11 +96,14 @@ def slow_footprint(system):
 
 
 def slow_on_threads(system):
-    figures = {"slow_threads_seconds": workloads.timed(system, "slow-on-threads", 3, 3, 200)}
+    return {"slow_threads_seconds": workloads.timed(system, "slow-on-threads", 3, 3, 200)}
+
+
+def many_on_threads(system):
     worker = system.workers()[0]
     with peak(lambda: megabytes([worker, *worker.children(recursive=True)])) as samples:
-        figures["threads_5000_seconds"] = workloads.timed(system, "slow-on-threads", 3, 3, 5000)
-    return figures | {"threads_5000_mb": max(samples)}
+        seconds = workloads.timed(system, "slow-on-threads", 3, 3, 5000)
+    return {"threads_5000_seconds": seconds, "threads_5000_mb": max(samples)}
 
 
 def big_maps(system):
@@ -152,4 +155,4 @@ def running(functions="benchmarks.functions"):
 
 if __name__ == "__main__":
     with running() as system:
-        workloads.run(system, slow_footprint, slow_on_threads, big_maps, many_asleep)
+        workloads.run(system, slow_footprint, slow_on_threads, many_on_threads, big_maps, many_asleep)
