@@ -8,6 +8,8 @@ ErrorObject = dict[str, Any]  # Lambda's: ErrorType, ErrorMessage, ErrorData, St
 MISMATCH = "NonDeterministicExecutionError"
 # An invocation was cut short with its shared sandbox: by a crash that anyone there may have caused, or to end another.
 SHARED_CRASH, NEIGHBOUR_KILLED = "Runtime.SharedSandboxCrashed", "Runtime.NeighbourKilled"
+# A sandbox was killed for its memory: by its worker for passing the limit, or by the system.
+OUT_OF_MEMORY = "Runtime.OutOfMemory"
 # The ErrorType of an execution that was cancelled. Its status is STOPPED.
 CANCELLED = "Execution.Cancelled"
 

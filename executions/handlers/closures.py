@@ -4,6 +4,7 @@ An undo runs after the whole handler has been replayed. Left alone, all the undo
 """
 
 import dis
+import gc
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,6 +15,12 @@ from typing import Any
 _UNSET: Any = object()
 Values = dict[int, tuple[CellType, Any]]  # by the cell's id, since cells cannot be hashed
 _Call = tuple[CodeType, int]  # where the handler asks for a step: its code, and the offset of the instruction
+_common: dict[int, CellType] = {}  # by id; holding them keeps the ids from being used again
+
+
+def leave_existing_alone() -> None:
+    """After the import, for a shared sandbox. All invocations see its variables, so no undo may turn those back."""
+    _common.update((id(each), each) for each in gc.get_objects() if type(each) is CellType)
 
 
 class Closures:
@@ -107,7 +114,8 @@ def _cells(function: Callable[..., Any]) -> Iterator[tuple[str, CellType]]:
                 if id(cell) not in seen:
                     seen.add(id(cell))
                     pending.append(_read(cell))
-                    yield name, cell
+                    if id(cell) not in _common:
+                        yield name, cell
         elif isinstance(found, partial):
             pending += [found.func, *found.args, *found.keywords.values()]
         elif isinstance(found, MethodType):

@@ -4,6 +4,8 @@ The copies are in one nameless file, which every process of the worker inherits.
 after each addition, an index of what was added. Additions are all made at start-up, by one process at a time.
 """
 
+import io
+import linecache
 import marshal
 import os
 import struct
@@ -21,15 +23,18 @@ from importlib.machinery import (
     SourceFileLoader,
     SourcelessFileLoader,
 )
-from importlib.util import spec_from_file_location
+from importlib.util import decode_source, spec_from_file_location
 from pathlib import Path
 from types import CodeType, ModuleType
+from typing import Any
 
 # For each folder on the import path, nearest first. A working folder can be as large as a home directory.
 _MOST_ENTRIES = 50_000
 _SIZES = struct.Struct("QQ")  # of an addition's contents, and of its index
 _STANDARD_LIBRARY = os.path.dirname(sysconfig.get_path("stdlib") + os.sep)
 _INSTALLED = ("site-packages", "dist-packages")
+# The only folder that Lambda can write to. Handlers put it on the path to import what they download or generate.
+_SCRATCH = "/tmp"
 Stamp = tuple[int, int, int]
 
 _file: int | None = None
@@ -86,6 +91,23 @@ def use(file: int) -> None:
 
     SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
     sys.path_hooks.insert(0, _Finder)
+    _show_lines_of_copies()
+
+
+def _show_lines_of_copies() -> None:
+    """Stack traces and `inspect.getsource` would otherwise quote whatever now stands at those lines on the disk."""
+    from_disk = linecache.updatecache
+
+    def updatecache(filename: str, module_globals: dict[str, Any] | None = None) -> list[str]:
+        if filename in _copies:
+            with suppress(SyntaxError, UnicodeError):
+                text = decode_source(read(filename))
+                lines = io.StringIO(text.removesuffix("\n") + "\n").readlines()
+                linecache.cache[filename] = (len(text), None, lines, filename)  # with no time, it is never checked
+                return lines
+        return from_disk(filename, module_globals)
+
+    linecache.updatecache = updatecache
 
 
 def catch_up() -> None:
@@ -125,7 +147,7 @@ def add(folders: Iterable[str | Path]) -> None:
 
 def add_what_is_importable() -> None:
     """The user's folders on the import path, and the packages that were found in some other way."""
-    folders = [entry for entry in sys.path if entry != _STANDARD_LIBRARY]
+    folders = [entry for entry in sys.path if os.path.normpath(entry) not in (_STANDARD_LIBRARY, _SCRATCH)]
     for name, module in sys.modules.copy().items():
         if "." not in name and isinstance(module, ModuleType):
             folders += object.__getattribute__(module, "__dict__").get("__path__") or ()  # wakes no lazy module

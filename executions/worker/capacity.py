@@ -26,14 +26,16 @@ class Capacity:
         self._budget = self._cores + 1  # one more fills the gaps that checkpoints leave
         self._computing_at = time.monotonic()  # when an invocation that is expected to compute last began
         self.sandboxes = self.invocations = 0
-        self.spare_bytes = self._reserve = 0
+        self.spare_bytes = self._reserve = self._unlikely_bytes = 0
         self._spare_tasks = 0.0
         self.measure()
 
     def measure(self) -> None:
         spare, self._reserve = self._machine.spare_memory()
-        promised = sum(sandbox.meter.unallocated_bytes for each in self._functions for sandbox in each.busy)
-        self.spare_bytes, self._spare_tasks = spare - promised, self._machine.spare_tasks()
+        promised = [[sandbox.meter.unallocated_bytes for sandbox in each.busy] for each in self._functions if each.busy]
+        self.spare_bytes, self._spare_tasks = spare - sum(map(sum, promised)), self._machine.spare_tasks()
+        # After one large invocation, as much is set aside for every other of its function, which can be all there is.
+        self._unlikely_bytes = sum(sum(each) - max(each) for each in promised)
 
     def note_begun(self, function: FunctionSandboxes, count: int, new_bytes: int) -> None:
         """Until the next measurement, what they will take is counted as taken."""
@@ -127,7 +129,8 @@ class Capacity:
 
     def _is_owed_one(self, function: FunctionSandboxes) -> bool:
         """A function with nothing running may draw on the reserve, and an idle worker always takes something."""
-        return not function.busy and (self.spare_bytes > -self._reserve // 2 or not any(self.demand()))
+        fits = self.spare_bytes + self._unlikely_bytes > -self._reserve // 2
+        return not function.busy and (fits or not any(self.demand()))
 
     def limit(self) -> str:
         """What would stop even a brief invocation in a new sandbox."""

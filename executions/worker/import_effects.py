@@ -5,11 +5,12 @@ import os
 import random
 import signal
 import sys
-import tempfile
 import threading
+import traceback
 import uuid
 from collections.abc import Callable
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 from executions import processes
@@ -37,7 +38,6 @@ class ImportEffects:
         self._replaced: list[tuple[Any, str, Any, Any]] = []
         if sys.platform != "linux":
             return
-        tempfile.gettempdir()  # its first call draws random names
         self._files, self._mappings, self._random = _open_files(), _shared_mappings(), random.getstate()
         self._on_child_exit = signal.getsignal(signal.SIGCHLD)
         for owner, name, effect in _WATCHED:
@@ -49,7 +49,7 @@ class ImportEffects:
 
     def _noting(self, original: Callable[..., Any], effect: str) -> Callable[..., Any]:
         def noting(*arguments: Any, **options: Any) -> Any:
-            if self._replaced and (effect != _OWN_PID or not _minds_forks(sys._getframe(1).f_code.co_filename)):
+            if self._replaced and not _is_harmless(effect, sys._getframe(1)):
                 self._seen.append(effect)
             return original(*arguments, **options)
 
@@ -74,6 +74,13 @@ class ImportEffects:
             _RANDOM: random.getstate() != self._random or "numpy.random" in sys.modules,
         }
         return next((effect for effect, happened in effects.items() if happened), "") or "".join(self._seen[:1])
+
+
+def _is_harmless(effect: str, caller: FrameType) -> bool:
+    if effect == _OWN_PID:
+        return _minds_forks(caller.f_code.co_filename)
+    # The first call of `tempfile.gettempdir` tries the folder out with a random name, and keeps nothing of it.
+    return any(frame.f_code.co_name == "_get_default_tempdir" for frame, _ in traceback.walk_stack(caller))
 
 
 def _minds_forks(path: str) -> bool:

@@ -21,8 +21,8 @@ from executions import conf
 from executions.functions import sources
 from executions.functions.registry import FunctionError, Registered, VersionId
 from executions.functions.sources import Deployed, Source
-from executions.handlers import snapshot
-from executions.worker import forking, sandbox, usage, warming
+from executions.handlers import closures, snapshot
+from executions.worker import forking, sandbox, sharing, usage, warming
 from executions.worker.import_effects import ImportEffects
 
 Serve = Callable[[Connection, socket.socket], None]
@@ -55,6 +55,8 @@ def main(pipe_end: socket.socket, channel: socket.socket, control: socket.socket
         return
     connections.close_all()  # any that the import opened: a step makes its own
     unshareable, loaded = effects.unshareable(), usage.private_bytes(importer)
+    if sharing.is_shared(function.spec):
+        closures.leave_existing_alone()
 
     def serve(own_pipe: Connection, own_channel: socket.socket) -> None:
         control.close()

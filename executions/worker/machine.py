@@ -37,18 +37,20 @@ class Machine:
             for limit, used in _MEMORY_FILES
             if (_number(group / limit) or total) < total
         ]
+        self._most_available = 0
         self._task_limits = [group for group in self._groups if _number(group / "pids.max")]
         self.most_sandboxes = max(1, min(_sandbox_limits()))
 
     def spare_memory(self) -> tuple[int, int]:
         """The bytes that are free beyond the reserve, which can be negative, and that reserve."""
         host = psutil.virtual_memory()
-        found = [(host.available, host.total)]
+        # Other programs may hold nearly all of the machine's memory, and the reserve must not be all that they leave.
+        self._most_available = max(self._most_available, host.available)
+        found = [(host.available, min(_reserve(host.total), self._most_available // 2))]
         for limit_file, used_file in self._memory_limits:
             if limit := _number(limit_file):
-                found.append((limit - (_number(used_file) or 0) + _reclaimable(limit_file.parent), limit))
-        reserves = [(free, min(int(total * _RESERVE_SHARE), _LARGEST_RESERVE)) for free, total in found]
-        return min((free - reserve, reserve) for free, reserve in reserves)
+                found.append((limit - (_number(used_file) or 0) + _reclaimable(limit_file.parent), _reserve(limit)))
+        return min((free - reserve, reserve) for free, reserve in found)
 
     def spare_tasks(self) -> float:
         """How many more processes and threads may be started, less a quarter of the limit for steps' own."""
@@ -65,6 +67,10 @@ class Machine:
             if "oom_kill" in counts:
                 return counts["oom_kill"]
         return 0
+
+
+def _reserve(total: int) -> int:
+    return min(int(total * _RESERVE_SHARE), _LARGEST_RESERVE)
 
 
 def _sandbox_limits() -> Iterator[int]:
@@ -97,11 +103,12 @@ def _cpu_quota(group: Path) -> float | None:
 
 
 def _reclaimable(group: Path) -> int:
-    """Cached files count as used, but the kernel drops them before it runs out."""
+    """Cached files and directory entries count as used, but the kernel drops them before it runs out."""
     counts = _counts(group / "memory.stat")
     prefix = "total_" if "total_active_file" in counts else ""
     cached = counts.get(f"{prefix}active_file", 0) + counts.get(f"{prefix}inactive_file", 0)
-    return max(0, cached - counts.get("total_mapped_file", counts.get("file_mapped", 0)))
+    mapped = counts.get("total_mapped_file", counts.get("file_mapped", 0))
+    return max(0, cached - mapped) + counts.get("slab_reclaimable", 0)
 
 
 def _counts(path: Path) -> dict[str, int]:

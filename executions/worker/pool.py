@@ -283,7 +283,8 @@ class Pool:
                     self._read(*key.data)
                     self._finish_sending(key.data[1])
             if (now := time.monotonic()) >= wake_at:
-                self._sample(now)
+                with log_and_continue("measure the sandboxes"):  # it opens files, and timeouts must not depend on that
+                    self._sample(now)
             if now >= self._looked_at + _LOOK_SECONDS:
                 self._look(now)
             may_have_room, self._may_have_room = self._may_have_room or now >= wake_at, False
@@ -442,9 +443,8 @@ class Pool:
         if code == -signal.SIGKILL and self._machine.oom_kills() > self._oom_kills:
             self._oom_kills += 1
             sandbox.meter.note_out_of_memory(memory.limit_bytes())
-            # The worker began too many. Only one that runs out of memory with none of its kind beside it has crashed.
-            if not sandbox.shared and function.invocations - len(function.waiting) > 1:
-                return watch.crowded_out()
+            had_company = not sandbox.shared and function.invocations - len(function.waiting) > 1
+            return watch.out_of_memory(sandbox.occupancy.running.values(), had_company=had_company)
         return watch.death(code)
 
     def _end(self, running: Running, outcome: Outcome | None) -> None:

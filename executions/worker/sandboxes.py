@@ -38,12 +38,14 @@ class Sandboxes:
                 stdin=subprocess.DEVNULL,
                 start_new_session=True,
             )
+        ours.settimeout(_IMPORT_SECONDS)  # if it froze, no sandbox could be started or reaped again
         self.server = Parent(self._process.pid, ours)
 
     def fork(self, ends: Sequence[socket.socket]) -> tuple[Parent, int]:
         """A process that runs `loading.main` with these sockets, and the server that can kill it."""
         if self.server.is_lost or self._process.poll() is not None:
             self.server.close()
+            self._process.kill()
             self._process.wait()
             self._start_server()
         return self.server, self.server.fork(ends)

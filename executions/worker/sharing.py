@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from executions.engine.ending import Outcome
-from executions.errors import NEIGHBOUR_KILLED, SHARED_CRASH, error_object
+from executions.errors import NEIGHBOUR_KILLED, OUT_OF_MEMORY, SHARED_CRASH, error_object
 from executions.functions.registry import Spec
 from executions.models import Execution
 from executions.worker.occupancy import Occupancy, Running
@@ -30,7 +30,7 @@ def is_shared(spec: Spec) -> bool:
 
 def runs_alone(execution: Execution) -> bool:
     """Until it makes progress, which resets these counts."""
-    suspected = execution.interruptions > 0 and execution.error_type == SHARED_CRASH
+    suspected = execution.interruptions > 0 and execution.error_type in (SHARED_CRASH, OUT_OF_MEMORY)
     return suspected or execution.crashes > 0
 
 

@@ -3,12 +3,13 @@
 import signal
 import socket
 import time
+from collections.abc import Iterable
 from typing import Any
 
 from executions import conf
 from executions.engine import leases
 from executions.engine.ending import Outcome
-from executions.errors import error_object
+from executions.errors import OUT_OF_MEMORY, error_object
 from executions.worker import memory, usage
 from executions.worker.database_server import Client
 from executions.worker.forking import Parent
@@ -21,6 +22,7 @@ from executions.worker.sharing import Shared
 FINISH_SECONDS = 5
 _RELOAD_SECONDS = 30
 _STATE_SECONDS = 1
+_CROWDED_OUT_WITHOUT_BLAME = 5
 
 
 class Sandbox:
@@ -79,7 +81,7 @@ class Sandbox:
                 return interrupted("Runtime.Frozen", "The sandbox was stopped by a signal and did not go on.")
         if self.meter.resident - self.left_over > memory.limit_bytes():
             message = f"The sandbox used more than {conf.sandbox_memory_mb():,} MB (DURABLE_SANDBOX_MEMORY_MB)."
-            return Outcome("CRASHED", error=error_object("Runtime.OutOfMemory", message))
+            return Outcome("CRASHED", error=error_object(OUT_OF_MEMORY, message))
         return None
 
 
@@ -90,9 +92,15 @@ def death(code: int | None) -> Outcome:
     return Outcome("CRASHED", error=error_object("Runtime.ExitError", f"The sandbox {how}."))
 
 
-def crowded_out() -> Outcome:
-    message = "The worker ran out of memory, and the system killed the sandbox. Fewer will run at once."
-    return interrupted("Runtime.OutOfMemory", message, delay=1)
+def out_of_memory(killed: Iterable[Running], *, had_company: bool) -> Outcome:
+    """With others of its function running, the worker probably began too many.
+
+    But in a function that always has work, an invocation that fits nowhere always has company too.
+    """
+    message = "The worker ran out of memory, and the system killed the sandbox."
+    if had_company and all(each.execution.interruptions < _CROWDED_OUT_WITHOUT_BLAME for each in killed):
+        return interrupted(OUT_OF_MEMORY, f"{message} Fewer will run at once.", delay=1)
+    return Outcome("CRASHED", error=error_object(OUT_OF_MEMORY, message))
 
 
 def not_started(error: Exception) -> Outcome:

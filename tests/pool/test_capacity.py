@@ -74,6 +74,13 @@ def test_without_spare_memory_idle_sandboxes_are_used_or_give_way_and_every_func
     assert room(function(), spare=-90 * MB) == 1
 
 
+def test_what_is_set_aside_for_a_functions_many_invocations_does_not_shut_another_function_out():
+    after_a_large_one = function(*[0] * 200, computing=0, peak=100 * MB)
+    assert room(after_a_large_one) == "memory"
+    assert room(function(), after_a_large_one) == 1
+    assert room(function(), after_a_large_one, spare=0) == "memory"
+
+
 def test_the_ceilings():
     assert room(function(0, 0), function(0), concurrency=4) == 1
     assert room(function(0, 0), function(0), concurrency=3) == "ceiling"

@@ -44,6 +44,20 @@ def test_version_2_with_the_limits_on_a_group_above(tmp_path):
     assert found.spare_memory() == (50 * MB, 30 * MB)
 
 
+def test_a_container_that_is_full_of_cached_directory_entries_has_room(tmp_path):
+    files = {"fs/memory.max": 200 * MB, "fs/memory.current": 200 * MB, "fs/memory.stat": f"slab_reclaimable {90 * MB}"}
+    assert machine(tmp_path, "0::/", [("/", "fs", "cgroup2 cgroup2 rw")], files).spare_memory()[0] == 60 * MB
+
+
+def test_half_of_what_other_programs_leave_can_be_used(tmp_path, monkeypatch):
+    host = SimpleNamespace(total=9000 * MB)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: host)
+    found = Machine(tmp_path)
+    for available, spare in ((900, 450), (400, -50), (5000, 3976)):
+        host.available = available * MB
+        assert found.spare_memory()[0] == spare * MB
+
+
 def test_version_1_with_the_containers_group_mounted_as_the_top(tmp_path):
     found = machine(
         tmp_path,

@@ -12,11 +12,13 @@ from tests.support.waiting import eventually
 pytestmark = pytest.mark.slow
 
 VERSIONED = """
+import inspect, traceback
 from durable_admin import durable_function
 
 def versions(event, context):
     import helper, lazy.inner, plain_folder.module
-    return ["old", helper.VERSION, lazy.inner.VERSION, plain_folder.module.VERSION]
+    quoted = [inspect.getsource(helper).split("'")[1], traceback.extract_stack()[-1].line[-3:]]  # old
+    return ["old", helper.VERSION, lazy.inner.VERSION, plain_folder.module.VERSION, *quoted]
 
 for name in ("first", "second", "third"):
     durable_function(name=name)(lambda event, context: versions(event, context))
@@ -35,26 +37,28 @@ def test_files_that_are_edited_deleted_or_swapped_make_no_difference(launch):
 
     for name in [*files, "shop.py"]:
         (release / name).write_text((release / name).read_text().replace("old", "new"))
-    assert Run.start("first").ended().result == ["old"] * 4
+    assert Run.start("first").ended().result == ["old"] * 6
 
     current.unlink()
     current.symlink_to(shutil.copytree(release, launch.folder / "next"))
     shutil.rmtree(release)
-    assert Run.start("second").ended().result == ["old"] * 4
+    assert Run.start("second").ended().result == ["old"] * 6
 
     (fork_server,) = psutil.Process(product.process.pid).children()
     fork_server.kill()
-    assert Run.start("third").ended().result == ["old"] * 4
+    assert Run.start("third").ended().result == ["old"] * 6
 
 
 AT_IMPORT = """
-import os, pathlib, queue, random, socket, threading, time, uuid
+import os, pathlib, queue, random, socket, tempfile, threading, time, uuid
 from durable_admin import *
 
 with open("imports", "a") as log:
     print(name := os.environ.get("AWS_LAMBDA_FUNCTION_NAME"), file=log)
 
 if name == "nothing":
+    os.environ["TMPDIR"] = os.getcwd()
+    assert tempfile.gettempdir() == os.getcwd()
     value = random.random
 elif name == "seed":
     value = random.Random().random
