@@ -5,9 +5,10 @@ from datetime import timedelta
 
 import pytest
 from aws_durable_execution_sdk_python import durable_execution
-from aws_durable_execution_sdk_python.config import CompletionConfig, MapConfig, ParallelConfig, StepConfig
+from aws_durable_execution_sdk_python.config import CompletionConfig, MapConfig, ParallelConfig
 from aws_durable_execution_sdk_python.config import Duration as Delay
-from aws_durable_execution_sdk_python.retries import RetryDecision
+from aws_durable_execution_sdk_python.waits import WaitForConditionConfig
+from aws_durable_execution_sdk_python.waits import WaitForConditionDecision as Decision
 from django.db import transaction
 
 from executions.database import clock
@@ -110,20 +111,21 @@ def test_signals_callbacks_and_short_waits_take_one_invocation(engine, worker, n
     assert (run.ended().result, run.row.invocations) == ([1, "yes"], 1)
 
 
-def test_wake_ends_a_wait_and_a_backoff(engine, worker, no_polling, costly):
-    config = StepConfig(retry_strategy=lambda error, attempt: RetryDecision.retry(Delay(200)))
+def test_wake_ends_a_wait_and_the_pause_between_checks(engine, worker, no_polling, costly):
+    def until_two(checks, attempt):
+        return Decision.stop_polling() if checks == 2 else Decision.continue_waiting(Delay(200))
 
     @engine.function
     def flow(event, context):
         context.wait(200)
-        return context.step(lambda step: 1 / (step.attempt - 1), config=config)
+        return context.wait_for_condition(lambda checks: checks + 1, WaitForConditionConfig(until_two, 0))
 
     worker()
     run = Run.start("flow")
-    for kind in ("timer", "retry"):
-        eventually(lambda kind=kind: waiting_in_place(run).waiting_for == kind)
+    for count in (1, 2):
+        eventually(lambda count=count: waiting_in_place(run).operation_count == count)
         control.wake(run.id)
-    assert (run.ended().result, run.row.invocations) == (1, 1)
+    assert (run.ended().result, run.row.invocations) == (2, 1)
 
 
 def test_it_suspends_at_once_for_a_long_wait(engine, worker, costly):

@@ -6,7 +6,6 @@ from typing import Any
 
 from aws_durable_execution_sdk_python import execution as sdk_execution
 from aws_durable_execution_sdk_python.operation.invoke import InvokeOperationExecutor
-from aws_durable_execution_sdk_python.operation.step import StepOperationExecutor
 from aws_durable_execution_sdk_python.operation.wait import WaitOperationExecutor
 from aws_durable_execution_sdk_python.operation.wait_for_condition import WaitForConditionOperationExecutor
 
@@ -27,13 +26,9 @@ sdk_execution.ExecutionState = event.create_state  # type: ignore[assignment,mis
 sdk_execution.LambdaClient = event.DeferredClient  # type: ignore[assignment,misc]
 sdk_execution.DurableContext = TrackedContext  # type: ignore[misc]
 sdk_execution.ThreadPoolExecutor = threads.create_executor  # type: ignore[assignment,misc]
-_EXECUTORS_THAT_SUSPEND: list[Any] = [
-    InvokeOperationExecutor,
-    StepOperationExecutor,
-    WaitOperationExecutor,
-    WaitForConditionOperationExecutor,
-]
-for _executor in _EXECUTORS_THAT_SUSPEND:
+# Not a step's. A failed attempt may have used up a stream or an iterator, which only a replay makes anew.
+_EXECUTORS_THAT_WAIT: list[Any] = [InvokeOperationExecutor, WaitOperationExecutor, WaitForConditionOperationExecutor]
+for _executor in _EXECUTORS_THAT_WAIT:
     _executor.process = in_place.waiting(_executor.process)
 # The SDK logs every failed attempt with its error, which is stored already and may hold data that must be purged.
 logging.getLogger("aws_durable_execution_sdk_python").setLevel(logging.CRITICAL)

@@ -10,7 +10,7 @@ import functools
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +37,8 @@ _CROWDED_AFTER_SECONDS = 0.02
 _LOOK_SECONDS = 0.25  # nothing announces that the sandbox has been asked to drain
 # Further branches give up their threads and are replayed by themselves, unless they are long.
 _MOST_THREADS = 100
+# A replay leaves behind the results inside finished contexts, which an invocation that stays would go on collecting.
+MOST_NESTED_CHARS = 32_000_000
 
 Wake = Callable[[], None]
 
@@ -70,6 +72,7 @@ class Stay:
         self._nudged = self._read = 0  # revisions: the latest that was announced, and the latest that was asked for
         self._active_at = self._shown_at = self._crowding_checked_at = 0.0
         self._wants_showing = False
+        self._nested_chars = 0
         self._limit: int | None = None
 
     # ---- waiting
@@ -79,7 +82,6 @@ class Stay:
         row, state = self._session.mismatches.recorded(operation_id), self.state
         if not (state and row and self._may_wait_for(row, suspension) and self._begin()):
             return False
-        step_connections.release()
         rows, woken = self._invocation.state.operations, threading.Event()
         with self.sleeping(woken.set, operation_id):
             while (row := rows[operation_id]).open and row.status != "READY":
@@ -97,8 +99,8 @@ class Stay:
     def _may_wait_for(self, row: Operation, suspension: SuspendExecution) -> bool:
         if step_scope.current.get() or step_connections.in_transaction():
             return False
-        if row.type == "STEP" and (row.option("limit") or not isinstance(suspension, TimedSuspendExecution)):
-            return False  # only a backoff is waited for, and not if the next attempt must take its turn
+        if row.type == "STEP" and not isinstance(suspension, TimedSuspendExecution):
+            return False  # only the pause between a condition's checks is waited for
         positions = row.path.rpartition("~")[2].split("/")[1:]
         return len(self._sleepers) < _MOST_THREADS or any(
             int(each) > OPERATIONS for each in positions if each.isdigit()
@@ -191,14 +193,17 @@ class Stay:
 
     # ---- news
 
-    def notice(self, changed: Iterable[Operation], *, has_sent_updates: bool) -> None:
+    def notice(self, changed: list[Operation], *, has_sent_updates: bool) -> None:
         """After each checkpoint."""
         if not self._listening:
             return
         settled = {row.id for row in changed if not row.open or row.status == "READY"}
         if settled or has_sent_updates:
             self._active_at = time.monotonic()
-        if self._session.halting:
+        self._nested_chars += sum(len(row.result or "") for row in changed if row.parent_id)
+        if self._nested_chars > MOST_NESTED_CHARS:
+            self.give_up()
+        elif self._session.halting:
             self._wake_all()
         elif settled:
             for wake, operation_id in self._sleepers.copy().items():
@@ -214,7 +219,7 @@ class Stay:
 
     def _wake_a_reader(self) -> None:
         for wake in list(self._sleepers)[:1]:
-            if self._is_behind():
+            if self._is_behind() and not self._over:  # once it is over nobody reads, and they would wake each other
                 wake()
 
     def _wake_all(self) -> None:
