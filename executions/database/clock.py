@@ -29,8 +29,11 @@ def estimate() -> datetime:
 
 
 def offset(with_connection: Callable[[Callable[[], datetime]], datetime]) -> float | None:
-    """PostgreSQL's time less this machine's monotonic clock. It borrows a connection only if it must ask."""
-    if time.monotonic() - _synced_at > _RESYNC_SECONDS:
+    """PostgreSQL's time less this machine's monotonic clock, as a worker's heartbeat last found it.
+
+    The sandbox that asks may be in a transaction, and so must not have to wait for a second connection.
+    """
+    if _database_minus_monotonic is None:
         with_connection(now)
     return _database_minus_monotonic
 

@@ -44,6 +44,7 @@ class GroupCommit:
         self._write_all = _write_postgres if sql.is_postgres() else _write_sqlite
         self._database = EngineConnections(1)
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="durable-commits")
+        self._thread.submit(lambda: None)  # which starts it: later the worker may be at its limit of threads
         self._lock = threading.Lock()
         self._waiting: deque[tuple[Write, Reply]] = deque()
         self._committing = False
@@ -82,7 +83,10 @@ class GroupCommit:
             else:
                 logger.debug("A group of %d writes was refused: %s", len(writes), type(error).__name__)
         for execution_id, reply in zip(writes, replies, strict=True):
-            reply(execution_id in written, in_doubt)
+            try:
+                reply(execution_id in written, in_doubt)
+            except Exception:  # every later write of this worker depends on getting past here
+                logger.exception("Could not answer a sandbox's write")
         with self._lock:
             self._committing = bool(self._waiting)
             return self._committing

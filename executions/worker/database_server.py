@@ -9,6 +9,7 @@ import os
 import select
 import socket
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -28,6 +29,8 @@ from executions.worker import direct_connection
 
 logger = logging.getLogger(__name__)
 _STATEMENT_CONNECTIONS = 5
+# A transaction keeps its connection while the sandbox thinks, and a shared sandbox can stand still with many open.
+_TRANSACTIONS_OF_ONE_SANDBOX = 3
 
 
 class DatabaseServer:
@@ -53,6 +56,8 @@ class Client:
         self._server, self._socket = server, from_sandbox
         self._lock = threading.Lock()
         self._sessions: set[_Session] = set()
+        self.transactions = threading.Semaphore(_TRANSACTIONS_OF_ONE_SANDBOX)
+        self.stalled_at = float("-inf")  # when it last lost a transaction by going silent
         from_sandbox.settimeout(None)
         threading.Thread(target=self._accept, name="durable-channels", daemon=True).start()
 
@@ -66,7 +71,7 @@ class Client:
                 break
             for descriptor in descriptors:
                 os.set_inheritable(descriptor, False)
-                self._start(_Session(self._server, Channel(socket.socket(fileno=descriptor))))
+                self._start(_Session(self._server, self, Channel(socket.socket(fileno=descriptor))))
         self.close()
         with self._lock:
             self._socket.close()
@@ -111,8 +116,8 @@ class Client:
 class _Session:
     """One channel."""
 
-    def __init__(self, server: DatabaseServer, channel: Channel) -> None:
-        self._server, self.channel = server, channel
+    def __init__(self, server: DatabaseServer, client: Client, channel: Channel) -> None:
+        self._server, self._client, self.channel = server, client, channel
         self.busy = False
         self._replying = threading.Lock()  # another thread may answer a write while this one closes the socket
         self._advisory_locks: set[int] = set()
@@ -177,13 +182,17 @@ class _Session:
 
     def begin(self, lock_timeout_ms: int) -> None:
         """Returns when the transaction has ended, so its own reply is the one to the commit or rollback."""
+        asked_at = time.monotonic()
         try:
-            self._borrowing(lock_timeout_ms, self._serve_transaction)
+            with self._client.transactions:
+                self._borrowing(lock_timeout_ms, self._serve_transaction, asked_at)
         except _Abandoned:
             raise Closed from None
 
-    def _serve_transaction(self) -> None:
+    def _serve_transaction(self, asked_at: float) -> None:
         with transaction.atomic():
+            if asked_at < self._client.stalled_at:
+                raise _Abandoned  # or each that a frozen sandbox has asked for would be waited out in its turn
             self.channel.socket.settimeout(sql.FROZEN_AFTER_SECONDS)
             try:
                 self._answer(lambda: None)
@@ -194,6 +203,7 @@ class _Session:
                         break
                     self._answer(_ON_A_CONNECTION[request], *arguments)
             except Closed:
+                self._client.stalled_at = time.monotonic()
                 raise _Abandoned from None
             self.channel.socket.settimeout(None)
             if request == "rollback":
