@@ -15,7 +15,8 @@ from executions import limits
 from executions.database import sql
 from executions.encryption import columns
 from executions.errors import Conflict
-from executions.models import LogLine
+from executions.models import Installation, LogLine
+from executions.models.notice import Notice
 
 _BATCH_ROWS = 200
 _BATCH_BYTES = 8 * limits.MB
@@ -64,6 +65,10 @@ class Table:
         lock = "FOR UPDATE SKIP LOCKED" if sql.is_postgres() else ""
         width = len(self._identity)
         with sql.atomic():
+            if self.model is Notice:
+                # The outbox's lock, taken before any other. Its holder passes over a locked notice, as one that is
+                # being deleted, and so would forget that it had been delivered.
+                list(Installation.objects.select_for_update().values_list("id"))
             rows = _run(f"SELECT {self._order}, {todo} {self._rows} {within} {lock}", [*first, *last])
             for row in rows:
                 written = self._converted(row[:width], row[width:])

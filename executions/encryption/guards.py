@@ -12,14 +12,15 @@ from django.db.models import Model
 from executions.database import sql
 from executions.database.outages import is_busy
 from executions.encryption import columns
-from executions.models import AuditEntry, Event, IdempotencyKey, encryption
+from executions.models import AuditEntry, Event, IdempotencyKey, Operation, encryption
 from executions.models.encryption_key import EncryptionKey
 from executions.models.job import Job
 from executions.models.schedule import Schedule
 from executions.models.signal import Signal
 
-# Whatever such a process writes, it adds a row to one of these in the same transaction.
-_GUARDED: tuple[type[Model], ...] = (Event, Signal, IdempotencyKey, Schedule, Job, AuditEntry)
+# Whatever such a process writes, it adds a row to one of these in the same transaction. A callback's heartbeat has no
+# event, but an operation is always written by an insert.
+_GUARDED: tuple[type[Model], ...] = (Event, Operation, Signal, IdempotencyKey, Schedule, Job, AuditEntry)
 _REFUSAL = (
     f"The database is encrypted, and this process has no {encryption.VARIABLE}, or its first encryption key is not "
     "one that the service uses. Give it the same list as the workers, and restart it."

@@ -26,9 +26,12 @@ class ProductCommand(BaseCommand):
     migrates = False
     serves_pages = False
 
+    def prepare(self, options: dict[str, Any]) -> None:
+        startup.prepare(migrate=self.migrates)
+
     def execute(self, *arguments: Any, **options: Any) -> Any:
         try:
-            startup.prepare(migrate=self.migrates)
+            self.prepare(options)
             if self.serves_pages:
                 checks.require(checks.PAGES)
             return super().execute(*arguments, **options)

@@ -2,21 +2,27 @@
 
 import json
 import threading
+from io import StringIO
+from uuid import uuid4
 
 import pytest
+from aws_durable_execution_sdk_python.config import CallbackConfig, Duration
 from django.contrib.auth.models import User
 from django.core.exceptions import ImproperlyConfigured
+from django.core.management import CommandError, call_command
 from django.db import IntegrityError, connection, transaction
 from django.test import Client
 from django.urls import reverse
 
 import durable_admin
 from durable_admin import Limit, idempotent
-from executions.database import clock
+from executions.database import clock, sql
 from executions.encryption import conversion, keyring
 from executions.errors import Conflict
 from executions.models import AuditEntry, Event, Execution, IdempotencyKey, LogLine, Process, encryption
 from executions.models.fields import Stored
+from executions.models.notice import Notice
+from executions.notifications import outbox
 from executions.queries import matching
 from executions.queries.search import Filters
 from executions.server import startup
@@ -24,6 +30,7 @@ from executions.services import actions, retention, signals
 from tests.payloads.support import NEW, OLD, OTHER, encrypt
 from tests.support.api import Api
 from tests.support.runs import ADMIN
+from tests.support.waiting import eventually
 
 # Each takes the database one stage further.
 STAGES = {
@@ -210,6 +217,46 @@ def test_an_application_with_other_keys_writes_nothing(engine, keys, shop):
     assert (len(calls), Execution.objects.count(), IdempotencyKey.objects.count()) == (1, 1, 2)
 
 
+def test_a_heartbeat_cannot_bring_back_an_encryption_key_that_was_retired(engine, keys):
+    config = CallbackConfig(heartbeat_timeout=Duration.from_hours(1))
+    engine.function(lambda event, context: context.create_callback(config=config).result(), name="beats")
+    keys(OLD)
+    run = engine.start("beats")
+    keys(NEW, OLD)
+    encrypt()
+
+    keys(OLD, NEW, start_up=False)  # a web server that was not restarted
+    with pytest.raises(IntegrityError, match="DURABLE_ENCRYPTION_KEYS"):
+        actions.heartbeat_callback(ADMIN, run.callbacks[0])
+
+    keys(NEW)
+    actions.heartbeat_callback(ADMIN, run.callbacks[0])
+    engine.answer(run, "done")
+    assert run.status == "SUCCEEDED"
+
+
+def test_a_dry_run_neither_turns_encryption_on_nor_adds_an_encryption_key(engine, keys, shop):
+    def dry_run(*listed):
+        keys(*listed, start_up=False)
+        call_command("encrypt", "--dry-run", stdout=(said := StringIO()))
+        return said.getvalue()
+
+    shop("a")
+    counted = dry_run(OLD)
+    assert keyring.needed() == []
+    worker_with("")
+    assert dry_run(OLD) == counted
+    assert "Would encrypt 0" not in counted
+
+    Process.objects.all().delete()
+    keys(OLD)
+    needed = keyring.needed()
+    dry_run(NEW, OLD)
+    assert keyring.needed() == needed
+    with pytest.raises(CommandError, match=needed[0]):
+        dry_run(NEW)
+
+
 def test_migrating_a_new_database_is_enough_for_an_application_to_start_executions(engine, keys, shop):
     keys(OLD, start_up=False)
     startup.encrypt_if_new()
@@ -250,6 +297,31 @@ def test_conversion_does_not_overwrite_a_change_that_is_under_way(engine, keys, 
     passed_over.set()
     other.join()
     assert (sum(batches), run.row.pause_reason) == (1, "meanwhile")
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="SQLite has one writer at a time")
+def test_a_notice_that_is_delivered_while_it_is_converted_is_not_sent_again(engine, keys, monkeypatch):
+    startup._check_key()
+    Notice.objects.create(id=uuid4(), created_at=clock.now(), next_attempt_at=clock.now(), body="{}")
+    keys(OLD)
+    convert = conversion.Table._converted
+    held_up = "SELECT 1 FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY(pg_blocking_pids(pid))"
+
+    def record_delivery():
+        with outbox.locked():
+            outbox.finish(Notice.objects.all(), "DELIVERED")
+        connection.close()
+
+    def meanwhile(*arguments):
+        sender.start()
+        eventually(lambda: not sender.is_alive() or sql.run(held_up))
+        return convert(*arguments)
+
+    sender = threading.Thread(target=record_delivery)
+    monkeypatch.setattr(conversion.Table, "_converted", meanwhile)
+    assert sum(conversion.Table(Notice).convert()) == 1
+    sender.join()
+    assert list(Notice.objects.values_list("status", "next_attempt_at")) == [("DELIVERED", None)]
 
 
 def test_pages_show_the_state_and_the_data(engine, keys, shop):

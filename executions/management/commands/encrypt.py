@@ -13,6 +13,7 @@ from executions.encryption import conversion, keyring
 from executions.management.base import ProductCommand
 from executions.models import encryption
 from executions.retention.erase import empty_write_ahead_log
+from executions.server import startup
 
 _LONGEST_REST_SECONDS = 0.2
 
@@ -22,6 +23,13 @@ class Command(ProductCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--dry-run", action="store_true", help="count the rows that are left, and convert none")
+
+    def prepare(self, options: dict[str, Any]) -> None:
+        if options["dry_run"]:  # an ordinary start-up would turn encryption on, which cannot be undone
+            startup.prepare(check_key=False)
+            keyring.check()
+        else:
+            super().prepare(options)
 
     def handle(self, *_: Any, dry_run: bool, **options: Any) -> None:
         if not encryption.keys():
