@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 from django.db import connection, connections, transaction
 from django.db.models import Model
+from psycopg.types.json import Json
 
 from executions.database import sql
 from executions.database.relay import Relayed
@@ -178,9 +179,9 @@ def _write_postgres(
         if worker.ask("write", (_encode_json(after.id), tuple(changed), _encode_json(changed), labelled)):
             return True
     head, parameters = _head(before, after)
-    return bool(
-        sql.run(_postgres_statement(head, tuple(tables)), [*parameters, *map(bytes.decode, documents.values())])
-    )
+    # As bytes: text that is not all ASCII, as no encrypted value is, would be slow to decode and to encode again.
+    encoded = [Json(document, dumps=bytes) for document in documents.values()]
+    return bool(sql.run(_postgres_statement(head, tuple(tables)), [*parameters, *encoded]))
 
 
 def _write_sqlite(
