@@ -1,12 +1,14 @@
-"""What each released version stored opens whole in this one, and its executions carry on."""
+"""What each released version stored opens whole in this one, its executions carry on, and it can be encrypted."""
 
 import io
 import json
+import sqlite3
 import subprocess
 import sys
 import tarfile
 import urllib.request
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,6 +16,7 @@ import psutil
 import pytest
 
 from durable_admin import Client
+from tests.payloads.support import NEW
 from tests.support.lambda_api import lambda_client
 from tests.support.product import ROOT, alive
 from tests.support.waiting import eventually, missing
@@ -57,6 +60,33 @@ def holds(new, old):
     return new == old
 
 
+def dump(url):
+    if url.startswith("postgres"):
+        return subprocess.check_output(["pg_dump", "--data-only", url], text=True)
+    with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as database:
+        return "\n".join(database.iterdump())
+
+
+def encrypt_while_running(launch, token, ids):
+    """Starts the product with an encryption key, and converts the rows. Returns a client for it."""
+    database = launch.environment["DATABASE_URL"]
+    secrets = ("@Example.com", "declined", "until the upgrade", "Ship it?", "packed")
+    launch.environment["DURABLE_ENCRYPTION_KEYS"] = NEW
+    client = Client(launch("up", FUNCTIONS).url, token)
+
+    def exports():
+        return [client.request("GET", f"/executions/{each}/export") | {"exported_at": None} for each in ids.values()]
+
+    before, copy = exports(), dump(database)
+    assert [text for text in secrets if text not in copy] == []
+    converted = launch.command("encrypt")
+    assert converted.returncode == 0, converted.stderr
+    copy = dump(database)
+    assert [text for text in secrets if text in copy] == []
+    assert exports() == before
+    return client
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("commit", RELEASES)
 def test_stored_data_opens_whole_and_executions_carry_on(empty_database, launch, tmp_path, commit):
@@ -98,8 +128,16 @@ def test_stored_data_opens_whole_and_executions_carry_on(empty_database, launch,
     client.resume(ids["paused"])
     client.succeed(next(client.callbacks(ids["approval"])), {"limit": 5})
     (child,) = client.executions(parent=ids["invoking"])
-    for execution in (child, *(ids[name] for name in ("retrying", "asleep", "paused", "mapping"))):
+    for execution in (child, *(ids[name] for name in ("retrying", "paused", "mapping"))):
         client.wake(execution)
+    assert {client.result(ids[name], timeout=120) for name in ids.keys() - {"asleep"}} == {"receipt"}
+
+    # The one that still sleeps has only rows that the release wrote, and carries on from their encrypted form.
+    product.stop()
+    client = encrypt_while_running(launch, stored["api_key"]["token"], ids)
+    assert [row["name"] for row in client.executions(q="email=done@example.com")] == ["done"]
+    assert client.start("order", {"id": "done", "plan": "done"})["id"] == ids["done"]
+    client.wake(ids["asleep"])
     assert {client.result(execution, timeout=120) for execution in ids.values()} == {"receipt"}
 
     # A step that had to run again has the token that it had before, so its line is the same.
