@@ -87,10 +87,10 @@ def scratch_database(server):
             admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
 
-def side(module, work, database="", redis=""):
+def side(module, work, database="", redis="", **variables):
     with tempfile.TemporaryDirectory() as folder:
         environment = {name: value for name, value in os.environ.items() if not name.startswith(("DURABLE", "DJANGO"))}
-        environment |= {"DATABASE_URL": database, "REDIS_URL": redis, "DURABLE_DATA_DIR": folder}
+        environment |= {"DATABASE_URL": database, "REDIS_URL": redis, "DURABLE_DATA_DIR": folder} | variables
         line = [sys.executable, "-m", f"benchmarks.{module}", *work]
         done = subprocess.run(line, env=environment, capture_output=True, text=True, timeout=900)
     if done.returncode:
