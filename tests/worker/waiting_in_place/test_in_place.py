@@ -19,9 +19,9 @@ from executions.models import Execution
 from executions.presenters.explain import explain
 from executions.queries import search
 from executions.services import actions, signals
-from tests.loops.conftest import suspended, waiting_in_place
 from tests.support.runs import ADMIN, Run
 from tests.support.waiting import eventually
+from tests.worker.waiting_in_place.conftest import suspended, waiting_in_place
 
 LENGTH = 24
 # One for each wait until there are enough operations, and one to finish.

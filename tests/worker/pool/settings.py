@@ -7,7 +7,7 @@ from durable_admin.settings import INSTALLED_APPS
 
 
 class OneCore(AppConfig):
-    name = "tests.pool"
+    name = "tests.worker.pool"
 
     def ready(self):
         from executions.worker import capacity, function_sandboxes, machine

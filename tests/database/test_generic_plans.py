@@ -15,9 +15,9 @@ from executions.engine import expiry, group_commit, leases, store, waiting
 from executions.models import Execution
 from executions.queries import step_limits
 from executions.scheduler.periodic_tasks import TASKS
+from tests.database import statements
 from tests.support.engine import NO_RETRY
 from tests.support.runs import Run
-from tests.writes import statements
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(connection.vendor != "postgresql", reason="PostgreSQL's planner")]
 LARGE = 400  # rows

@@ -9,7 +9,7 @@ from tests.support.waiting import eventually
 @pytest.mark.slow
 def test_a_full_worker_passes_a_hint_on_to_one_that_has_room(launch, tmp_path):
     environment = {"DJANGO_SETTINGS_MODULE": "tests.faults.settings_without_polling"}
-    arguments = ("worker", "--functions=tests.pool.handlers")
+    arguments = ("worker", "--functions=tests.worker.pool.handlers")
     for product in [launch(*arguments, f"--concurrency={n}", environment=environment, wait=False) for n in (1, 5)]:
         product.ready()
     for _ in range(2):  # by its second heartbeat, each has finished looking for the other

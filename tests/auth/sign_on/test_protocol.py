@@ -10,7 +10,7 @@ from joserfc import jwt
 from joserfc.jwk import ECKey
 
 from executions.auth import group_roles, oidc
-from tests.signon.provider import REDIRECT_URI, query_of
+from tests.auth.sign_on.provider import REDIRECT_URI, query_of
 from tests.support.api import Api
 from tests.support.runs import ADMIN
 

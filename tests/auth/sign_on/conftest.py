@@ -1,7 +1,7 @@
 import pytest
 
 from durable_admin import variables
-from tests.signon.provider import running
+from tests.auth.sign_on.provider import running
 from tests.support.browser import chromium, site, tab  # noqa: F401
 
 

@@ -14,7 +14,7 @@ _OTHERS = """SELECT count(*) FROM pg_stat_activity
 
 @pytest.mark.slow
 def test_eighty_invocations_that_used_the_orm_all_wait_at_once_on_few_connections(launch, tmp_path):
-    launch("up", "--functions", "tests.writes.handlers", environment={"PGAPPNAME": "counted"})
+    launch("up", "--functions", "tests.database.handlers", environment={"PGAPPNAME": "counted"})
     kinds = ["isolated"] * 8 + ["shared"] * 72
     runs = [Run.start(kind, {"number": number, "folder": str(tmp_path)}) for number, kind in enumerate(kinds)]
     counts = [0]

@@ -13,8 +13,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reas
 
 @pytest.fixture(scope="module", autouse=True)
 def product(launch_for_module):
-    environment = {"DJANGO_SETTINGS_MODULE": "tests.pool.settings"}
-    return launch_for_module("worker", "--functions=tests.pool.handlers", environment=environment)
+    environment = {"DJANGO_SETTINGS_MODULE": "tests.worker.pool.settings"}
+    return launch_for_module("worker", "--functions=tests.worker.pool.handlers", environment=environment)
 
 
 def arrived(folder):

@@ -7,7 +7,7 @@ TURNS = 150
 
 @pytest.mark.slow
 def test_loops_wait_in_place_in_both_kinds_of_sandbox(launch):
-    launch("worker", "--functions", "tests.loops.handlers")
+    launch("worker", "--functions", "tests.worker.waiting_in_place.handlers")
     runs = [Run.start(function, TURNS) for function in ("isolated", "shared")]
     for run in runs:
         assert run.ended(180).result == sum(range(TURNS))

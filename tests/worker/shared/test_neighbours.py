@@ -22,7 +22,7 @@ class House:
     def __init__(self, launch, folder):
         self.ledger, self.pid = Ledger(folder), None
         environment = self.ledger.environment | {"DURABLE_LOG_FORMAT": "json"}
-        self.worker = launch("worker", "--functions=tests.threads.handlers", environment=environment)
+        self.worker = launch("worker", "--functions=tests.worker.shared.handlers", environment=environment)
 
     def move_in(self, does, timeout=None):
         Function.objects.update(timeout=timeout)
