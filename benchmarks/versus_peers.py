@@ -133,6 +133,7 @@ def measure(server, redis, rounds):
         turns.append(("Restate", lambda database: side("side_restate", (*EMPTY_STEPS, *REAL_WORK))))
     once = [
         ours("big_maps", "many_asleep"),
+        ours("many_on_threads"),
         ("Durable Admin", lambda database: far_away("side_ours", database, redis)),
         ("DBOS", lambda database: far_away("side_dbos", database)),
     ]

@@ -2,8 +2,8 @@ import base64
 
 from executions.database import clock
 from executions.notifications import announcing
+from tests.encryption.conftest import keys  # noqa: F401
 from tests.notifications.scheduler import run_tasks
-from tests.payloads.conftest import keys  # noqa: F401
 
 
 def test_what_was_queued_before_encryption_is_delivered_and_keeps_its_burst_quiet(engine, add_webhook, keys):  # noqa: F811

@@ -16,7 +16,7 @@ import psutil
 import pytest
 
 from durable_admin import Client
-from tests.payloads.support import NEW
+from tests.encryption.support import NEW
 from tests.support.lambda_api import lambda_client
 from tests.support.product import ROOT, alive
 from tests.support.waiting import eventually, missing

@@ -12,7 +12,7 @@ from executions.models.payload_fields import IfShort
 from executions.models.signal import Signal
 from executions.retention import export
 from executions.services import actions, signals
-from tests.payloads.support import OLD
+from tests.encryption.support import OLD
 from tests.support.api import Api
 from tests.support.engine import NO_RETRY
 from tests.support.runs import ADMIN, Run

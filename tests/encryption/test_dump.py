@@ -12,7 +12,7 @@ from executions.functions import registry
 from executions.models import Execution
 from executions.retention import export
 from executions.services import actions, bulk, schedules, signals
-from tests.payloads.support import NEW, OLD, dump, encrypt
+from tests.encryption.support import NEW, OLD, dump, encrypt
 from tests.support.jobs import run_jobs
 from tests.support.runs import ADMIN, Run
 from tests.support.waiting import eventually
@@ -102,7 +102,7 @@ def leaks():
 
 @pytest.fixture
 def planted(engine):
-    from tests.payloads import planted  # its functions register once, with whichever test imports it first
+    from tests.encryption import planted  # its functions register once, with whichever test imports it first
 
     if not hasattr(planted, "functions"):
         planted.functions = [registry.registered.pop(), registry.registered.pop()]
@@ -146,7 +146,7 @@ def test_nothing_is_ever_written_in_the_clear(engine, keys, planted):
 def test_real_processes_encrypt_and_rotate_while_they_run(keys, launch):
     def up(*listed):
         environment = {"DURABLE_ENCRYPTION_KEYS": ",".join(listed)}
-        return launch("up", "--functions", "tests.payloads.planted", environment=environment), environment
+        return launch("up", "--functions", "tests.encryption.planted", environment=environment), environment
 
     product, _ = up(OLD, NEW)
     keys(OLD, NEW)

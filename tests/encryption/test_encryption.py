@@ -27,7 +27,7 @@ from executions.queries import matching
 from executions.queries.search import Filters
 from executions.server import startup
 from executions.services import actions, retention, signals
-from tests.payloads.support import NEW, OLD, OTHER, encrypt
+from tests.encryption.support import NEW, OLD, OTHER, encrypt
 from tests.support.api import Api
 from tests.support.runs import ADMIN
 from tests.support.waiting import eventually
