@@ -15,7 +15,7 @@ from tests.support.product import ROOT, Launcher
 _INTEGRATION_FIXTURES = {"launch", "launch_for_module", "chromium"}
 _INTEGRATION_PLACES = {
     *("api", "auth", "cli", "host", "lambda_api", "metrics", "server", "views"),
-    "test_pytest_plugin.py",
+    *("database", "encryption", "notifications", "tracing", "waiting_in_place", "test_pytest_plugin.py"),
 }
 
 

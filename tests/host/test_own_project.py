@@ -17,6 +17,8 @@ import pytest
 from durable_admin import Client
 from tests.support.product import ROOT, free_port
 
+pytestmark = pytest.mark.slow
+
 MANAGE = Path(__file__).parent / "project/manage.py"
 PASSWORD = "only for this test"
 MAIN_PAGES = ("", "executions/", "approvals/", "functions/", "functions/ship/", "jobs/", "retention/", "settings/")

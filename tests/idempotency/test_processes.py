@@ -18,6 +18,8 @@ from executions.services import idempotency_keys
 from tests.support.runs import ADMIN
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 CONSUMER = Path(__file__).with_name("consumer.py")
 
 

@@ -1,7 +1,11 @@
+import pytest
+
 from examples.orders import an_order
 from executions.services import actions
 from tests.support.runs import ADMIN, Run
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.slow
 
 
 def test_an_order_survives_sigkill_while_it_waits(launch):

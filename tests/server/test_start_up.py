@@ -11,6 +11,8 @@ from tests.support.product import ROOT, free_port
 from tests.support.runs import Run
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 DECLARE = "from durable_admin import durable_function\n"
 
 

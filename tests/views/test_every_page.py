@@ -43,6 +43,7 @@ def populate(shop):
 
 
 @pytest.mark.parametrize(("viewport", "scheme"), [(DESKTOP, "light"), (PHONE, "dark")], ids=["desktop", "phone"])
+@pytest.mark.slow
 def test_is_accessible_and_markup_stays_text(populate, tab, viewport, scheme):
     job = populate()
     page = tab("/settings/users/", viewport=viewport, color_scheme=scheme)

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from django.contrib.auth.hashers import PBKDF2PasswordHasher, make_password
 from playwright.sync_api import expect
 
@@ -9,6 +10,8 @@ from examples.orders import an_order
 from tests.support.browser import DESKTOP, PASSWORD, make_user
 from tests.support.runs import Run
 from tests.views.scenes import act
+
+pytestmark = pytest.mark.slow
 
 
 def test_an_order_survives_sigkill_and_repeats_no_step(launch, chromium):
