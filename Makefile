@@ -18,8 +18,9 @@ test: $(VENV)/.dev $(VENV)/typescript/node_modules
 	$(PYTEST) --dist loadfile -m "not slow" $(ARGS)
 
 test-fast: JOBS = $(CORES)
+test-fast: LEFT_OUT ?= application functions retention services
 test-fast: $(VENV)/.dev
-	$(PYTEST) --dist loadfile -m "not slow and not integration" $(ARGS)
+	$(PYTEST) --dist loadfile -m "not slow and not integration" $(LEFT_OUT:%=--ignore=tests/%) $(ARGS)
 
 test-slow: $(VENV)/.dev $(VENV)/typescript/node_modules
 	$(PYTEST) --dist worksteal -m slow $(ARGS)

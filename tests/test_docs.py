@@ -18,6 +18,7 @@ def samples(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if samples(page)], ids=lambda page: page.name)
+@pytest.mark.slow
 def test_a_pages_samples_run_in_order(page, launch):
     """As one module. Samples that are tests run as tests; the others find the demo's functions registered."""
     code = "\n\n".join(samples(page))

@@ -8,6 +8,8 @@ import pytest
 
 from tests.support.product import ROOT
 
+pytestmark = pytest.mark.slow
+
 USERS_TESTS = """
 import random, uuid
 from datetime import timedelta

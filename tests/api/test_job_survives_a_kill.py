@@ -1,8 +1,12 @@
+import pytest
+
 from executions.models import AuditEntry, Execution
 from executions.models.job import Job
 from executions.services import bulk
 from tests.support.runs import ADMIN, Run
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_bulk_retry_pays_each_once_though_a_scheduler_is_killed(launch, tmp_path):

@@ -1,9 +1,12 @@
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import DESKTOP, PASSWORD
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.slow
 
 
 def test_from_the_printed_link_to_a_counted_success_on_real_processes(launch, chromium):

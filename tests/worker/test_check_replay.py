@@ -6,6 +6,8 @@ from executions.retention import export
 from tests.handlers import deploys
 from tests.support.engine import Engine
 
+pytestmark = pytest.mark.slow
+
 HANDLER = """
 from pathlib import Path
 from durable_admin import durable_function

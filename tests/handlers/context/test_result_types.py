@@ -204,6 +204,7 @@ def test_what_could_not_come_back_the_same_is_refused(make, said):
 
 @pytest.mark.parametrize("tag", ["enum", "dataclass", "model", "named_tuple"])
 @pytest.mark.parametrize("name", ["this:s", "builtins:print", "decimal:Decimal", "tabnanny:NannyNag", ":"])
+@pytest.mark.slow
 def test_stored_text_can_neither_import_nor_call(tag, name):
     before = set(sys.modules)
     with pytest.raises(ValueError, match="the code has no class"):

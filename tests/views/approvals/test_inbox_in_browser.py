@@ -1,9 +1,12 @@
+import pytest
 from playwright.sync_api import expect
 
 from executions.services import actions
 from tests.support.browser import PHONE, assert_accessible
 from tests.support.runs import ADMIN
 from tests.views.scenes import act, url
+
+pytestmark = pytest.mark.slow
 
 ACCOUNT = {"type": "object", "required": ["account"], "properties": {"account": {"type": "integer", "minimum": 1}}}
 

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from durable_admin import request_approval
@@ -13,6 +14,8 @@ from tests.support.browser import PHONE, assert_accessible
 from tests.support.engine import NO_RETRY
 from tests.support.runs import ADMIN
 from tests.views.scenes import act, url
+
+pytestmark = pytest.mark.slow
 
 
 def test_pause_resume_extend_wake_and_stop(engine, scenes, tab):
