@@ -48,7 +48,8 @@ NOT_FOR_APPROVERS = {
 
 
 def mark(kind):
-    return f"zq{kind}qz"
+    """Its fences are too long to turn up in a random token."""
+    return f"zqxzq{kind}qzxqz"
 
 
 def fail():
@@ -188,7 +189,7 @@ def seen_by(role, groups=(), **grant):
                     )
     found = {}
     for address, text in texts.items():
-        for kind in re.findall(r"zq(\w+?)qz", text):
+        for kind in re.findall(r"zqxzq(\w+?)qzxqz", text):
             found.setdefault(kind, address)
     return found
 

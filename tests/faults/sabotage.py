@@ -3,6 +3,8 @@
 import os
 
 VARIABLE = "FAULTS_SABOTAGE"
+# A branch that hears of its callback at once usually makes up for a lost wake-up, and would hide one.
+LATE_BRANCHES = "FAULTS_LATE_BRANCHES"
 
 
 def _without_fencing(replace):
@@ -30,5 +32,9 @@ RULES = {"fencing": _without_fencing, "wake-up": _without_the_wake_up_rule}
 
 
 def apply():
+    if os.environ.get(LATE_BRANCHES):
+        from executions.handlers.sdk.state import DirectState
+
+        del DirectState.register_branch_pool  # the SDK's own resumes a branch only by a replay
     if rule := os.environ.get(VARIABLE):
         RULES[rule](setattr)

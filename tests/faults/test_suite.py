@@ -59,7 +59,8 @@ def _answer_arrives_during_a_siblings_step(site):
 )
 @pytest.mark.parametrize("switched_off", [False, True], ids=["on", "off"])
 def test_the_audit_fails_exactly_when_a_rule_is_off(tmp_path, scene, rule, complaint, switched_off):
-    with Site(tmp_path, this_set_up(), environment={sabotage.VARIABLE: rule * switched_off}) as site:
+    environment = {sabotage.VARIABLE: rule * switched_off, sabotage.LATE_BRANCHES: "yes"}
+    with Site(tmp_path, this_set_up(), environment=environment) as site:
         problems = scene(site)
 
     if switched_off:
