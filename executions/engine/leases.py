@@ -15,7 +15,7 @@ from django.db import IntegrityError
 
 from executions import limits
 from executions.database import clock, sql
-from executions.engine import ending
+from executions.engine import ending, store
 from executions.engine.ending import Outcome
 from executions.engine.state import Change
 from executions.errors import error_object
@@ -54,7 +54,7 @@ _CLAIM_POSTGRES = f"""{_TAKE_POSTGRES} WHERE id = ANY((
             SELECT id, lost_workers FROM {_TABLE}
             WHERE function = split_part(wanted, ':', 1) AND version = split_part(wanted, ':', 2) AND {_IN_TURN}
             LIMIT {MOST_AT_ONCE} FOR UPDATE SKIP LOCKED) oldest LIMIT split_part(wanted, ':', 3)::integer) few) batch
-    WHERE batch.ids IS NOT NULL LIMIT 1)::uuid[]) RETURNING {sql.columns(Execution)}"""
+    WHERE batch.ids IS NOT NULL LIMIT 1)::uuid[]) RETURNING {sql.columns(Execution)}, {store.SHORT_FIRST_EVENT}"""
 _READY_SQLITE = f"{_TABLE} INDEXED BY durable_execution_ready"
 _FIND_SQLITE = f"""SELECT wanted.key FROM json_each(%s) wanted WHERE EXISTS (
     SELECT 1 FROM {_READY_SQLITE} WHERE function = json_extract(wanted.value, '$[0]')
@@ -109,7 +109,7 @@ def _take(worker: str, wanted: list[Wanted]) -> list[Execution]:
     conditions = [now, now, *[worker] * 3]
     if sql.is_postgres():
         names = " ".join(f"{entry.function}:{entry.version}:{entry.most}" for entry in wanted)
-        return sql.read(Execution, sql.run(_CLAIM_POSTGRES, [*taking, names, *conditions]))
+        return store.with_first_events(sql.run(_CLAIM_POSTGRES, [*taking, names, *conditions]))
     # Look first: even an update that finds nothing would queue for the write lock.
     while found := sql.run(_FIND_SQLITE, [json.dumps(wanted), *conditions]):
         function, version, _, most = wanted[found[0][0]]

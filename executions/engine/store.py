@@ -5,9 +5,11 @@ Locks are taken from parent to child, never the other way.
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 from uuid import UUID
 
 from executions.database import clock, sql
+from executions.database.rows import build
 from executions.engine import writer
 from executions.engine.state import Change, State
 from executions.errors import NotFound
@@ -23,6 +25,9 @@ OPEN = "t.status IN ('STARTED', 'PENDING', 'READY') AND NOT t.abandoned AND NOT 
 REPLAYED = f"""t.parent_id = '' OR (
     SELECT p.status = 'STARTED' OR p.replay_children OR p.discarded FROM {Operation._meta.db_table} p
     WHERE p.execution_id = t.execution_id AND p.id >= t.parent_id ORDER BY p.id LIMIT 1)"""
+# A column for PostgreSQL to return after an execution's own, which saves its invocation a round trip.
+SHORT_FIRST_EVENT = f"""(SELECT ARRAY[payload, details] FROM {Event._meta.db_table}
+    WHERE execution_id = {Execution._meta.db_table}.id AND number = 1 AND octet_length(payload) <= 4000)"""
 
 
 def operations(execution: Execution, which: str, *parameters: object) -> list[Operation]:
@@ -55,6 +60,25 @@ def no_such_execution(execution_id: UUID) -> NotFound:
 def first_event(of: Execution) -> Event:
     """ExecutionStarted, which holds the input."""
     return _event(of, 1)
+
+
+def with_first_events(rows: list[tuple[Any, ...]]) -> list[Execution]:
+    """From rows that end with SHORT_FIRST_EVENT."""
+    executions = sql.read(Execution, [row[:-1] for row in rows])
+    for each, row in zip(executions, rows, strict=True):
+        each.stored_first_event = row[-1]
+    return executions
+
+
+def first_event_of_claim(claimed: Execution) -> Event:
+    """Its input and details. They are decoded here, so that a damaged one troubles only its own invocation."""
+    if claimed.stored_first_event is None:
+        return first_event(claimed)
+    fields: list[Any] = [Event._meta.get_field(name) for name in ("payload", "details")]
+    stored = zip(fields, claimed.stored_first_event, strict=True)
+    return build(
+        Event, {"execution_id": claimed.id} | {field.name: field.from_db_value(text) for field, text in stored}
+    )
 
 
 def outcome(of: Execution) -> Event:

@@ -133,6 +133,7 @@ class Execution(models.Model):
     claim_revision = models.IntegerField(default=0)
     replayed_revision = models.IntegerField(default=0)  # the claim_revision of the last one that suspended
     checkpoints = models.IntegerField(default=0)
+    stored_first_event: list[str | None] | None = None  # not a column: a claim may bring it, see engine/store.py
     outlived = models.BooleanField(default=False)  # the execution ended under it: it may only report running steps
     kill = models.BooleanField(default=False)
     worker_draining = models.BooleanField(default=False, db_default=False)  # its worker has been asked to stop

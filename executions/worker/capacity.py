@@ -110,7 +110,8 @@ class Capacity:
             rivals = sum(cores >= BRIEF for other, cores in demand.items() if other is not function)
             free = max(free, max(self._budget / (rivals + 1), 1) - own)
         if (count := int(free / each + 0.25)) > 0:
-            return count
+            # A claim costs about as much for one as for several, so brief ones come a core's worth at a time.
+            return max(count, round(1 / BRIEF)) if each <= BRIEF else count
         now = time.monotonic()
         if own < BRIEF:
             return int(now - self._computing_at > _TURN_SECONDS)

@@ -35,7 +35,9 @@ def run(
         if isinstance(handler, Remote):
             remote_call.run(claimed, handler, database)
             return
-        invocation, started = database.retry_on_outage(lambda: (Invocation(claimed), store.first_event(claimed)))
+        invocation, started = database.retry_on_outage(
+            lambda: (Invocation(claimed), store.first_event_of_claim(claimed))
+        )
         context = LambdaContext(claimed, started)
         if claimed.durable:
             session = Session(invocation, handler, database.retry_on_outage, draining)
