@@ -64,7 +64,9 @@ def after_undoing(explainer: Explainer, found: Explanation) -> Explanation:
     if not left or group is None:
         return replace(found, parts=parts)
     undos = explainer.execution.operations.filter(parent_id=group.id).exclude(status="SUCCEEDED")
-    first = undos.order_by("status", "sequence")[0]  # FAILED sorts first
+    first = undos.order_by("status", "sequence").first()  # FAILED sorts first
+    if first is None:  # one that was running when the execution was stopped has succeeded since it was counted
+        return replace(found, parts=parts)
     how = "failed" if first.status == "FAILED" else "did not finish"
     error = first.error or {}
     why = explainer.aside(short(error.get("ErrorType") or "")) + explainer.because(error.get("ErrorMessage") or "")

@@ -1,4 +1,5 @@
 import pytest
+from django.db import connection
 from django.urls import reverse
 
 from executions.auth.principal import Principal
@@ -91,6 +92,27 @@ def test_a_failed_undo_is_among_the_overviews_failures_until_it_is_retried(engin
     admin.post(_url("execution_retry", run) + "?only=undos", {"seen": dialog.context["seen"]})
     engine.settle()
     assert "Nothing is failing" in admin.get(reverse("durable:overview")).text
+
+
+def test_an_undo_may_succeed_while_its_execution_is_being_explained(engine, shop, trip):
+    shop.broken = {"release room"}
+    shop.cancel(run := engine.start(trip))
+    row, undo = run.row, run.row.operations.filter(id=run.operation("undo room").id)
+
+    def succeed_once_counted(execute, statement, *arguments):
+        if counted:
+            counted.clear()
+            assert undo.update(status="SUCCEEDED") == 1
+        if "COUNT(" in statement:
+            counted.append(statement)
+        return execute(statement, *arguments)
+
+    counted = []
+    with connection.execute_wrapper(succeed_once_counted):
+        text = explain(row, ADMIN).text
+
+    assert undo.get().status == "SUCCEEDED"
+    assert text == "Cancelled by test-admin. 1 step was undone."
 
 
 def test_the_explanation_follows_the_undoing_and_hides_data(engine, shop, trip):
