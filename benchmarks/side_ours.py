@@ -82,6 +82,15 @@ def megabytes(processes):
     return total / 2**20
 
 
+def cpu_seconds(up):
+    """Of the product's processes, without the database's. One that has ended is counted with its parent."""
+    total = 0
+    for process in (up, *up.children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])
+    return total
+
+
 def slow_footprint(system):
     """A run of its own, because looking at 200 processes takes time from them."""
     others = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND pid != pg_backend_pid()"
@@ -127,10 +136,9 @@ def many_asleep(system, count=100_000, idle_seconds=10):
     sql.run("VACUUM ANALYZE")
     time.sleep(3)
 
-    processes = [system.up, *system.up.children(recursive=True)]
-    before = sum(sum(process.cpu_times()[:2]) for process in processes)
+    before = cpu_seconds(system.up)
     time.sleep(idle_seconds)
-    busy = sum(sum(process.cpu_times()[:2]) for process in processes) - before
+    busy = cpu_seconds(system.up) - before
 
     handles = [time.sleep(0.023) or system.start("sleeper", 1) for _ in range(200)]
     time.sleep(1.5)

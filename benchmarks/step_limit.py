@@ -36,11 +36,6 @@ def figures(moments):
     return {"most_in_a_second": most, "filled_percent": round(100 * len(turnarounds) / sum(turnarounds), 1)}
 
 
-def cpu_seconds(up):
-    """Of the product's processes, without the database's."""
-    return sum(sum(process.cpu_times()[:2]) for process in (up, *up.children(recursive=True)))
-
-
 def idle_seconds():
     return psutil.cpu_times().idle
 
@@ -52,11 +47,11 @@ def measure(calls, names):
     with side_ours.running("benchmarks.limited_functions") as system:
         for name in names:
             function, argument, executions = shapes(calls)[name]
-            before, idle_before, began = cpu_seconds(system.up), idle_seconds(), time.monotonic()
+            before, idle_before, began = side_ours.cpu_seconds(system.up), idle_seconds(), time.monotonic()
             handles = [system.start(function, argument) for _ in range(executions)]
             system.result(handles[-1])  # asks far less often than `all_ended`
             system.all_ended(handles)
-            spent = cpu_seconds(system.up) - before
+            spent = side_ours.cpu_seconds(system.up) - before
             idle_cores = (idle_seconds() - idle_before) / (time.monotonic() - began)
             found[name] = figures([moment for handle in handles for moment in system.result(handle)])
             found[name]["cpu_ms_per_call"] = round(spent / calls * 1000, 1)
