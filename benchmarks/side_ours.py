@@ -6,11 +6,12 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import psutil
 
 from benchmarks import workloads
+from benchmarks.workloads import megabytes
 from durable_admin.project import set_up_django
 
 set_up_django()
@@ -74,21 +75,9 @@ def peak(measure):
         sampler.join()
 
 
-def megabytes(processes):
-    total = 0
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            total += process.memory_full_info().pss
-    return total / 2**20
-
-
 def cpu_seconds(up):
     """Of the product's processes, without the database's. One that has ended is counted with its parent."""
-    total = 0
-    for process in (up, *up.children(recursive=True)):
-        with suppress(psutil.NoSuchProcess):
-            total += sum(process.cpu_times()[:4])
-    return total
+    return workloads.total([up, *up.children(recursive=True)], lambda process: sum(process.cpu_times()[:4]))
 
 
 def slow_footprint(system):
@@ -118,8 +107,8 @@ def many_on_threads(system):
 def big_maps(system):
     figures = {}
     for size in (1_000, 10_000):
-        seconds, megabytes = system.result(system.start(f"map-{size}", size))
-        figures |= {f"map_{size}_seconds": seconds, f"map_{size}_mb": megabytes}
+        seconds, added = system.result(system.start(f"map-{size}", size))
+        figures |= {f"map_{size}_seconds": seconds, f"map_{size}_mb": added}
     return figures
 
 

@@ -118,10 +118,11 @@ def measure(server, redis, rounds):
     def ours(*work):
         return "Durable Admin", lambda database: side("side_ours", work, database, redis)
 
-    # Real work gets processes of its own, so that what it leaves warm is not in the figures for memory.
+    # Each turn gets processes of its own, so that sandboxes which other work left warm are not in a figure for memory.
     turns = [
-        ours(*EMPTY_STEPS, "wake", "sleepers"),
+        ours(*EMPTY_STEPS, "wake"),
         ("DBOS", lambda database: side("side_dbos", (*EMPTY_STEPS, "wake", "sleepers"), database)),
+        ours("sleepers"),
         ours(*REAL_WORK, "slow_footprint", "slow_on_threads"),
         ("DBOS", lambda database: side("side_dbos", REAL_WORK, database)),
         ("Embedded", lambda database: side("side_ours", (*EMPTY_STEPS, "wake"))),

@@ -15,6 +15,8 @@ import random
 import statistics
 import sys
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Protocol
 
 import psutil
@@ -117,25 +119,37 @@ def large_results(system: System) -> dict[str, float]:
     return figures | ({"stored_per_byte": (database_bytes() - before) / (400 * LARGE)} if before else {})
 
 
-def footprint(system: System) -> tuple[float, int]:
+def total(processes: list[psutil.Process], measure: Callable[[psutil.Process], float]) -> float:
+    """Over those that still exist, since an idle sandbox may end at any time."""
+    found = 0.0
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            found += measure(process)
+    return found
+
+
+def megabytes(processes: list[psutil.Process]) -> float:
     """Proportional set size, which counts a page that forked processes share once."""
+    return total(processes, lambda process: process.memory_full_info().pss) / 2**20
+
+
+def footprint(system: System) -> tuple[float, float]:
     time.sleep(1)
     workers = system.workers()
-    megabytes = sum(process.memory_full_info().pss for process in workers) / 2**20
-    return megabytes, min(_threads(workers) for _ in range(5))
+    return megabytes(workers), min(_threads(workers) for _ in range(5))
 
 
-def _threads(workers: list[psutil.Process]) -> int:
+def _threads(workers: list[psutil.Process]) -> float:
     time.sleep(0.03)
-    return sum(process.num_threads() for process in workers)
+    return total(workers, psutil.Process.num_threads)
 
 
 def sleepers(system: System, count: int = 2000) -> dict[str, float]:
     system.all_ended([system.start("sleeper", 1) for _ in range(50)])
-    megabytes, threads = footprint(system)
+    before = footprint(system)
     system.asleep([system.start("sleeper", 3600) for _ in range(count)])
     after = footprint(system)
-    return {"asleep_added_mb": after[0] - megabytes, "asleep_added_threads": after[1] - threads}
+    return {"asleep_added_mb": after[0] - before[0], "asleep_added_threads": after[1] - before[1]}
 
 
 def run(system: System, *more: Any) -> None:
