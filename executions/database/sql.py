@@ -159,11 +159,14 @@ def select(model: type[M], where: str, parameters: Sequence[Any]) -> list[M]:
     return read(model, run(f"SELECT {columns(model)} FROM {model._meta.db_table} t WHERE {where}", parameters))
 
 
-def exists(model: type[Model], where: str) -> bool:
-    """For a look that is repeated all day and mostly finds nothing: the ORM would cost more than the query."""
-    return bool(run(f"SELECT 1 FROM {model._meta.db_table} WHERE {where} LIMIT 1"))
+def exists(model: type[Model], where: str, order: str, *parameters: Any) -> bool:
+    """For a look that is repeated all day and mostly finds nothing: the ORM would cost more than the query.
+
+    `order` is that of the index to use. Without it, a plan made before the table had statistics would scan the table.
+    """
+    return bool(run(f"SELECT 1 FROM {model._meta.db_table} WHERE {where} ORDER BY {order} LIMIT 1", parameters))
 
 
 def any_due(model: type[Model], column: str, moment: datetime) -> bool:
-    """`exists` for a time in an indexed column. Without the order, a prepared plan would scan the table."""
-    return bool(run(f"SELECT 1 FROM {model._meta.db_table} WHERE {column} <= %s ORDER BY {column} LIMIT 1", [moment]))
+    """`exists` for a time in an indexed column."""
+    return exists(model, f"{column} <= %s", column, moment)

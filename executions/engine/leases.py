@@ -120,8 +120,8 @@ def _take(worker: str, wanted: list[Wanted]) -> list[Execution]:
 
 def _take_within_limit(worker: str, wanted: Wanted) -> list[Execution]:
     now = clock.now()
-    ready = f"SELECT 1 FROM {_TABLE} WHERE function = %s AND version = %s AND {_READY} LIMIT 1"
-    if not sql.run(ready, [wanted.function, wanted.version, now, now]):
+    ready = f"function = %s AND version = %s AND {_READY}"
+    if not sql.exists(Execution, ready, "priority DESC, ready_at", wanted.function, wanted.version, now, now):
         return []
     with sql.atomic():
         Function.objects.select_for_update(no_key=sql.is_postgres()).get(name=wanted.function)

@@ -28,7 +28,7 @@ def work() -> bool:
 
 def new_callbacks() -> bool:
     """Whether there may be more."""
-    if not sql.exists(Callback, "NOT announced AND status = 'WAITING'"):
+    if not sql.exists(Callback, "NOT announced AND status = 'WAITING'", "id"):
         return False
     new = Callback.objects.filter(status=CallbackStatus.WAITING, announced=False)
     with sql.atomic():
@@ -48,7 +48,7 @@ def new_callbacks() -> bool:
 def new_failures() -> bool:
     """Whether there may be more."""
     # One that has been retried already is left alone: an invocation may hold a copy of its row.
-    if not sql.exists(Execution, "NOT announced AND ended_at IS NOT NULL"):
+    if not sql.exists(Execution, "NOT announced AND ended_at IS NOT NULL", "id"):
         return False
     new = Execution.objects.filter(announced=False, ended_at__isnull=False)
     with outbox.locked():  # or two schedulers could each open the same burst

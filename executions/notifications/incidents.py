@@ -32,7 +32,7 @@ def work() -> None:
         *(_overdue(now, patience) if Kind.OVERDUE in wanted else ()),
     ]
     stuck = Kind.SCHEDULE_MISSED in wanted and bool(missed_ticks.without_worker(now - patience))
-    if not (seen or stuck or sql.exists(Incident, "TRUE")):
+    if not (seen or stuck or sql.exists(Incident, "TRUE", "id")):
         return
     links.load_urls()
     with outbox.locked():

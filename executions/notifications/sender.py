@@ -39,7 +39,7 @@ class Sender:
         if not self._record_finished() and clock.now() < self._next_look:
             return False
         before, again = set(self._under_way), False
-        if sql.exists(Notice, "next_attempt_at IS NOT NULL"):
+        if sql.exists(Notice, "next_attempt_at IS NOT NULL", "destination, next_attempt_at"):
             for destination in filter(self._is_free, destinations.with_approvers()):
                 with log_and_continue(f"deliver to {destination.name}"):
                     again |= self._begin(destination)

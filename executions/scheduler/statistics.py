@@ -21,7 +21,7 @@ _COUNTS = ("succeeded", "failed", "timed_out", "stopped")
 
 def tally() -> bool:
     """Count one batch. True if there may be more."""
-    if not sql.exists(Execution, "NOT tallied AND ended_at IS NOT NULL"):
+    if not sql.exists(Execution, "NOT tallied AND ended_at IS NOT NULL", "id"):
         return False
     # One that was retried before its turn waits for its next end: its worker would not know to clear the mark again.
     uncounted = Execution.objects.filter(tallied=False, ended_at__isnull=False)

@@ -10,7 +10,7 @@ from executions.database import sql
 from tests.support.product import ROOT
 
 # For each way to run one, how many arguments make up its text.
-_RUNNERS = {"run": 1, "run_prepared": 1, "select": 2, "exists": 2, "any_due": 2}
+_RUNNERS = {"run": 1, "run_prepared": 1, "select": 2, "exists": 3, "any_due": 2}
 _MORE_ARGUMENTS = {"run": [()], "run_prepared": [()], "select": [()], "exists": [], "any_due": [None]}
 
 

@@ -89,7 +89,7 @@ def multiply_rows():
                     FROM {table} t JOIN copies ON copies.id = t.{key}, generate_series(1, times) n
                     ORDER BY random() ON CONFLICT DO NOTHING"""
                 )
-        cursor.execute("ANALYZE")
+        cursor.execute("DROP TABLE copies")
 
 
 def copied(field):
@@ -143,6 +143,7 @@ def test_every_statement_finds_its_rows_by_an_index(engine, sandbox):
     assert len(found) > 50
     missed = unknown - {caller for callers in ran.values() for caller in callers}
     multiply_rows()
+    sql.run("ANALYZE")
     large = {name for (name,) in sql.run(f"SELECT relname FROM pg_class WHERE reltuples >= {LARGE}")}
     # A partial index holds only the rows that are wanted.
     indexes = """SELECT indexrelid::regclass::text, pg_get_indexdef(indexrelid, 1, false) FROM pg_index
@@ -161,3 +162,21 @@ def test_every_statement_finds_its_rows_by_an_index(engine, sandbox):
             problems[f"{place}: {statement}"] = wrong
     assert problems == {}
     assert missed <= NOT_REACHED, "Make do_all_kinds_of_work reach these"
+
+
+def test_the_schedulers_looks_scan_no_table_that_has_no_statistics_yet(engine, sandbox):
+    """PostgreSQL keeps such a plan after ANALYZE, if a VACUUM just before has already counted the rows."""
+    do_all_kinds_of_work(engine)
+    multiply_rows()
+    looks = [
+        text for text in statements.in_source()[0] if re.fullmatch("SELECT 1 FROM executions_execution [^%]*", text)
+    ]
+    assert len(looks) >= 3
+
+    with connection.connection.transaction(force_rollback=True):
+        # Changing a column's type drops its statistics.
+        for column in ("tallied", "announced", "paused_by_function"):
+            connection.connection.execute(f"ALTER TABLE executions_execution ALTER {column} TYPE boolean")
+        scans = [text for text in looks if any(faults(generic_plan(text), {"executions_execution"}, {}))]
+
+    assert scans == []

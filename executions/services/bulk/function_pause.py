@@ -47,7 +47,7 @@ def resume_function(who: Principal, name: str, reason: str = "", *, rate: float 
 
 def sweep() -> None:
     """A start that saw the function paused can commit after the resume. Such executions join the resume's job."""
-    if not sql.exists(Execution, "paused_by_function"):
+    if not sql.exists(Execution, "paused_by_function", "function, id"):
         return
     stragglers = Execution.objects.filter(function=OuterRef("name"), paused_by_function=True)
     releasing = Job.objects.filter(function=OuterRef("name"), releases_function=True, ended_at=None)
