@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from executions.database import sql
 from executions.engine import store
 from executions.engine.starting.start import start
 
@@ -16,6 +17,7 @@ def test_a_claim_gives_the_same_input_and_details_as_the_history(engine, text):
 
     brought, stored = store.first_event_of_claim(claimed), store.first_event(claimed)
 
+    assert (claimed.stored_first_event is not None) == (sql.is_postgres() and len(text) < 100)
     assert json.loads(brought.payload) == text
     assert (brought.payload, brought.details) == (stored.payload, stored.details)
     assert brought.details["tenant_id"] == "acme"
