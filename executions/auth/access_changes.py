@@ -29,7 +29,7 @@ def one_at_a_time() -> Iterator[None]:
     """A transaction, at whose end the bulk jobs of anyone who has lost some access are halted."""
     with sql.atomic():
         # Otherwise two admins could each demote the other.
-        list(Installation.objects.select_for_update())
+        Installation.lock()
         actors = Job.objects.filter(status=JobStatus.RUNNING).values_list("acts_as", "acts_as_key")
         before = {actor: _accesses(*actor) for actor in set(actors)}
         yield

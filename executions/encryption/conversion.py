@@ -68,7 +68,7 @@ class Table:
             if self.model is Notice:
                 # The outbox's lock, taken before any other. Its holder passes over a locked notice, as one that is
                 # being deleted, and so would forget that it had been delivered.
-                list(Installation.objects.select_for_update().values_list("id"))
+                Installation.lock()
             rows = _run(f"SELECT {self._order}, {todo} {self._rows} {within} {lock}", [*first, *last])
             for row in rows:
                 written = self._converted(row[:width], row[width:])

@@ -15,6 +15,11 @@ class Installation(models.Model):
     key_fingerprint = models.CharField(max_length=64)
     demo_started = models.BooleanField(default=False)
 
+    @classmethod
+    def lock(cls) -> None:
+        """Until this transaction ends, keep out everyone else who takes this lock."""
+        list(cls.objects.select_for_update().values_list("id"))
+
 
 class ProcessQuerySet(models.QuerySet["Process"]):
     def live(self, now: datetime) -> "ProcessQuerySet":

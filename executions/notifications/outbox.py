@@ -35,7 +35,7 @@ def notices(destination: Destination, message: Message, recipients: Iterable[str
 def locked() -> Iterator[None]:
     """A transaction that one scheduler has at a time. Notices and incidents are changed only in one."""
     with sql.atomic():
-        list(Installation.objects.select_for_update().values_list("id"))
+        Installation.lock()
         yield
 
 

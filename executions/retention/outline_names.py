@@ -24,7 +24,7 @@ def erase(value: str) -> int:
     """Returns how many places it renamed."""
     pattern, found = _pattern(value), set[tuple[str, str]]()
     with sql.atomic():
-        list(Installation.objects.select_for_update())  # as the scheduler does before it adds to an outline
+        Installation.lock()  # as the scheduler does before it adds to an outline
         for tally, naming in _tallies(value):
             for key, place in naming.items():
                 place["label"] = pattern.sub("[erased]", place["label"])
