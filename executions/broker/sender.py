@@ -2,6 +2,7 @@
 
 import atexit
 import logging
+import math
 import os
 import threading
 import time
@@ -15,6 +16,8 @@ from executions.broker.app import WAKE, celery, queue_name
 logger = logging.getLogger(__name__)
 # A woken worker goes on until nothing is left, so more hints than this in one queue would wake nobody new.
 QUEUE_LIMIT = 32
+# A burst of that many is sent at once, and wakes as many workers. After it, one hint in this time speaks for all.
+_SECONDS_PER_HINT = 0.01
 _RETRY_SECONDS = 1
 _EXIT_SECONDS = 0.5
 
@@ -23,6 +26,7 @@ class _Sender:
     def __init__(self) -> None:
         self._pending: Counter[tuple[str, str]] = Counter()
         self._room: Counter[str] = Counter()  # in each queue when last asked, less what has been sent since
+        self._paced_until = 0.0  # when the hints so far would all have been sent, at that pace
         self._changed = threading.Condition()
         self._thread: threading.Thread | None = None
         self._busy = self._failing = False
@@ -30,11 +34,12 @@ class _Sender:
 
     def send(self, function: str, version: str) -> None:
         with self._changed:
+            if not self._pending:
+                self._changed.notify_all()
             self._pending[function, version] += 1
             if self._thread is None:
                 self._thread = threading.Thread(target=self._run, name="durable-hints", daemon=True)
                 self._thread.start()
-            self._changed.notify_all()
 
     def flush(self) -> None:
         with self._changed:
@@ -49,11 +54,22 @@ class _Sender:
                 batch, self._pending, self._busy = self._pending, Counter(), True
             try:
                 for (function, version), count in batch.items():
-                    self._publish(function, version, count)
+                    self._publish(function, version, self._allow(count))
             except Exception as error:
                 self._recover(error)
             else:
                 self._failing = False
+                if not self._allowance():
+                    time.sleep(_SECONDS_PER_HINT)
+
+    def _allowance(self) -> int:
+        return max(0, QUEUE_LIMIT - math.ceil(max(0, self._paced_until - time.monotonic()) / _SECONDS_PER_HINT))
+
+    def _allow(self, count: int) -> int:
+        """How many of a function's hints to send. Each function gets at least one."""
+        count = min(count, self._allowance())
+        self._paced_until = max(self._paced_until, time.monotonic()) + count * _SECONDS_PER_HINT
+        return max(count, 1)
 
     def _publish(self, function: str, version: str, count: int) -> None:
         if self._producer is None:

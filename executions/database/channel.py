@@ -7,7 +7,7 @@ from typing import Any
 
 from django.db import OperationalError
 
-_LENGTH = struct.Struct("Q")
+LENGTH = struct.Struct("!i")  # before each message, as multiprocessing's Connection has it
 _FIRST_READ = 1 << 16
 
 
@@ -23,15 +23,15 @@ class Channel:
     def send(self, message: Any) -> None:
         body = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
         try:
-            self.socket.sendall(_LENGTH.pack(len(body)) + body)
+            self.socket.sendall(LENGTH.pack(len(body)) + body)
         except OSError as error:
             raise Closed(f"The channel between the sandbox and its worker broke: {error}") from None
 
     def receive(self) -> Any:
         data = self._read(_FIRST_READ)
-        while len(data) < _LENGTH.size:
+        while len(data) < LENGTH.size:
             data += self._read(_FIRST_READ)
-        parts, missing = [data[_LENGTH.size :]], _LENGTH.size + _LENGTH.unpack_from(data)[0] - len(data)
+        parts, missing = [data[LENGTH.size :]], LENGTH.size + LENGTH.unpack_from(data)[0] - len(data)
         while missing:
             parts.append(self._read(missing))
             missing -= len(parts[-1])

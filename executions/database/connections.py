@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from django.db import Error, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 
-from executions.database import connection_watch
+from executions.database import connection_watch, sql
 from executions.database.lending import Lender
 from executions.database.outages import OUTAGE, is_busy
 
@@ -34,7 +34,11 @@ class EngineConnections:
     Branches run on short-lived threads, and a handler may have a transaction open; a checkpoint must depend on neither.
     """
 
-    def __init__(self, size: int, create: Callable[[], BaseDatabaseWrapper] | None = None) -> None:
+    def __init__(
+        self, size: int, create: Callable[[], BaseDatabaseWrapper] | None = None, *, by_index: bool = False
+    ) -> None:
+        """With `by_index`, PostgreSQL is told to scan no table that has an index to offer."""
+        self._by_index = by_index and sql.is_postgres()
         self._create = create or (lambda: connections.create_connection("default"))
         self._lender = Lender(size, self._add)
 
@@ -47,6 +51,8 @@ class EngineConnections:
         own, lent = connections["default"], self._lender.take()
         connections["default"] = lent
         try:
+            if self._by_index:
+                sql.configure_session(sql.BY_INDEX)
             return action()
         except OUTAGE as error:
             if not is_busy(error):

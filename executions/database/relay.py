@@ -17,6 +17,8 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 
 from executions.database.channel import Channel, Closed
 
+# The kinds of channel. One of the second takes only checkpoints that the worker may commit together with others.
+REQUESTS, WRITES = b"r", b"w"
 _to_worker: socket.socket | None = None  # carries nothing but the worker's ends of new channels
 _channels: WeakSet[Channel] = WeakSet()
 
@@ -41,14 +43,14 @@ def detach() -> None:
 os.register_at_fork(after_in_child=detach)
 
 
-def open_channel() -> Channel:
+def open_channel(kind: bytes = REQUESTS) -> Channel:
     if _to_worker is None:
         raise Closed("This process has no worker.")
     try:
         ours, theirs = socket.socketpair()
         _channels.add(channel := Channel(ours))
         with theirs:
-            socket.send_fds(_to_worker, [b"\0"], [theirs.fileno()])
+            socket.send_fds(_to_worker, [kind], [theirs.fileno()])
     except OSError as error:
         raise Closed(f"Could not open a channel to the worker: {error}") from None
     return channel
@@ -82,6 +84,13 @@ class Relayed:
     pool = None
     queries_logged = False  # logging a statement would take the real driver
     _in_transaction = False
+    _writes: Channel | None = None
+
+    def offer(self, write: tuple[Any, ...]) -> bool:
+        """Whether the worker has committed it."""
+        if self._writes is None or self._writes.socket.fileno() == -1:
+            self._writes = open_channel(WRITES)
+        return self._writes.ask(*write)
 
     def ask(self: Any, request: str, *arguments: Any) -> Any:
         if self.connection is None:

@@ -14,7 +14,8 @@ from django.db import connection, connections, transaction
 from django.db.models import Model
 from psycopg import generators
 from psycopg.abc import PQGen
-from psycopg.pq import ExecStatus
+from psycopg.adapt import PyFormat, Transformer
+from psycopg.pq import ExecStatus, Format
 from psycopg.pq.abc import PGconn, PGresult
 
 from executions.database.relay import Relayed
@@ -23,7 +24,12 @@ from executions.models.payload_fields import PayloadField
 
 # How long a frozen process may keep an engine transaction's locks.
 FROZEN_AFTER_SECONDS = 5
+# For a connection that only looks rows up. A statement that was prepared while its table was small would otherwise go
+# on scanning it, until PostgreSQL next analyzes the table.
+BY_INDEX = {"enable_seqscan": "off", "jit": "off"}
 _KEPT_CURSORS = 100
+# The driver's own, which is compiled. Django's gives the same times, and takes longer than the rest of a row.
+_TIME_LOADER: Any = psycopg.adapters.get_loader(psycopg.postgres.types["timestamptz"].oid, Format.TEXT)
 
 
 def is_postgres() -> bool:
@@ -74,31 +80,62 @@ def _cursor(driver: psycopg.Connection[Any], statement: str) -> tuple[psycopg.Ra
     if statement not in kept:
         if len(kept) >= _KEPT_CURSORS:
             kept.clear()
-        numbers = count(1)
-        numbered = re.sub("%[s%]", lambda mark: "%" if mark[0] == "%%" else f"${next(numbers)}", statement)
-        kept[statement] = psycopg.RawCursor(driver), numbered
+        kept[statement] = cursor, _ = psycopg.RawCursor(driver), _numbered(statement)
+        cursor.adapters.register_loader("timestamptz", _TIME_LOADER)
     return kept[statement]
 
 
-def run_prepared(statement: str, parameters: list[bytes]) -> list[bytes]:
-    """`run` at half the cost, for a PostgreSQL connection that is open and never in a transaction.
+def _numbered(statement: str) -> str:
+    numbers = count(1)
+    return re.sub("%[s%]", lambda mark: "%" if mark[0] == "%%" else f"${next(numbers)}", statement)
 
-    The statement numbers its parameters. They are in text form, as is the one column that it returns.
+
+def can_run_prepared(database: Any) -> bool:
+    """On this connection to PostgreSQL. Its settings must allow prepared statements, which some poolers lose."""
+    if isinstance(database, Relayed) or database.in_atomic_block:
+        return False
+    database.close_if_health_check_failed()
+    database.ensure_connection()
+    return database.autocommit and database.connection.prepare_threshold is not None
+
+
+def run_prepared(statement: str, values: Sequence[Any], documents: Sequence[bytes] = ()) -> list[bytes]:
+    """`run` at half the cost, for a PostgreSQL connection that is open and not in a transaction.
+
+    The documents follow the values as parameters. They are in text form, as is the one column that it returns.
     """
     database = connections["default"]
     driver = database.connection
-    server, names = driver.pgconn, vars(driver).setdefault("durable_prepared", {})
+    if (prepared := vars(driver).get("durable_prepared")) is None:
+        prepared = vars(driver)["durable_prepared"] = _Prepared(driver)
     with database.wrap_database_errors:
-        if (name := names.get(statement)) is None:
-            if len(names) >= _KEPT_CURSORS:
-                driver.execute("DEALLOCATE ALL", prepare=False)
-                names.clear()
-            server.send_prepare(name := b"durable_%d" % len(names), statement.encode())
-            driver.wait(_result(server))
-            names[statement] = name
-        server.send_query_prepared(name, parameters)
-        result = driver.wait(_result(server))
+        try:
+            result = prepared.run(driver, statement, values, documents)
+        except psycopg.errors.InvalidSqlStatementName:  # after a rollback, the driver drops every prepared statement
+            prepared.names.clear()
+            result = prepared.run(driver, statement, values, documents)
     return [result.get_value(row, 0) for row in range(result.ntuples)]
+
+
+class _Prepared:
+    """The statements of one connection."""
+
+    def __init__(self, driver: psycopg.Connection[Any]) -> None:
+        self.names: dict[str, bytes] = {}
+        self._numbers, self._adapter = count(), Transformer(driver)
+
+    def run(self, driver: Any, statement: str, values: Sequence[Any], documents: Sequence[bytes]) -> PGresult:
+        server = driver.pgconn
+        if (name := self.names.get(statement)) is None:
+            if len(self.names) >= _KEPT_CURSORS:
+                oldest = self.names.pop(next(iter(self.names)))
+                driver.execute(b"DEALLOCATE " + oldest, prepare=False)
+            server.send_prepare(name := b"durable_%d" % next(self._numbers), _numbered(statement).encode())
+            driver.wait(_result(server))
+            self.names[statement] = name
+        texts = self._adapter.dump_sequence(values, [PyFormat.TEXT] * len(values)) if values else ()
+        server.send_query_prepared(name, [*texts, *documents])
+        return driver.wait(_result(server))
 
 
 def _result(server: PGconn) -> PQGen[PGresult]:

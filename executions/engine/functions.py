@@ -12,9 +12,15 @@ _REFERENCE = re.compile(
     r"(?:(?:arn:[a-zA-Z-]*:lambda:)?(?:[a-z0-9-]+:)??(?:\d{12}:)?function:)?"
     r"(?P<name>[a-zA-Z0-9_.-]{1,140})(?::(?P<qualifier>[$a-zA-Z0-9_.-]{1,128}))?"
 )
-_WITH_OVERRIDES = f"""SELECT {sql.columns(FunctionVersion, "v")}, {sql.columns(Function, "f")}
-    FROM {FunctionVersion._meta.db_table} v JOIN {Function._meta.db_table} f ON f.name = v.function_id
+_COLUMNS = f"{sql.columns(FunctionVersion, 'v')}, {sql.columns(Function, 'f')}"
+_NAMED = f"""FROM {FunctionVersion._meta.db_table} v JOIN {Function._meta.db_table} f ON f.name = v.function_id
     WHERE f.name = %s"""
+# In PostgreSQL, each change to a row gives it another place in its table or another writing transaction.
+_ROW_STAMP = "concat_ws(' ', f.xmin, f.ctid, v.xmin, v.ctid)"
+_VERSIONS_POSTGRES = f"SELECT {_COLUMNS}, {_ROW_STAMP} {_NAMED} ORDER BY v.id"
+_VERSIONS_SQLITE = f"SELECT {_COLUMNS}, '' {_NAMED}"
+# A condition on a function's name and a stamp: that nothing about the function has changed since it had that stamp.
+HAS_STAMP = f"(SELECT string_agg({_ROW_STAMP}, '' ORDER BY v.id) {_NAMED}) = %s"
 
 
 def split(reference: str) -> tuple[str, str]:
@@ -26,14 +32,15 @@ def split(reference: str) -> tuple[str, str]:
 
 def versions(name: str) -> list[FunctionVersion]:
     """Newest first, those that are deployed before those that are not."""
-    rows = sql.run(_WITH_OVERRIDES, [name])
+    rows = sql.run(_VERSIONS_POSTGRES if sql.is_postgres() else _VERSIONS_SQLITE, [name])
     if not rows:
         raise NotFound(f"There is no function named {name!r}.")
     width = len(FunctionVersion._meta.concrete_fields)
     found = sql.read(FunctionVersion, [row[:width] for row in rows])
-    (function,) = sql.read(Function, [rows[0][width:]])
+    (function,) = sql.read(Function, [rows[0][width:-1]])
+    stamp = "".join(row[-1] for row in rows)
     for version in found:
-        version.function = function
+        version.function, version.stamp = function, stamp
     return sorted(found, key=lambda version: (version.deployed, version.rank), reverse=True)
 
 

@@ -5,10 +5,7 @@ again on its own, where it can wait and where its error is its own.
 """
 
 import logging
-import threading
-from collections import defaultdict, deque
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections import defaultdict
 from functools import lru_cache, partial
 from typing import Any
 
@@ -19,21 +16,15 @@ from executions.database import sql
 from executions.database.connections import EngineConnections
 from executions.database.outages import OUTAGE, is_busy
 from executions.engine import writer
-from executions.engine.writer import PostgresWrite, SqliteWrite, Write
+from executions.engine.writer import PostgresWrite, SqliteWrite
 from executions.models import Execution
 
 logger = logging.getLogger(__name__)
-# Told whether the write was committed or, if nobody can know, the error.
-Reply = Callable[[bool, Exception | None], None]
-_MOST_WRITES = 200
 _TABLE = Execution._meta.db_table
-_SETTINGS = {
+_SETTINGS = sql.BY_INDEX | {
     "lock_timeout": "50ms",  # for the locks that cannot be skipped, such as a migration's
-    # The statement only ever looks up primary keys, but a plan made while the table was small would go on scanning it.
-    "enable_seqscan": "off",
-    "enable_bitmapscan": "off",
+    "enable_bitmapscan": "off",  # the statement only ever looks up primary keys
     "plan_cache_mode": "force_generic_plan",
-    "jit": "off",
 }
 
 
@@ -43,56 +34,18 @@ class GroupCommit:
     def __init__(self) -> None:
         self._write_all = _write_postgres if sql.is_postgres() else _write_sqlite
         self._database = EngineConnections(1)
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="durable-commits")
-        self._thread.submit(lambda: None)  # which starts it: later the worker may be at its limit of threads
-        self._lock = threading.Lock()
-        self._waiting: deque[tuple[Write, Reply]] = deque()
-        self._committing = False
 
-    def submit(self, write: Write, reply: Reply) -> None:
-        """No write waits for company. A group is whatever has gathered while the last one was being committed."""
-        with self._lock:
-            self._waiting.append((write, reply))
-            if self._committing:
-                return
-            self._committing = True
-        # On this thread, which saves a quiet worker a hand-over, but only once, since it has a sandbox to listen to.
-        if self._commit_group():
-            self._thread.submit(self._commit_all)
-
-    def _commit_all(self) -> None:
-        while self._commit_group():
-            pass
-
-    def _commit_group(self) -> bool:
-        """True if more writes are waiting, and the caller must see to them."""
-        writes: dict[bytes, Any] = {}
-        replies: list[Reply] = []
-        # A fenced invocation may still be writing to the same execution as its successor.
-        while self._waiting and len(writes) < _MOST_WRITES and self._waiting[0][0][0] not in writes:
-            write, reply = self._waiting.popleft()
-            writes[write[0]] = write
-            replies.append(reply)
-        written: set[bytes] = set()
-        in_doubt = None
+    def commit(self, writes: list[Any]) -> tuple[set[bytes], Exception | None]:
+        """Of different executions. Returns the ids of those that were written or, if nobody can know, the error."""
         try:
-            written = self._database.call(partial(self._write_all, list(writes.values())))
+            return self._database.call(partial(self._write_all, writes)), None
         except Exception as error:
             if isinstance(error, OUTAGE) and not is_busy(error):
-                in_doubt = error
-            else:
-                logger.debug("A group of %d writes was refused: %s", len(writes), type(error).__name__)
-        for execution_id, reply in zip(writes, replies, strict=True):
-            try:
-                reply(execution_id in written, in_doubt)
-            except Exception:  # every later write of this worker depends on getting past here
-                logger.exception("Could not answer a sandbox's write")
-        with self._lock:
-            self._committing = bool(self._waiting)
-            return self._committing
+                return set(), error
+            logger.debug("A group of %d writes was refused: %s", len(writes), type(error).__name__)
+            return set(), None
 
     def close(self) -> None:
-        self._thread.shutdown(wait=False)
         self._database.close()
 
 
@@ -113,7 +66,7 @@ def _write_postgres(writes: list[PostgresWrite]) -> set[bytes]:
     labels = tuple(sorted(tables))
     parameters = [b"{" + b",".join(part) + b"}" for part in (ids, changes, *map(tables.__getitem__, labels))]
     sql.configure_session(_SETTINGS)
-    return {b'"%b"' % written for written in sql.run_prepared(_statement(frozenset(columns), labels), parameters)}
+    return {b'"%b"' % written for written in sql.run_prepared(_statement(frozenset(columns), labels), (), parameters)}
 
 
 @lru_cache(maxsize=256)

@@ -29,7 +29,7 @@ class State:
         self.execution = execution
         for operation in operations:
             self.operations[operation.id] = operation
-            for branch in paths.branches_around(operation.path):
+            for branch in paths.branches_around(operation.path) if "~" in operation.path else ():
                 last = self.last_in_branch.get(branch, operation)
                 if operation.sequence >= last.sequence and not operation.discarded:
                     self.last_in_branch[branch] = operation
@@ -43,6 +43,8 @@ class State:
 
 class Change:
     """Rows and events to write. It edits copies, so a change that is not written leaves the state as it was."""
+
+    premise: tuple[str, ...] = ()  # for a new execution: a condition in SQL that must hold, and its parameters
 
     def __init__(self, state: State, now: datetime) -> None:
         self.state = state

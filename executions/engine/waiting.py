@@ -8,7 +8,7 @@ from uuid import UUID
 
 from django.db import connection
 
-from executions.database import sql
+from executions.database import clock, sql
 from executions.database.outages import OUTAGE, drop_connection, reconnecting
 from executions.engine import store
 from executions.engine.signaling import chains
@@ -24,7 +24,9 @@ class _Waiter:
     execution_id: UUID
     abandoned: Callable[[], bool]
     since: float = field(default_factory=time.monotonic)
+    seen_at: float = field(default_factory=time.monotonic)  # when its execution was last known to exist
     done: threading.Event = field(default_factory=threading.Event)
+    ended: Execution | None = None
 
 
 _waiters: set[_Waiter] = set()
@@ -58,6 +60,8 @@ def until_ended(
     finally:
         with _changed:
             _waiters.discard(waiter)
+    if (row := waiter.ended) and (row.purge_at is None or row.purge_at > clock.estimate()):
+        return row
     with reconnecting():
         return store.execution(execution_id)
 
@@ -100,11 +104,17 @@ def _poll() -> None:
 
 
 def _release_ended(waiters: list[_Waiter]) -> None:
-    marks = ", ".join(["%s"] * len(waiters))
-    query = f"SELECT id FROM {Execution._meta.db_table} WHERE id IN ({marks}) AND ended_at IS NULL"
-    live = {UUID(str(row[0])) for row in sql.run(query, [waiter.execution_id for waiter in waiters])}
+    among, ids = f"id IN ({', '.join(['%s'] * len(waiters))})", [waiter.execution_id for waiter in waiters]
+    ended = {row.id: row for row in sql.select(Execution, f"{among} AND ended_at IS NOT NULL", ids)}
+    deleted: set[UUID] = set()
+    if (now := time.monotonic()) - min(waiter.seen_at for waiter in waiters) >= _LONGEST_POLL:
+        rows = sql.run(f"SELECT id FROM {Execution._meta.db_table} WHERE {among}", ids)
+        deleted = set(ids) - {UUID(str(row[0])) for row in rows}
+        for waiter in waiters:
+            waiter.seen_at = now
     with _changed:
         for waiter in waiters:
-            if waiter.execution_id not in live or waiter.abandoned():
+            waiter.ended = ended.get(waiter.execution_id)
+            if waiter.ended or waiter.execution_id in deleted or waiter.abandoned():
                 _waiters.discard(waiter)
                 waiter.done.set()

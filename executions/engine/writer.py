@@ -43,19 +43,16 @@ _encode_json = msgspec.json.Encoder(enc_hook=str).encode
 PostgresWrite = tuple[bytes, tuple[str, ...], bytes, dict[str, bytes]]
 # The execution's id, the statement for its row, that statement's parameters, and the rows for each insert.
 SqliteWrite = tuple[bytes, str, list[Any], dict[str, list[list[Any]]]]
-Write = PostgresWrite | SqliteWrite
 
 
 def write(change: Change) -> bool:
-    """False if the execution has changed meanwhile or, for a new one, if its name is taken."""
+    """False if the execution has changed meanwhile or, for a new one, if its name is taken or its premise is false."""
     before, after = change.state.execution, change.execution
     tables: dict[type[Model], list[Model]] = defaultdict(list)
     for row in (*payload_sharing.rows_to_store(change), *_callbacks(change)):
         tables[type(row)].append(row)
     database = connections["default"]
-    # A new execution's name may have to wait for another transaction, and a group waits for nothing.
-    worker = database if isinstance(database, Relayed) and not database.in_atomic_block and before.revision else None
-    if not (_write_postgres if database.vendor == "postgresql" else _write_sqlite)(before, after, tables, worker):
+    if not (_write_postgres if database.vendor == "postgresql" else _write_sqlite)(change, tables, database):
         return False
     after._state.adding = False
     if _claimable(after) and (before.revision == 0 or not _claimable(before)):
@@ -146,11 +143,21 @@ def _changed(before: Execution, after: Execution) -> dict[str, Any]:
     }
 
 
-def _head(before: Execution, after: Execution) -> tuple[str, list[Any]]:
+def _head(change: Change) -> tuple[str, list[Any]]:
+    before, after = change.state.execution, change.execution
+    if change.premise:
+        condition, *parameters = change.premise
+        return _insert_if(condition), [*_row(after), *parameters]
     if before.revision == 0:
         return f"{insert_into(Execution)} RETURNING 1", _row(after)
     changed = _changed(before, after)
     return _update_statement(tuple(changed)), [*changed.values(), before.id, before.revision]
+
+
+@cache
+def _insert_if(condition: str) -> str:
+    source = f"SELECT {', '.join(['%s'] * len(_encoders(Execution)))} WHERE {condition}"
+    return f"{insert_into(Execution, source)} RETURNING 1"
 
 
 @cache
@@ -169,27 +176,35 @@ def _postgres_statement(head: str, models: tuple[type[Model], ...]) -> str:
     return f"WITH {', '.join(parts)} SELECT 1 FROM head"
 
 
-def _write_postgres(
-    before: Execution, after: Execution, tables: dict[type[Model], list[Model]], worker: Relayed | None
-) -> bool:
-    documents = {model: _encode_json([_values(row) for row in rows]) for model, rows in tables.items()}
-    if worker and sum(map(len, documents.values())) <= _LARGEST_IN_A_GROUP:
-        changed = _changed(before, after)
-        labelled = {model._meta.label: rows for model, rows in documents.items()}
-        if worker.ask("write", (_encode_json(after.id), tuple(changed), _encode_json(changed), labelled)):
+def _may_join_a_group(change: Change, database: Any) -> bool:
+    # A new execution's name may have to wait for another transaction, and a group waits for nothing.
+    return change.state.execution.revision > 0 and not database.in_atomic_block and isinstance(database, Relayed)
+
+
+def _write_postgres(change: Change, tables: dict[type[Model], list[Model]], database: Any) -> bool:
+    documents = [_encode_json([*map(_values, rows)]) for rows in tables.values()]
+    if _may_join_a_group(change, database) and sum(map(len, documents)) <= _LARGEST_IN_A_GROUP:
+        changed = _changed(change.state.execution, change.execution)
+        labelled = dict(zip(map(_label, tables), documents, strict=True))
+        if database.offer((_encode_json(change.execution.id), tuple(changed), _encode_json(changed), labelled)):
             return True
-    head, parameters = _head(before, after)
+    head, parameters = _head(change)
+    statement = _postgres_statement(head, tuple(tables))
+    if sql.can_run_prepared(database):
+        return bool(sql.run_prepared(statement, parameters, documents))
     # As bytes: text that is not all ASCII, as no encrypted value is, would be slow to decode and to encode again.
-    encoded = [Json(document, dumps=bytes) for document in documents.values()]
-    return bool(sql.run(_postgres_statement(head, tuple(tables)), [*parameters, *encoded]))
+    return bool(sql.run(statement, [*parameters, *(Json(document, dumps=bytes) for document in documents)]))
 
 
-def _write_sqlite(
-    before: Execution, after: Execution, tables: dict[type[Model], list[Model]], worker: Relayed | None
-) -> bool:
+@cache
+def _label(model: type[Model]) -> str:
+    return model._meta.label
+
+
+def _write_sqlite(change: Change, tables: dict[type[Model], list[Model]], database: Any) -> bool:
     inserts = {insert_into(model): [[*map(sql.for_sqlite, _row(row))] for row in tables[model]] for model in tables}
-    prepared = (after.id.bytes, *_head(before, after), inserts)
-    if worker and worker.ask("write", prepared):
+    prepared = (change.execution.id.bytes, *_head(change), inserts)
+    if _may_join_a_group(change, database) and database.offer(prepared):
         return True
     with transaction.atomic(savepoint=False):
         return write_sqlite(prepared)

@@ -47,6 +47,8 @@ class FunctionVersion(models.Model):
     # False while the live workers have this function but not this version. It then gets no unqualified starts.
     deployed = models.BooleanField(default=True)
 
+    stamp = ""  # not stored: see HAS_STAMP in engine/functions.py
+
     class Meta:
         constraints = [models.UniqueConstraint(fields=["function", "version"], name="durable_function_version")]
 

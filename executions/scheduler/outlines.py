@@ -14,7 +14,7 @@ from executions.queries import outlines
 from executions.queries.outlines import Outline
 
 # Operations read for one function version in one batch. Past that, the executions that were read stand for the rest.
-_OPERATIONS_PER_BATCH = 2000
+_OPERATIONS_PER_BATCH = 500
 _IDENTITY = ("function", "period", "starts_at", "version")
 
 

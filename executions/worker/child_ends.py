@@ -20,7 +20,7 @@ class ChildEnds:
     """Whatever is lost here is left to the scheduler, since a child stays due until its caller has been told."""
 
     def __init__(self) -> None:
-        self._database = EngineConnections(1)
+        self._database = EngineConnections(1, by_index=True)
         self._errands = Errands("durable-child-ends", "report the end of a child")
         self._pending: dict[UUID, dict[UUID, int]] = defaultdict(dict)  # by parent: each child's revision
         self._lock = threading.Lock()

@@ -17,7 +17,7 @@ class Claimer:
         self, worker: str, functions: dict[VersionId, Deployed], pool: Pool, draining: threading.Event
     ) -> None:
         self._worker, self._functions, self._pool, self._draining = worker, functions, pool, draining
-        self._database = EngineConnections(1)
+        self._database = EngineConnections(1, by_index=True)
         self._maybe_ready: set[VersionId] = set()
         self._woken = threading.Event()
         self.thread = threading.Thread(target=self._run, name="durable-claims", daemon=True)

@@ -2,6 +2,7 @@
 
 A sandbox opens a channel for each request that it has in flight, and a thread here serves each channel. Whatever a
 channel holds, be it a transaction, an advisory lock or a step's slot, is given up when the channel closes.
+Checkpoints have channels of their own, which write_server.py serves.
 """
 
 import logging
@@ -16,16 +17,15 @@ from typing import Any
 
 from django.db import connection, transaction
 
-from executions.database import clock, connection_watch, sql
+from executions.database import clock, connection_watch, relay, sql
 from executions.database.channel import Channel, Closed
 from executions.database.connections import EngineConnections
 from executions.database.lending import Lender
 from executions.database.outages import require_writable
-from executions.engine.group_commit import GroupCommit
-from executions.engine.writer import Write
 from executions.handlers import step_slots
 from executions.idempotency import side_connection
 from executions.worker import direct_connection
+from executions.worker.write_server import Writer, WriteServer
 
 logger = logging.getLogger(__name__)
 _STATEMENT_CONNECTIONS = 5
@@ -36,7 +36,7 @@ _TRANSACTIONS_OF_ONE_SANDBOX = 3
 class DatabaseServer:
     def __init__(self) -> None:
         self.statements = EngineConnections(_STATEMENT_CONNECTIONS)
-        self.writes = GroupCommit()
+        self.writes = WriteServer()
         self.step_slots = Lender(step_slots.count(), object)
         self.often_writing: set[_Session] = set()
 
@@ -55,7 +55,7 @@ class Client:
     def __init__(self, server: DatabaseServer, from_sandbox: socket.socket) -> None:
         self._server, self._socket = server, from_sandbox
         self._lock = threading.Lock()
-        self._sessions: set[_Session] = set()
+        self._sessions: set[_Session | Writer] = set()
         self.transactions = threading.Semaphore(_TRANSACTIONS_OF_ONE_SANDBOX)
         self.stalled_at = float("-inf")  # when it last lost a transaction by going silent
         from_sandbox.settimeout(None)
@@ -71,29 +71,33 @@ class Client:
                 break
             for descriptor in descriptors:
                 os.set_inheritable(descriptor, False)
-                self._start(_Session(self._server, self, Channel(socket.socket(fileno=descriptor))))
+                self._start(message, socket.socket(fileno=descriptor))
         self.close()
         with self._lock:
             self._socket.close()
 
-    def _start(self, session: "_Session") -> None:
-        def end() -> None:
-            with self._lock:
-                self._sessions.remove(session)
-                session.close()
-
-        def serve() -> None:
-            try:
-                session.serve()
-            finally:
-                end()
-
+    def _start(self, kind: bytes, end: socket.socket) -> None:
+        session = Writer(end, self._end) if kind == relay.WRITES else _Session(self._server, self, Channel(end))
         with self._lock:
             self._sessions.add(session)
         try:
-            threading.Thread(target=serve, name="durable-channel", daemon=True).start()
-        except RuntimeError:  # no more threads can be had; the sandbox will try again
-            end()
+            if isinstance(session, Writer):
+                self._server.writes.serve(session)
+            else:
+                threading.Thread(target=self._serve, args=[session], name="durable-channel", daemon=True).start()
+        except (RuntimeError, OSError, ValueError):  # it is out of threads, or closing; the sandbox will try again
+            self._end(session)
+
+    def _serve(self, session: "_Session") -> None:
+        try:
+            session.serve()
+        finally:
+            self._end(session)
+
+    def _end(self, session: "_Session | Writer") -> None:
+        with self._lock:
+            self._sessions.remove(session)
+            session.socket.close()
 
     def waiting(self) -> bool:
         """Whether the sandbox has a request that is still unread or unanswered."""
@@ -101,14 +105,16 @@ class Client:
         with self._lock:
             if self._socket.fileno() == -1:
                 return False
-            for end in (self._socket, *(session.channel.socket for session in self._sessions)):
+            if any(session.busy for session in self._sessions):
+                return True
+            for end in (self._socket, *(session.socket for session in self._sessions)):
                 unread.register(end, select.POLLIN)
             return bool(unread.poll(0)) or any(session.busy for session in self._sessions)
 
     def close(self) -> None:
         """The sandbox is dead, though a process that it started may still have its sockets open."""
         with self._lock:
-            for end in (self._socket, *(session.channel.socket for session in self._sessions)):
+            for end in (self._socket, *(session.socket for session in self._sessions)):
                 with suppress(OSError):
                     end.shutdown(socket.SHUT_RDWR)
 
@@ -118,8 +124,8 @@ class _Session:
 
     def __init__(self, server: DatabaseServer, client: Client, channel: Channel) -> None:
         self._server, self._client, self.channel = server, client, channel
+        self.socket = channel.socket
         self.busy = False
-        self._replying = threading.Lock()  # another thread may answer a write while this one closes the socket
         self._advisory_locks: set[int] = set()
         self._slot: object | None = None
 
@@ -128,9 +134,7 @@ class _Session:
             while True:
                 request, *arguments = self.channel.receive()
                 self.busy = request != "take slot"  # that is a wait for other steps, not for the database
-                if request == "write":
-                    self._write(arguments[1])
-                elif request in _ON_A_CONNECTION:
+                if request in _ON_A_CONNECTION:
                     self._answer(self._borrowing, arguments[0], _ON_A_CONNECTION[request], *arguments[1:])
                 else:
                     self._answer(_REQUESTS[request], self, *arguments)
@@ -145,10 +149,6 @@ class _Session:
             for holder in self._advisory_locks:
                 side_connection.unlock(holder)
 
-    def close(self) -> None:
-        with self._replying:
-            self.channel.close()
-
     def _answer(self, action: Callable[..., Any], *arguments: Any) -> None:
         """Outside a transaction the connection is free again before the reply, which a frozen sandbox may not take."""
         try:
@@ -160,22 +160,13 @@ class _Session:
         self.busy = False
         self.channel.reply(value, error)
 
-    def _write(self, write: Write) -> None:
-        def reply(written: bool, error: Exception | None) -> None:
-            self.busy = False
-            with self._replying, suppress(Closed):
-                self.channel.reply(written, error)
-
-        self._server.writes.submit(write, reply)
-
     def _borrowing(self, lock_timeout_ms: int, action: Callable[..., Any], *arguments: Any) -> Any:
         def configured() -> Any:
             if sql.is_postgres():
                 # A long wait for a lock is cut short and repeated, so that others get their turn on the connection.
                 frozen = f"{sql.FROZEN_AFTER_SECONDS}s"
-                sql.configure_session(
-                    {"lock_timeout": str(lock_timeout_ms), "idle_in_transaction_session_timeout": frozen}
-                )
+                timeouts = {"lock_timeout": str(lock_timeout_ms), "idle_in_transaction_session_timeout": frozen}
+                sql.configure_session(sql.BY_INDEX | timeouts)
             return action(*arguments)
 
         return self._server.statements.call(configured)
@@ -193,7 +184,7 @@ class _Session:
         with transaction.atomic():
             if asked_at < self._client.stalled_at:
                 raise _Abandoned  # or each that a frozen sandbox has asked for would be waited out in its turn
-            self.channel.socket.settimeout(sql.FROZEN_AFTER_SECONDS)
+            self.socket.settimeout(sql.FROZEN_AFTER_SECONDS)
             try:
                 self._answer(lambda: None)
                 while True:
@@ -205,7 +196,7 @@ class _Session:
             except Closed:
                 self._client.stalled_at = time.monotonic()
                 raise _Abandoned from None
-            self.channel.socket.settimeout(None)
+            self.socket.settimeout(None)
             if request == "rollback":
                 transaction.set_rollback(True)
 

@@ -25,7 +25,7 @@ OFTEN, _PERIOD_SECONDS = 20, 1
 class DirectWhenBusy(EngineConnections):
     def __init__(self, relayed: Callable[[], BaseDatabaseWrapper]) -> None:
         super().__init__(1, relayed)
-        self._direct = EngineConnections(1)
+        self._direct = EngineConnections(1, by_index=True)
         self._busy: Channel | None = None
         self._is_direct = False
         self._calls = 0

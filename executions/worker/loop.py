@@ -49,7 +49,7 @@ class Worker:
         catalog.publish(function.spec for function in functions.values())
         declarations.publish(limit for function in functions.values() for limit in function.limits)
         self._functions, self._concurrency, self._draining = functions, concurrency, draining
-        self._database = EngineConnections(1)
+        self._database = EngineConnections(1, by_index=True)
         self._closer = Errands("durable-outcomes", "record how an invocation ended")
         self._unanswered = 0  # echoes sent since the last message of any kind
         self._has_company = False  # other workers are alive

@@ -5,10 +5,10 @@ towards the next one's limit, and a sandbox in which it has become much is repla
 """
 
 import gc
-
-import psutil
+import os
 
 from executions import conf, limits
+from executions.worker import usage
 
 # However low the limit: a first invocation touches this much of what the fork server had loaded.
 _ALWAYS_KEPT_BYTES = 32 * limits.MB
@@ -26,8 +26,7 @@ class Gauge:
     """Made in a sandbox once its function is loaded."""
 
     def __init__(self) -> None:
-        self._process = psutil.Process()
-        self._loaded = self._process.memory_info().rss
+        self._loaded, _ = usage.memory(os.getpid())
 
     def left_over(self) -> int:
         """How many bytes the sandbox has grown by."""
@@ -37,4 +36,4 @@ class Gauge:
         return grown
 
     def _growth(self) -> int:
-        return max(0, self._process.memory_info().rss - self._loaded)
+        return max(0, usage.memory(os.getpid())[0] - self._loaded)

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from executions import limits
 from executions.worker import usage
 
-# A brief invocation spends most of its time waiting for its checkpoints.
-BRIEF = 1 / 3
+# A brief invocation spends most of its time waiting for its checkpoints, and the more wait, the more share a commit.
+BRIEF = 1 / 6
 SOONEST_SAMPLE_SECONDS, LATEST_SAMPLE_SECONDS = 0.01, 0.2
 FORK_BYTES = 8 * limits.MB  # the pages that a fork copies as it runs, and what a small handler allocates
 _COMPUTING_SECONDS = 0.1  # of processor time; an invocation that uses less is brief

@@ -1,11 +1,11 @@
-"""The worker's end of a sandbox's pipe. It never blocks, so a sandbox that is frozen holds up no other."""
+"""The worker's end of a sandbox's pipe or channel. It never blocks, so a frozen sandbox holds up no other."""
 
 import pickle
 import socket
-import struct
 from typing import Any
 
-_LENGTH = struct.Struct("!i")  # as multiprocessing's Connection, at the other end, frames a message
+from executions.database.channel import LENGTH
+
 _READ_BYTES = 65536
 
 
@@ -19,7 +19,7 @@ class Pipe:
 
     def send(self, *message: Any) -> None:
         data = pickle.dumps(message)
-        self.unsent += _LENGTH.pack(len(data)) + data
+        self.unsent += LENGTH.pack(len(data)) + data
         self.flush()
 
     def flush(self) -> None:
@@ -42,10 +42,10 @@ class Pipe:
         except OSError:
             self.is_closed = True
         messages = []
-        while len(self._unread) >= _LENGTH.size:
-            if len(self._unread) < (end := _LENGTH.size + _LENGTH.unpack_from(self._unread)[0]):
+        while len(self._unread) >= LENGTH.size:
+            if len(self._unread) < (end := LENGTH.size + LENGTH.unpack_from(self._unread)[0]):
                 break
-            data = bytes(self._unread[_LENGTH.size : end])
+            data = bytes(self._unread[LENGTH.size : end])
             del self._unread[:end]
             messages.append(pickle.loads(data))
         return messages

@@ -1,8 +1,10 @@
 """Checkpoints that reach the worker at the same time are committed together, and stay independent."""
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 from django.db import IntegrityError, OperationalError, connection
@@ -14,6 +16,7 @@ from executions.engine.checkpoints.invocation import Invocation, Report
 from executions.engine.checkpoints.updates import Update
 from executions.errors import StaleToken
 from executions.models import Event, Execution
+from executions.worker import write_server
 from tests.support.runs import Run
 from tests.support.waiting import eventually
 
@@ -25,7 +28,7 @@ class Writers:
         self.engine, self.sandbox, self.pool = engine, sandbox, pool
         self.groups, self.after_commit = [], lambda: None
         engine.function(lambda event, context: None, name="flow")
-        write_all = sandbox.server.writes._write_all
+        write_all = sandbox.server.writes._commits._write_all
 
         def observed(writes):
             self.groups.append(len(writes))
@@ -33,7 +36,7 @@ class Writers:
             self.after_commit()
             return written
 
-        monkeypatch.setattr(sandbox.server.writes, "_write_all", observed)
+        monkeypatch.setattr(sandbox.server.writes._commits, "_write_all", observed)
 
     def invocations(self, count):
         return [Run.start("flow") and Invocation(self.engine.claim()) for _ in range(count)]
@@ -44,13 +47,14 @@ class Writers:
 
     @contextmanager
     def gathering(self, count):
-        """As if the connection were busy until this many writes had come."""
+        """As if the worker expected company until this many writes had come."""
         writes = self.sandbox.server.writes
-        writes._committing = True
-        yield
-        eventually(lambda: len(writes._waiting) == count)
-        assert self.sandbox.client.waiting()
-        writes._thread.submit(writes._commit_all)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(write_server, "_PAUSES", 10**6)
+            patch.setattr(writes, "_expects_company", lambda: True)
+            yield
+            eventually(lambda: len(writes._waiting) == count)
+            assert self.sandbox.client.waiting()
 
 
 @pytest.fixture
@@ -73,6 +77,20 @@ def test_each_write_of_a_group_changes_only_its_own_rows_and_columns(writers):
     assert [run.row.progress for run in runs] == ['"kept"', '"half"', None]
     assert runs[2].row.revision == third.execution.revision
     eventually(lambda: not writers.sandbox.client.waiting())
+
+
+@pytest.mark.parametrize(("answered", "pauses"), [(write_server._SEVERAL, 0), (write_server._SEVERAL + 1, 3)])
+def test_a_write_waits_a_moment_for_company_only_if_several_others_were_just_answered(
+    writers, monkeypatch, answered, pauses
+):
+    invocations, slept = writers.invocations(answered), []
+    monkeypatch.setattr(write_server, "_JUST_ANSWERED_SECONDS", 3600)
+    with writers.gathering(answered):
+        done = [writers.step(invocation) for invocation in invocations]
+    assert all(future.result() for future in done)
+    monkeypatch.setattr(write_server, "time", SimpleNamespace(monotonic=time.monotonic, sleep=slept.append))
+    assert writers.step(invocations[0], name="b").result()
+    assert (writers.groups, len(slept)) == ([answered, 1], pauses)
 
 
 def test_a_bad_write_fails_alone(writers):

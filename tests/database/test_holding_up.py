@@ -1,5 +1,6 @@
 """Nothing that one sandbox or one write does can hold up the worker's other sandboxes for long."""
 
+import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,9 +8,9 @@ import pytest
 from django.db import connection
 
 from executions.database import clock, relay, sql
-from executions.database.channel import Closed
-from executions.engine.group_commit import GroupCommit
+from executions.database.channel import LENGTH, Closed
 from executions.worker import database_server
+from executions.worker.pipe import Pipe
 from tests.support.waiting import eventually
 
 
@@ -73,19 +74,39 @@ def test_a_transaction_can_ask_the_time_while_every_connection_is_in_use(sandbox
                 lender.give_back(wrapper)
 
 
-def test_writes_go_on_when_no_thread_can_be_started_or_a_reply_fails(engine, monkeypatch):
-    commits, answered = GroupCommit(), threading.Event()
-    monkeypatch.setattr(commits, "_write_all", lambda writes: set())
+@pytest.fixture
+def write_channel(sandbox, monkeypatch):
+    monkeypatch.setattr(sandbox.server.writes._commits, "_write_all", lambda writes: {write[0] for write in writes})
+    return lambda: relay.open_channel(relay.WRITES)
 
+
+def test_writes_go_on_when_no_thread_can_be_started(write_channel, monkeypatch):
     def no_more_threads(thread):
         raise RuntimeError("can't start new thread")
 
-    def add_another_and_fail(written, error):
-        commits.submit((b"second",), lambda written, error: answered.set())
+    monkeypatch.setattr(threading.Thread, "start", no_more_threads)
+    assert write_channel().ask(b"first") is True
+
+
+def test_writes_go_on_when_a_reply_fails(write_channel, monkeypatch):
+    def out_of_memory(*_):
         raise MemoryError
 
     with monkeypatch.context() as patch:
-        patch.setattr(threading.Thread, "start", no_more_threads)
-        commits.submit((b"first",), add_another_and_fail)
-    assert answered.wait(60)
-    commits.close()
+        patch.setattr(Pipe, "send", out_of_memory)
+        with pytest.raises(Closed):
+            write_channel().ask(b"first")
+    assert write_channel().ask(b"second") is True
+
+
+def test_a_write_that_is_half_sent_or_unreadable_holds_up_no_other(write_channel, sandbox):
+    frozen, garbled, message = write_channel(), write_channel(), pickle.dumps((b"slow",))
+    frozen.socket.sendall(LENGTH.pack(len(message)) + message[:5])
+    garbled.socket.sendall(LENGTH.pack(3) + b"???")
+    assert write_channel().ask(b"other") is True
+    with pytest.raises(Closed):
+        garbled.receive()
+    frozen.socket.sendall(message[5:])
+    assert frozen.receive() == (True, None, None)
+    frozen.close()
+    eventually(lambda: not sandbox.client.waiting())

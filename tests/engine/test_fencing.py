@@ -9,6 +9,7 @@ from executions.engine.checkpoints.invocation import Invocation, Report
 from executions.engine.checkpoints.updates import Update
 from executions.errors import Invalid, StaleToken
 from executions.models import Event, LogLine
+from tests.support.database import note_statements
 from tests.support.runs import Run
 
 
@@ -89,8 +90,7 @@ def test_an_illegal_update_refuses_its_whole_checkpoint(claimed, illegal):
 
 
 def test_a_checkpoint_is_one_statement_on_postgresql_and_one_transaction_on_sqlite(claimed, monkeypatch):
-    invocation, statements, run = Invocation(claimed), [], sql.run
-    monkeypatch.setattr(sql, "run", lambda *arguments: statements.append(arguments[0]) or run(*arguments))
+    invocation, statements = Invocation(claimed), note_statements(monkeypatch)
     line = LogLine(execution_id=claimed.id, at=clock.now(), level="INFO", message="too")
     through_django = []
     with connection.execute_wrapper(lambda execute, *call: through_django.append(call[0]) or execute(*call)):

@@ -25,11 +25,12 @@ SIGNATURES = {
     state.ExecutionState: {
         "create_checkpoint": "self operation_update is_sync",
         "checkpoint_batches_forever": "self",
-        "_collect_checkpoint_batch": "self",
+        "fetch_paginated_operations": "self initial_operations checkpoint_token next_marker before_publish",
+        "get_checkpoint_result": "self checkpoint_id claim_end_hook",
         "_add_due_refreshes": "self batch now",
         "_consume_refresh_wake": "self",
         "_seconds_until_next_refresh": "self now",
-        "_drain_unsent_operations": "self",
+        "_drain_pending_refreshes": "self",
         "schedule_refresh": "self earliest_check_time",
         "register_branch_pool": "self pool",
         "stop_checkpointing": "self",
@@ -43,6 +44,7 @@ SIGNATURES = {
         "_create_step_id_for_logical_step": "self step",
         "_peek_next_operation_id": "self",
         "_replay_aware": "self operation_identifier is_virtual",
+        "_operation_replay_aware": "self sub_type name operation_type is_virtual",
         "_set_replay_status_new": "self",
         "_resolve_step_name": "name func",
         "step": "self func name config",
@@ -60,16 +62,23 @@ SIGNATURES = {
         "replay": "self execution_state executor_context checkpointed_result",
     },
     ChildOperationExecutor: {"__init__": "self func state operation_identifier config", "process": "self"},
-    StepOperationExecutor: {"__init__": "self func config state operation_identifier context_logger"},
+    StepOperationExecutor: {
+        "__init__": "self func config state operation_identifier context_logger",
+        "execute": "self checkpointed_result",
+    },
     BranchEvent: {"suspended_until": "index resume_at"},
     TypeCodec: {"encode": "self obj", "decode": "self tag value"},
     OperationIdNamespace: {"__init__": "self prefix", "create_id_for_step": "self step"},
     LambdaClient: {"__init__": "self client", "initialize_client": ""},
     IdempotencyHandler: {"handle": "self is_replay", "_handle_for_status": "self data_record"},  # Powertools'
-    PluginExecutor: {"claim_end_hook": "self operation_id waiter"},
+    PluginExecutor: {
+        "claim_end_hook": "self operation_id waiter",
+        "record_change": "self updated_operations operations previous_operations",
+    },
 }
 STATE_ATTRIBUTES = """_checkpoint_queue _checkpointing_failed _checkpointing_stopped _completion_lock
-    _pending_refreshes _plugin_executor"""
+    _operations _operations_lock _parent_done _parent_done_lock _parent_to_children _pending_refreshes
+    _plugin_executor"""
 
 
 @pytest.mark.parametrize(("owner", "name"), [(owner, name) for owner, names in SIGNATURES.items() for name in names])
@@ -85,6 +94,7 @@ def test_state_attribute(name):
 def test_context_attribute():
     context = DurableContext.from_lambda_context(state.ExecutionState("arn", "t", {}, None, PluginExecutor([])), None)
     assert (context._step_counter.increment(), context._step_counter.get_current()) == (1, 1)
+    assert (context._parent_id, context._replay_status) == (None, state.ReplayStatus.NEW)
 
 
 @pytest.mark.parametrize("name", ["ExecutionState", "DurableContext", "LambdaClient", "ThreadPoolExecutor", "logger"])

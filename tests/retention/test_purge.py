@@ -1,7 +1,6 @@
 import subprocess
 import sys
 from datetime import timedelta
-from unittest.mock import patch
 
 import pytest
 from django.db import connection
@@ -14,6 +13,7 @@ from executions.models import AuditEntry, Event, Execution, IdempotencyKey
 from executions.retention import purge
 from executions.services import retention
 from tests.support.api import Api
+from tests.support.database import note_statements
 from tests.support.product import ROOT
 from tests.support.runs import ADMIN, Run
 from tests.support.scan import tables_holding
@@ -57,13 +57,14 @@ def test_a_purge_removes_all_data_and_leaves_who_did_what(engine, effects):
     assert AuditEntry.objects.get().action == "start"
 
 
-def test_with_nothing_to_do_the_duty_only_reads(engine, effects):
+def test_with_nothing_to_do_the_duty_only_reads(engine, effects, monkeypatch):
     engine.complete("report")
-    with CaptureQueriesContext(connection) as queries, patch.object(sql, "run", wraps=sql.run) as run:
+    hand_written = note_statements(monkeypatch)
+    with CaptureQueriesContext(connection) as queries:
         purge.work()
     statements = [query["sql"] for query in queries]
     if sql.is_postgres():  # where hand-written statements do not pass through Django
-        statements += [call.args[0] for call in run.call_args_list]
+        statements += hand_written
     assert [statement.split()[0] for statement in statements] == ["SELECT"] * 3
 
 

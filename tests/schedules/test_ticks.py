@@ -13,6 +13,7 @@ from executions.presenters.schedules import ShownSchedule
 from executions.schedules import history, ticks
 from executions.services import actions, schedules
 from tests.schedules.world import utc
+from tests.support.database import note_statements
 from tests.support.runs import ADMIN
 
 
@@ -220,9 +221,8 @@ def test_an_idle_scheduler_only_reads(world, monkeypatch):
         world.make(function="slow", overlap="queue")
 
     def statements():
-        ours, run = [], sql.run
         with monkeypatch.context() as patch, CaptureQueriesContext(connection) as captured:
-            patch.setattr(sql, "run", lambda statement, *more: ours.append(statement) or run(statement, *more))
+            ours = note_statements(patch)
             assert not ticks.work()
         # On PostgreSQL, `sql.run` goes around Django's cursors.
         return [text.split()[0] for text in [query["sql"] for query in captured] + ours * sql.is_postgres()]

@@ -6,6 +6,7 @@ from django.db import connection, connections, transaction
 
 from durable_admin import database_url as url_settings
 from executions import conf
+from executions.database import sql
 
 _KEPT = ("contenttypes.ContentType", "auth.Permission", "executions.Installation")
 
@@ -49,3 +50,15 @@ def connected_to(url, monkeypatch):
         finally:
             connection.close()
             connections["default"] = own
+
+
+def note_statements(monkeypatch):
+    """Gives a list to which the text of every hand-written statement is added as it runs."""
+    seen = []
+
+    def noting(run):
+        return lambda statement, *more: seen.append(statement) or run(statement, *more)
+
+    for runner in ("run", "run_prepared"):
+        monkeypatch.setattr(sql, runner, noting(getattr(sql, runner)))
+    return seen

@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from executions import limits
@@ -58,8 +57,9 @@ class Invocation:
 
     def checkpoint(self, report: Report) -> list[Operation]:
         """Returns the operations that have changed since the last call."""
-        if report != Report() or self._new_progress is not None or self._in_doubt or not self._catch_up():
-            self._write(report, lambda change: None)
+        has_news = report.updates or report.logs or report.awaited or report.waiting or self._new_progress is not None
+        if has_news or self._in_doubt or not self._catch_up():
+            self._write(report)
         changed, self._changed = self._changed, {}
         return list(changed.values())
 
@@ -78,7 +78,7 @@ class Invocation:
         self._write(report, end)
         after_end.on_commit(self.execution)
 
-    def _write(self, report: Report, then: Callable[[Change], None]) -> None:
+    def _write(self, report: Report, then: Callable[[Change], None] | None = None) -> None:
         progress = self._take_progress()
 
         def decide(start_child: checkpoint.StartChild = children.start_child) -> Change:
@@ -86,20 +86,23 @@ class Invocation:
             if progress is not None and not change.execution.outlived:
                 change.execution.progress, change.execution.progress_revision = progress, change.execution.revision
             checkpoint.apply(change, report.updates, start_child)
-            checkpoint.note_awaited(change, report.awaited)
+            if report.awaited:
+                checkpoint.note_awaited(change, report.awaited)
             current_operation.note_waiting_in_place(change, report.waiting, report.updates)
-            _store_logs(change, report.logs)
-            then(change)
+            if report.logs:
+                _store_logs(change, report.logs)
+            if then:
+                then(change)
             return change
 
         if self.execution.token != self.token:
             raise StaleToken
         needs_lock = self._in_doubt or self.next_input is not None
         self._in_doubt = True
-        written = False
-        if not needs_lock:
-            with suppress(children.NeedsLock):
-                written = writer.write(change := decide(children.start_child_unlocked))
+        try:
+            written = not needs_lock and writer.write(change := decide(children.start_child_unlocked))
+        except children.NeedsLock:
+            written = False
         if written:
             self._absorb(change.execution, change.operations.values())
         else:
@@ -143,7 +146,8 @@ class Invocation:
     def _absorb(self, execution: Execution, operations: Collection[Operation]) -> None:
         self.state.absorb(execution, operations)
         self.state.quiet_since = clock.estimate()
-        self._changed |= {operation.id: operation for operation in operations}
+        for operation in operations:
+            self._changed[operation.id] = operation
 
 
 class DryInvocation(Invocation):
@@ -158,14 +162,14 @@ class DryInvocation(Invocation):
     def checkpoint(self, report: Report) -> list[Operation]:
         return []
 
-    def _write(self, report: Report, then: Callable[[Change], None]) -> None:
+    def _write(self, report: Report, then: Callable[[Change], None] | None = None) -> None:
         pass
 
 
 def _store_logs(change: Change, lines: list[LogLine]) -> None:
     """At the limit, one more line says that the rest are dropped."""
     execution = change.execution
-    if not lines or execution.log_lines > limits.LOG_LINES:
+    if execution.log_lines > limits.LOG_LINES:
         return
     if execution.log_lines + len(lines) > limits.LOG_LINES:
         # The counter runs ahead, because a line that replay repeats is counted again but stored once.

@@ -11,6 +11,7 @@ from executions.formats import payloads
 
 _ID = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _SUB_TYPE = re.compile(r"[a-zA-Z0-9_-]{0,32}")
+_SURELY_SMALL_CHARS = limits.OPERATION_BYTES // 4
 _ACTIONS = {
     "EXECUTION": ("SUCCEED", "FAIL"),
     "CONTEXT": ("START", "SUCCEED", "FAIL"),
@@ -69,7 +70,7 @@ def check(update: Update) -> None:
             f"The name of {update.label} has {len(update.name):,} characters; "
             f"the limit is {limits.OPERATION_NAME_CHARS}."
         )
-    if update.payload is not None:
+    if update.payload is not None and len(update.payload) > _SURELY_SMALL_CHARS:
         limit = limits.RESULT_BYTES if update.type == "EXECUTION" or update.large else limits.OPERATION_BYTES
         what = "input" if update.type == "CHAINED_INVOKE" else "result"
         payloads.check_size(update.payload, limit, f"The {what} of {update.label}")

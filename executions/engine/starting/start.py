@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any
 
 from django.db import connection
@@ -17,10 +18,10 @@ from executions.database.rows import build
 from executions.engine import expiry, functions, pausing, store, telemetry, writer
 from executions.engine.flow import concurrency_keys, holding
 from executions.engine.signaling import chains
-from executions.engine.starting import idempotency_keys, inputs, search_fields
+from executions.engine.starting import idempotency_keys, inputs, known_versions, search_fields
 from executions.engine.starting.key_expressions import Key
 from executions.engine.state import Change, State
-from executions.errors import Invalid, NameTaken, NotFound
+from executions.errors import Invalid, NameTaken, NotFound, Refused
 from executions.formats import payloads, priorities
 from executions.models import Execution, Function, FunctionVersion, IdempotencyKey, Status, WaitingFor
 
@@ -59,11 +60,10 @@ def start(
     `predecessor` is the execution that continues as this one, and ends in the same transaction.
     `if_created` gives rows to insert in the same statement as a new execution.
     """
-    version = functions.resolve(function)
-    change, event, key = prepare(
-        version,
-        function,
-        input,
+    prepare_for = partial(
+        prepare,
+        function=function,
+        input=input,
         name=name,
         tenant_id=tenant_id,
         client_context=client_context,
@@ -75,6 +75,13 @@ def start(
         start_at=start_at,
         if_created=if_created,
     )
+    if not (parent or predecessor) and (known := known_versions.get(function)):
+        with suppress(Refused):  # the function as it is now may take what the known one refuses
+            change, *_ = prepare_for(known.version)
+            change.premise = known.premise
+            if writer.write(change):
+                return Started(change.execution, created=True)
+    change, event, key = prepare_for(version := known_versions.resolve(function))
     execution, now = change.execution, change.now
     with sql.atomic() if key else nullcontext():
         if key and (taken := idempotency_keys.take(version, key, execution, now)):

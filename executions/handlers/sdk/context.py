@@ -3,14 +3,17 @@
 import itertools
 import threading
 from collections.abc import Iterator, Sized
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from aws_durable_execution_sdk_python import DurableContext
+from aws_durable_execution_sdk_python.config import StepConfig, StepSemantics
 from aws_durable_execution_sdk_python.context import Callback
 from aws_durable_execution_sdk_python.exceptions import NonDeterministicExecutionError, SuspendExecution
 from aws_durable_execution_sdk_python.identifier import OperationIdentifier, OperationIdNamespace
 from aws_durable_execution_sdk_python.lambda_service import OperationType
+from aws_durable_execution_sdk_python.operation.step import StepOperationExecutor
+from aws_durable_execution_sdk_python.state import CHECKPOINT_NOT_FOUND, ReplayStatus
 
 from executions.engine import paths
 from executions.engine.checkpoints import updates
@@ -21,6 +24,8 @@ from executions.handlers.sdk import mistakes, waiting_branches
 from executions.handlers.sdk.logs import StoredLogger
 from executions.handlers.sdk.session import current_context_id
 from executions.handlers.sdk.state import DirectState
+
+_PLAIN_STEP, _PAST_THE_RECORD = StepConfig(), nullcontext()
 
 
 class _Counter:
@@ -97,8 +102,12 @@ class TrackedContext(DurableContext):
     # ---- the operations, each noting what the SDK's identifier leaves out
 
     def step(self, func: Any, name: str | None = None, config: Any = None) -> Any:
-        self._function = func
-        return super().step(func, name, config)
+        self._function, name, config = func, self._resolve_step_name(name, func), config or _PLAIN_STEP
+        with self._operation_replay_aware(config.sub_type or "Step", name, operation_type=OperationType.STEP) as asked:
+            executor = StepOperationExecutor(func, config, self.state, asked, self.logger)
+            if config.step_semantics is StepSemantics.AT_LEAST_ONCE_PER_RETRY and self.state.start_if_new(asked):
+                return executor.execute(CHECKPOINT_NOT_FOUND)
+            return executor.process()
 
     def wait_for_condition(self, check: Any, config: Any, name: str | None = None) -> Any:
         self._function = check
@@ -165,17 +174,23 @@ class TrackedContext(DurableContext):
         return operation_id
 
     @contextmanager
-    def _replay_aware(self, operation_identifier: Any = None, **options: Any) -> Iterator[None]:
-        asked: OperationIdentifier = operation_identifier
+    def _operation_replay_aware(
+        self, sub_type: str, name: str | None = None, *, operation_type: OperationType, is_virtual: bool = False
+    ) -> Iterator[OperationIdentifier]:
+        asked = OperationIdentifier(
+            self._create_step_id(), sub_type, self._parent_id, name, operation_type=operation_type
+        )
         session = self.state.session
         origin = self._describe(asked)
         self._take_turn(origin)
         try:
-            self._check_limits(asked)
-            with super()._replay_aware(asked, **options):
+            if operation_type is OperationType.CONTEXT:
+                self._check_limits(asked)
+            is_replaying = self._replay_status is ReplayStatus.REPLAY
+            with self._replay_aware(asked, is_virtual=is_virtual) if is_replaying else _PAST_THE_RECORD:
                 if shift := session.mismatches.shifted(asked, origin):
                     session.refuse(shift)
-                yield
+                yield asked
         except SuspendExecution as suspension:
             self.suspension = suspension
             waiting_branches.note_suspension(session, asked.operation_id, suspension)
@@ -224,7 +239,7 @@ class TrackedContext(DurableContext):
     def _check_limits(self, asked: OperationIdentifier) -> None:
         """Before the context is entered, since it may have no row, or start a thread for each of its items."""
         session = self.state.session
-        if asked.operation_type is OperationType.CONTEXT and not session.mismatches.recorded(asked.operation_id):
+        if not session.mismatches.recorded(asked.operation_id):
             try:
                 updates.check_depth(session.paths[asked.operation_id] + ("/~" if self._size else ""))
                 updates.check_operation_count(self._size or 0)

@@ -15,8 +15,8 @@ from executions.models import Operation
 def update(sent: sdk.OperationUpdate) -> Update:
     ours = Update(
         id=sent.operation_id,
-        type=sent.operation_type.value,
-        action=sent.action.value,
+        type=sent.operation_type._value_,
+        action=sent.action._value_,
         parent_id=sent.parent_id or "",
         name=str(sent.name or ""),
         sub_type=str(sent.sub_type or ""),

@@ -12,7 +12,6 @@ from aws_durable_execution_sdk_python.exceptions import SuspendExecution
 from aws_durable_execution_sdk_python.identifier import OperationIdentifier
 from aws_durable_execution_sdk_python.lambda_service import OperationType, OperationUpdate
 from aws_durable_execution_sdk_python.operation.step import StepOperationExecutor
-from aws_durable_execution_sdk_python.state import ExecutionState
 from aws_durable_execution_sdk_python.suspend import suspend_with_optional_resume_timestamp
 
 from executions.database import clock
@@ -171,9 +170,9 @@ class _Attempt:
         self._queued_at = _now()
         self._session.options[self._place.operation_id] = self._options | {"queued": self._queued_at}
         sent = OperationUpdate.create_step_start(self._asked)
-        if update := self._session.admit(sent, self._at_most_once):
-            update.awaits_reply = False
-        ExecutionState.create_checkpoint(self._state, sent, is_sync=False)
+        self._session.admit(update := self._session.read(sent), self._at_most_once)
+        update.awaits_reply = False
+        self._state.queue(update, sent)
 
     def _time_waited(self, granted: Granted) -> dict[str, float]:
         if self._queued_at is None:

@@ -23,6 +23,7 @@ from executions.handlers.result_classes import ResultClasses, name_of
 Envelope = dict[str, Any]
 _PRIMITIVE_TAGS = {type(None): "n", str: "s", bool: "b", int: "i", float: "f"}
 _BUILT_IN = (str, int, float, bytes, list, tuple, dict, BatchResult)
+_compact_json = json.JSONEncoder(separators=(",", ":")).encode
 _MICROSECOND = timedelta(microseconds=1)
 _EXACT = Context(prec=28)  # the handler may have lowered its own thread's precision
 
@@ -38,7 +39,7 @@ class Results(SerDes[Any]):
 
     def serialize(self, value: Any, serdes_context: SerDesContext) -> str:
         try:
-            return json.dumps(value if _is_plain(value) else self._encode(value), separators=(",", ":"))
+            return _compact_json(value if _is_plain(value) else self._encode(value))
         except _UnknownType as error:
             raise SerDesError(str(error)) from None  # the SDK stores the error's class, and knows only its own
 

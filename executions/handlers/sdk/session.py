@@ -2,8 +2,9 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, NoReturn
 
 from aws_durable_execution_sdk_python import lambda_service as sdk
@@ -52,6 +53,7 @@ class Session:
         self.undos = Undos()
         self.stay = Stay(self)
         self.call, self._draining = call, draining  # `call` runs an action on the engine's database connection
+        self._is_postgres = sql.is_postgres()
         claimed_at = invocation.execution.invoked_at or clock.estimate()
         self._heard_at = time.monotonic() - (clock.estimate() - claimed_at).total_seconds()
 
@@ -59,7 +61,7 @@ class Session:
         self.options: dict[str, dict[str, Any]] = {}  # to send with an operation's next update, by id
         self.contexts: dict[str | None, Any] = {}  # those in progress, by operation id; "" is the handler's own
         self.logs: deque[LogLine] = deque()
-        self.unsent: list[sdk.OperationUpdate | None] = []
+        self.unsent: list[Update] = []
         self.listeners: set[Callable[[list[Operation]], None]] = set()  # told what each checkpoint's reply brings
         self._looked_at = float("-inf")
         self._awaited: dict[str, int] = {}
@@ -101,18 +103,23 @@ class Session:
 
     # ---- checkpoints
 
-    def admit(self, sent: sdk.OperationUpdate, is_sync: bool) -> Update | None:
-        """Check an update before it is queued, so that a bad one cannot take its batch down with it."""
+    def read(self, sent: sdk.OperationUpdate) -> Update:
         if sent.operation_id in self._returned:
             self._returned.remove(sent.operation_id)
             mistakes.explain_unserializable(sent)
-        update = convert.update(sent)
+        return convert.update(sent)
+
+    def admit(self, update: Update, is_sync: bool) -> bool:
+        """Check an update before it is queued, so that a bad one cannot take its batch down with it.
+
+        False if it is not to be queued.
+        """
         if update.type == "EXECUTION":  # an outcome too large for Lambda's reply; it is written with the finish
             if suspension := self.suspension_of(""):
                 raise suspension
             status = "SUCCEEDED" if update.action == "SUCCEED" else "FAILED"
             self.outcome = self.outcome or Outcome(status, update.payload, update.error)
-            return None
+            return False
         if update.action == "START" and self.halting:
             self.suspend()
         if not update.reports_step and (self.outcome or self.invocation.execution.outlived):
@@ -129,8 +136,7 @@ class Session:
                 self.refuse(error)
             self.fail(error := mistakes.explain_too_large(error) if isinstance(refusal, TooLarge) else error)
             update.action, update.payload, update.error = "FAIL", None, error
-        object.__setattr__(sent, "admitted", update)
-        return update
+        return True
 
     def _annotate(self, update: Update, is_sync: bool) -> None:
         update.path = self.paths.get(update.id, "")
@@ -160,17 +166,18 @@ class Session:
             self.suspend()
 
     def refuse_to_wait_for_own_transaction(self) -> None:
-        if step_connections.in_transaction() and not sql.is_postgres():
+        if not self._is_postgres and step_connections.in_transaction():
             message = (
                 "A durable operation was called inside transaction.atomic(). SQLite has one writer, so its checkpoint "
                 "would wait for ever. Open the transaction inside the step."
             )
             self.refuse(error_object("Execution.OpenTransaction", message))
 
-    def checkpoint(self, *, updates: list[sdk.OperationUpdate], **_: Any) -> sdk.CheckpointOutput:
-        report, asked_at = self.report(updates), time.monotonic()
+    def checkpoint(self, admitted: list[Update]) -> list[Operation]:
+        """Returns the operations that have changed since the last one."""
+        report, asked_at = self.report(admitted), time.monotonic()
         try:
-            changed = self.call(lambda: self.invocation.checkpoint(report))
+            changed = self.call(partial(self.invocation.checkpoint, report))
         except StaleToken:
             self.fenced = True
             raise
@@ -181,8 +188,7 @@ class Session:
         for listener in self.listeners.copy():
             listener(changed)
         self.stay.notice(changed, has_sent_updates=bool(report.updates))
-        operations = [convert.operation(row) for row in changed if not row.discarded]
-        return sdk.CheckpointOutput("held by the session", sdk.CheckpointUpdatedExecutionState(operations))
+        return changed
 
     def has_updates(self, *, every: float) -> bool:
         """Whether anyone else has written to the execution. However many ask, it reads no more often than `every`."""
@@ -191,11 +197,10 @@ class Session:
         self._looked_at, known = time.monotonic(), self.invocation.execution
         return bool(self.call(Execution.objects.filter(id=known.id, revision__gt=known.revision).exists))
 
-    def report(self, sent: Iterable[Any]) -> Report:
+    def report(self, admitted: list[Update]) -> Report:
         """These updates, with the log lines and awaits that have gathered."""
-        logs = [self.logs.popleft() for _ in range(len(self.logs))]
-        awaited = dict(self._awaited.popitem() for _ in range(len(self._awaited)))
-        admitted = [update.admitted for update in sent if update]
+        logs = [self.logs.popleft() for _ in range(len(self.logs))] if self.logs else []
+        awaited = dict(self._awaited.popitem() for _ in range(len(self._awaited))) if self._awaited else {}
         return Report(admitted, logs, awaited, waiting=self.stay.take_wish_to_be_shown())
 
     def note_awaited(self, operation_id: str, position: int) -> None:

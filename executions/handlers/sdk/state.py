@@ -7,117 +7,177 @@ still share a commit. What nobody waits for is sent by an alarm, so an invocatio
 
 import contextvars
 import functools
-import queue
 import sys
 import threading
 import time
-from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from typing import Any
 
-from aws_durable_execution_sdk_python.exceptions import OrphanedChildException
+from aws_durable_execution_sdk_python import lambda_service as sdk
+from aws_durable_execution_sdk_python.exceptions import BackgroundThreadError, OrphanedChildException
 from aws_durable_execution_sdk_python.identifier import OperationIdentifier
-from aws_durable_execution_sdk_python.lambda_service import OperationType, OperationUpdate
-from aws_durable_execution_sdk_python.state import ExecutionState, QueuedOperation
+from aws_durable_execution_sdk_python.state import CheckpointedResult, ExecutionState
 
+from executions.engine.checkpoints.updates import Update
 from executions.handlers import step_connections
+from executions.handlers.sdk import convert
 from executions.handlers.sdk.alarms import Alarm
+from executions.handlers.sdk.outbox import Outbox
 from executions.handlers.sdk.session import Session
 from executions.handlers.sdk.waiting_branches import POLL_SECONDS, WaitingBranches
+from executions.models import Operation
 
 # How long a START or a log line waits for a checkpoint to ride along with.
-_LINGER_SECONDS = 0.02
-_BATCH_UPDATES, _BATCH_CHARS = 250, 8_000_000
+_LINGER_SECONDS = 0.04
 # Unbounded, so that invocations whose writes have to wait hold up no others.
 _senders = ThreadPoolExecutor(max_workers=sys.maxsize, thread_name_prefix="durable-checkpoints")
 
 
-class _Outbox:
-    """Stands in for the SDK's queue of checkpoints."""
-
-    def __init__(self, on_update: Callable[[], None], on_refresh: Callable[[], None]) -> None:
-        self._items: deque[QueuedOperation] = deque()
-        self.added = self.taken = 0
-        self._on_update, self._on_refresh = on_update, on_refresh
-
-    def put(self, item: object) -> None:
-        if isinstance(item, QueuedOperation):
-            self._items.append(item)
-            self.added += 1
-            self._on_update()
-        else:  # this kind only asks for a look at the refresh times
-            self._on_refresh()
-
-    def empty(self) -> bool:
-        return not self._items
-
-    def get_nowait(self) -> QueuedOperation:
-        if not self._items:
-            raise queue.Empty
-        self.taken += 1
-        return self._items.popleft()
-
-
-class _Batch(list[QueuedOperation]):
+class _Refreshes(list[Any]):
     add = list.append
-
-
-class _OneBatchSent(BaseException):
-    """Leaves the SDK's sending loop, which otherwise runs until the invocation ends."""
 
 
 class DirectState(ExecutionState):
     def __init__(self, **arguments: Any) -> None:
         super().__init__(**arguments)
         self.session: Session = arguments["service_client"]
+        self._has_plugins = self._plugin_executor.has_plugins
         self._context = contextvars.copy_context()
-        self._linger, self._lingering = Alarm(self._send_lingering), 0
+        self._linger = Alarm(self._send_lingering)
+        self._linger_until = self._added_at_last_alarm = 0.0
         self._refresh = Alarm(lambda: self._in_background(self._send_due_refreshes))
-        self._outbox = _Outbox(self.flush_soon, lambda: self._refresh.set(0))
+        self._outbox = Outbox(self.flush_soon, lambda: self._refresh.set(0))
         self._checkpoint_queue = self._outbox  # type: ignore[assignment]
         self._sending = threading.Lock()
-        self._batch_wanted = self._has_sender = False
+        self._has_sender = self._has_failed = self._is_over = False
+        # Newer than what the SDK has. It never looks at most of them again, so each is converted when it does.
+        self._unconverted: dict[str, Operation] = {}
 
-    def create_checkpoint(self, operation_update: OperationUpdate | None = None, is_sync: bool = True) -> None:
+    # ---- queueing
+
+    def create_checkpoint(self, operation_update: sdk.OperationUpdate | None = None, is_sync: bool = True) -> None:
         if operation_update is None:
             super().create_checkpoint(None, is_sync=False)
             self._send_now()
-            return
-        update = self.session.admit(operation_update, is_sync)
-        if update is None:
-            return
+        elif self.session.admit(update := self.session.read(operation_update), is_sync):
+            self.queue(update, operation_update)
+            if is_sync or update.awaits_reply:
+                self._await_reply(update)
+
+    def start_if_new(self, step: OperationIdentifier) -> bool:
+        """Start an at-least-once step as the SDK would. False leaves it to the SDK, which has more to see to."""
+        if self._has_plugins or step.operation_id in self._unconverted or step.operation_id in self._operations:
+            return False
+        update = Update(step.operation_id, "STEP", "START", step.parent_id or "", str(step.name or ""), step.sub_type)
+        self.session.admit(update, False)
+        self._queue_step(update)
+        if update.awaits_reply:
+            self._await_reply(update)
+        return True
+
+    def queue(self, update: Update, sent: sdk.OperationUpdate) -> None:
+        """`update` is what the session has admitted for `sent`."""
         try:
-            super().create_checkpoint(operation_update, is_sync=False)
+            if update.type == "STEP" and not self._has_plugins:
+                self._queue_step(update)
+            else:
+                object.__setattr__(sent, "admitted", update)
+                super().create_checkpoint(sent, is_sync=False)
         except OrphanedChildException:
             if update.reports_step:
                 # Its map or parallel went on without it, but the work is done and a retry must not repeat it.
                 update.late = True
                 with self._completion_lock:
-                    self._outbox.put(QueuedOperation(operation_update))
+                    self._outbox.add(update)
                 self.flush()
             raise
-        if is_sync or update.awaits_reply:
-            self._send_now()
-            if self._plugin_executor.has_plugins:
-                self._plugin_executor.claim_end_hook(update.id, waiter=True)
-            self.session.confirm(update)
+
+    def _queue_step(self, update: Update) -> None:
+        """All that the SDK's `create_checkpoint` does for a step that no plugin hears of."""
+        with self._completion_lock, self._parent_done_lock:
+            if update.parent_id:
+                self._parent_to_children.setdefault(update.parent_id, set()).add(update.id)
+            if update.id in self._parent_done:
+                raise OrphanedChildException("Its context has ended without it.", operation_id=update.id)
+            if self._has_failed:
+                self._checkpointing_failed.wait()  # raises the failure
+            self._outbox.add(update)
+
+    # ---- sending
+
+    def _await_reply(self, update: Update) -> None:
+        self._send_now()
+        if self._has_plugins:
+            self._plugin_executor.claim_end_hook(update.id, waiter=True)
+        self.session.confirm(update)
 
     def _send_now(self, *, force: bool = False) -> None:
         self.session.refuse_to_wait_for_own_transaction()
         self.flush(force=force)
-        if self._checkpointing_failed.is_set():
-            self._checkpointing_failed.wait()  # raises the failure
+        if self._has_failed:
+            self._checkpointing_failed.wait()
 
     def flush(self, *, force: bool = False) -> None:
         """Returns once all that is queued now has been sent, or sending has failed."""
         ticket = self._outbox.added
         with self._sending:
-            while (force or self._outbox.taken < ticket) and not self._over():
-                force, self._batch_wanted = False, True
-                with suppress(_OneBatchSent):
-                    super().checkpoint_batches_forever()
+            while (force or self._outbox.taken < ticket) and not self._is_over:
+                force = False
+                self._send_batch()
+
+    def _send_batch(self) -> None:
+        self._linger_until = 0
+        updates, failure = self._outbox.take_batch(), None
+        refreshes: Any = _Refreshes()
+        if self._pending_refreshes:
+            self._add_due_refreshes(refreshes, time.time())
+        try:
+            self._publish(self.session.checkpoint(updates))
+        except Exception as error:
+            failure = BackgroundThreadError("The checkpoint failed.", error)
+            with self._completion_lock:
+                self._checkpointing_failed.set(failure)
+                self._has_failed = self._is_over = True
+                self._outbox.take_all()
+                refreshes += self._drain_pending_refreshes()
+        for refresh in refreshes:
+            refresh.completion_event.set(failure)
+
+    # ---- what the replies bring
+
+    def _publish(self, changed: list[Operation]) -> None:
+        if not self._has_plugins:
+            with self._operations_lock:
+                for row in changed:
+                    if not row.discarded:
+                        self._unconverted[row.id] = row
+            return
+        before, plugins = self.operations, self._plugin_executor
+        updated = [convert.operation(row) for row in changed if not row.discarded]
+        self.fetch_paginated_operations(
+            updated, "", None, functools.partial(plugins.record_end_hooks, waited_for=set())
+        )
+        plugins.record_change(updated, self.operations, before)
+
+    def _convert(self, operation_ids: Iterable[str]) -> None:
+        with self._operations_lock:
+            for operation_id in list(operation_ids):
+                if row := self._unconverted.get(operation_id):
+                    self._operations[operation_id] = convert.operation(row)
+                    del self._unconverted[operation_id]
+
+    @property
+    def operations(self) -> dict[str, sdk.Operation]:
+        self._convert(self._unconverted)
+        return super().operations
+
+    def get_checkpoint_result(self, checkpoint_id: str, *, claim_end_hook: bool = True) -> CheckpointedResult:
+        if checkpoint_id in self._unconverted:
+            self._convert([checkpoint_id])
+        return super().get_checkpoint_result(checkpoint_id, claim_end_hook=claim_end_hook)
+
+    # ---- what nobody waits for
 
     def schedule_refresh(self, earliest_check_time: float) -> Any:
         # An ended execution's timers do not fire, so a branch whose moment has passed would be resumed for ever.
@@ -135,32 +195,34 @@ class DirectState(ExecutionState):
             self.flush(force=True)
 
     def flush_soon(self) -> None:
+        self._linger_until = self._linger_until or time.monotonic() + _LINGER_SECONDS
         if not self._linger.entry:
-            self._lingering = self._outbox.added
             self._linger.set(_LINGER_SECONDS)
 
     def _send_lingering(self) -> None:
-        if self._over():
+        if self._is_over:
             return
-        if self._outbox.taken < self._lingering or self.session.logs:
-            # One at a time, or a step that logs all through an outage would park a thread for each line.
-            if not self._has_sender:
-                self._has_sender = True
-                self._in_background(self._send_unawaited)
-        elif not self._outbox.empty():
-            self.flush_soon()
+        was_busy, self._added_at_last_alarm = self._outbox.added > self._added_at_last_alarm, self._outbox.added
+        if not (self._outbox.items or self.session.logs):
+            if was_busy:  # its next step would set the alarm again, and have to wake this thread for that
+                self._linger.set(_LINGER_SECONDS)
+        elif (seconds := self._linger_until - time.monotonic()) > _LINGER_SECONDS / 10:
+            self._linger.set(seconds)
+        elif not self._has_sender:  # or a step that logs all through an outage would park a thread for each line
+            self._has_sender = True
+            self._in_background(self._send_unawaited)
 
     def _send_unawaited(self) -> None:
         try:
             self.flush(force=bool(self.session.logs))
         finally:
             self._has_sender = False
-        if not self._over() and (self.session.logs or not self._outbox.empty()):
+        if not self._is_over and (self.session.logs or self._outbox.items):
             self.flush_soon()
 
     def _send_due_refreshes(self) -> None:
         self._consume_refresh_wake()
-        while not self._over() and (seconds := self._seconds_until_next_refresh(time.time())) is not None:
+        while not self._is_over and (seconds := self._seconds_until_next_refresh(time.time())) is not None:
             if seconds > 0:
                 self._refresh.set(seconds)
                 return
@@ -169,20 +231,7 @@ class DirectState(ExecutionState):
     def _in_background(self, action: Callable[[], None]) -> None:
         _senders.submit(self._context.copy().run, action)
 
-    def _over(self) -> bool:
-        return self._checkpointing_failed.is_set() or self._checkpointing_stopped.is_set()
-
-    def _collect_checkpoint_batch(self) -> list[QueuedOperation]:
-        if not self._batch_wanted:
-            raise _OneBatchSent
-        self._batch_wanted = False
-        batch, size = _Batch(), 0
-        while not self._outbox.empty() and len(batch) < _BATCH_UPDATES and size < _BATCH_CHARS:
-            batch.append(item := self._outbox.get_nowait())
-            size += len(item.operation_update.payload or "") if item.operation_update else 0
-        if self._pending_refreshes:
-            self._add_due_refreshes(batch, time.time())  # type: ignore[arg-type]
-        return batch or [QueuedOperation(None)]
+    # ---- the invocation's beginning and end
 
     def checkpoint_batches_forever(self) -> None:
         """The SDK calls this, in a context that names the invocation, as the body of its background thread."""
@@ -191,10 +240,11 @@ class DirectState(ExecutionState):
     checkpoint_batches_forever.returns_at_once = True  # type: ignore[attr-defined]
 
     def stop_checkpointing(self) -> None:
+        self._is_over = True
         super().stop_checkpointing()
         with self._sending:
             super().checkpoint_batches_forever()  # stopped, it only releases whoever waits for a refresh
-            self.session.unsent += [item.operation_update for item in self._drain_unsent_operations()]
+            self.session.unsent += self._outbox.take_all()
         self._linger.cancel()
         self._refresh.cancel()
 
@@ -207,9 +257,9 @@ class DirectState(ExecutionState):
     def wrap_user_function(
         self, user_function: Callable[..., Any], operation_identifier: OperationIdentifier, *more: Any, **options: Any
     ) -> Callable[..., Any]:
-        if self._plugin_executor.has_plugins:
+        if self._has_plugins:
             user_function = super().wrap_user_function(user_function, operation_identifier, *more, **options)
-        if operation_identifier.operation_type is not OperationType.STEP:
+        if operation_identifier.operation_type is not sdk.OperationType.STEP:
             return functools.partial(self.session.run_context, operation_identifier, user_function)
         if self.session.must_ask_before(operation_identifier.operation_id):
             self._send_now(force=True)

@@ -3,19 +3,18 @@
 import pytest
 
 from durable_admin import Limit
-from executions.database import clock, sql
+from executions.database import clock
 from executions.engine.step_limits import queues, turns
 from executions.engine.step_limits.turns import Place
 from executions.models.step_limit import Turn
 from executions.services import actions
+from tests.support.database import note_statements
 from tests.support.runs import ADMIN, Run
 
 
 @pytest.fixture
 def statements(monkeypatch):
-    seen, run = [], sql.run
-    monkeypatch.setattr(sql, "run", lambda statement, *more: seen.append(statement) or run(statement, *more))
-    return seen
+    return note_statements(monkeypatch)
 
 
 def asker(engine):

@@ -43,13 +43,13 @@ def room(*functions, concurrency=None, spare=10_000 * MB, most=1000, later=0):
 
 def test_steps_that_wait_leave_room_and_steps_that_compute_do_not():
     assert room(function(*[0] * 500)) == 3
-    assert room(function(*[0] * 500, computing=0)) == 9
+    assert room(function(*[0] * 500, computing=0)) == 18
     assert room(function(1, 1, 1)) == "cpu"
 
 
 def test_steps_that_compute_starve_neither_another_function_nor_their_own():
     assert room(function(), function(1, 1, 1)) == 1
-    assert room(function(computing=0), function(*[1] * 20)) == 4
+    assert room(function(computing=0), function(*[1] * 20)) == 9
     assert room(function(), *[function(1) for _ in range(6)]) == "cpu"
     assert room(function(), *[function(1) for _ in range(6)], later=2) == 1
     assert room(function(1, 1, 1), later=6) == 1
