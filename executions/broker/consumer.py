@@ -1,4 +1,4 @@
-"""The Celery worker, that receives hints. Each only wakes the thread that claims, so one thread takes them all."""
+"""The Celery worker, that receives hints. Each leads to one claim at most, so one thread takes them all."""
 
 import logging
 import threading

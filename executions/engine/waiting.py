@@ -14,7 +14,7 @@ from executions.engine import store
 from executions.engine.signaling import chains
 from executions.models import Execution
 
-_SHORTEST_POLL, _LONGEST_POLL = 0.001, 0.2
+_SHORTEST_POLL, _LONGEST_POLL = 0.0005, 0.2
 _LINGER_SECONDS = 5
 _CHUNK = 500
 
@@ -91,7 +91,7 @@ def _poll() -> None:
                 break
             # A young execution is likely to end soon; an old one can stand a slower answer.
             youngest = time.monotonic() - max(waiter.since for waiter in _waiters)
-            if _changed.wait(min(max(youngest / 10, _SHORTEST_POLL), _LONGEST_POLL)):
+            if _changed.wait(min(max(youngest / 20, _SHORTEST_POLL), _LONGEST_POLL)):
                 time.sleep(_SHORTEST_POLL)
             waiters = list(_waiters)
         try:

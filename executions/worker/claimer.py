@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterable
 
+from executions.database import sql
 from executions.database.connections import EngineConnections
 from executions.database.outages import OUTAGE, log_and_continue
 from executions.engine import leases
@@ -19,12 +20,29 @@ class Claimer:
         self._worker, self._functions, self._pool, self._draining = worker, functions, pool, draining
         self._database = EngineConnections(1, by_index=True)
         self._maybe_ready: set[VersionId] = set()
-        self._woken = threading.Event()
+        self._woken, self._claiming = threading.Event(), threading.Lock()
+        self._is_postgres = sql.is_postgres()
         self.thread = threading.Thread(target=self._run, name="durable-claims", daemon=True)
 
     def look_for(self, version_ids: Iterable[VersionId]) -> None:
         self._maybe_ready.update(version_ids)
         self._woken.set()
+
+    def look_now(self, version_id: VersionId) -> None:
+        """As `look_for`. A first claim that waits for no lock is made on this thread, which saves a hand-over."""
+        self._maybe_ready.add(version_id)
+        may_wait = not self._is_postgres or any(
+            self._functions[each].spec.max_concurrency for each in self._maybe_ready.copy()
+        )
+        if may_wait or not self._claiming.acquire(blocking=False):
+            self._woken.set()
+            return
+        try:
+            with log_and_continue("claim executions"):
+                if not self._draining.is_set() and self._claim():
+                    self.note_room()
+        finally:
+            self._claiming.release()
 
     def is_looking_for(self, version_id: VersionId) -> bool:
         return version_id in self._maybe_ready
@@ -37,9 +55,11 @@ class Claimer:
         while not self._draining.is_set():
             self._woken.wait()
             self._woken.clear()
-            with log_and_continue("claim executions"):
+            with self._claiming, log_and_continue("claim executions"):
                 while not self._draining.is_set() and self._claim():
                     pass
+        with self._claiming:  # once this thread has ended, the worker counts on no claim being under way
+            pass
 
     def _claim(self) -> bool:
         """False if there is no room for any function that may have work."""

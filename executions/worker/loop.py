@@ -123,7 +123,7 @@ class Worker:
             self._waiters.look()
             return
         is_for_others = self._has_company and (self._draining.is_set() or not self._pool.room([version_id]))
-        self._claimer.look_for([version_id])
+        self._claimer.look_now(version_id)
         if is_for_others:
             sender.send(function, version)
             time.sleep(_PASS_ON_SECONDS)  # or this worker would be the one to take it again

@@ -3,6 +3,7 @@
 import mmap
 import socket
 import threading
+import time
 from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
@@ -13,6 +14,10 @@ from executions.functions.registry import Registered
 from executions.models import Execution
 from executions.worker import invoke, memory, sandbox_database, shared_sandbox
 
+# "returned" keeps the worker from killing an invocation that is only writing its end. The worker does not look at the
+# lease of one this young, and the message would take a twentieth of its time.
+_YOUNG_SECONDS = 0.1
+
 
 def serve(
     function: Registered,
@@ -22,7 +27,7 @@ def serve(
     terminated: threading.Event,
     shared: bool,
 ) -> None:
-    """The worker sends claimed executions. Each is answered by any number of hints, "returned" and then "done"."""
+    """The worker sends claimed executions. Each is answered by any number of hints, perhaps "returned", and "done"."""
     sending = threading.Lock()
 
     def send(*message: Any) -> None:
@@ -40,9 +45,14 @@ def serve(
     database = sandbox_database.connect(channel, shared=shared)
     if shared:
         shared_sandbox.SharedSandbox(function.handler, database, send, draining, terminated).serve(pipe.recv)
+
+    def on_return(token: str | None, began: float) -> None:
+        if time.monotonic() - began > _YOUNG_SECONDS:
+            send("returned", token)
+
     gauge = memory.Gauge()
     while True:
         _, (row,) = pipe.recv()
         claimed = build(Execution, row)
-        invoke.run(claimed, function.handler, database, draining, partial(send, "returned", claimed.token))
+        invoke.run(claimed, function.handler, database, draining, partial(on_return, claimed.token, time.monotonic()))
         send("done", claimed.token, terminated.is_set(), gauge.left_over())

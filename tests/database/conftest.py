@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from executions.database import relay
+from executions.database import clock, relay
 from executions.database.connections import EngineConnections
 from executions.worker.database_server import DatabaseServer
 
@@ -27,6 +27,8 @@ class Sandbox:
 def sandbox(engine, monkeypatch):
     monkeypatch.setenv("DURABLE_STEP_CONNECTIONS", "2")
     monkeypatch.setattr(relay, "is_attached", lambda: False)  # the worker's own code would ask itself
+    clock.now()
+    monkeypatch.setattr(clock, "_RESYNC_SECONDS", float("inf"))  # and so the sandbox's could not ask for the time
     sandbox = Sandbox()
     engine.database.close()
     engine.database = sandbox.database
