@@ -15,8 +15,9 @@ from django.db import transaction
 from executions.database import sql
 from executions.database.connections import EngineConnections
 from executions.database.outages import OUTAGE, is_busy
-from executions.engine import writer
-from executions.engine.writer import PostgresWrite, SqliteWrite
+from executions.engine import statements, writer
+from executions.engine.postgres_writer import PostgresWrite
+from executions.engine.writer import SqliteWrite
 from executions.models import Execution
 
 logger = logging.getLogger(__name__)
@@ -84,6 +85,6 @@ def _statement(columns: frozenset[str], labels: tuple[str, ...]) -> str:
     for number, label in enumerate(labels, 3):
         model: Any = apps.get_model(label)
         rows = f"json_each(${number}::json) sent, json_populate_recordset(NULL::{model._meta.db_table}, sent.value) r"
-        source = f"SELECT {writer.column_names(model, 'r.')} FROM {rows} WHERE sent.key = ANY(ARRAY(TABLE head))"
-        parts.append(f"rows{number} AS ({writer.insert_into(model, source)})")
+        source = f"SELECT {statements.column_names(model, 'r.')} FROM {rows} WHERE sent.key = ANY(ARRAY(TABLE head))"
+        parts.append(f"rows{number} AS ({statements.insert_into(model, source)})")
     return f"WITH {', '.join(parts)} TABLE head"

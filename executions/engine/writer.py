@@ -1,47 +1,25 @@
 """Writing a change: all of it or none, and only if the execution's row is as the change found it.
 
-On PostgreSQL that is one statement, so one round trip, and no lock is held while this process runs.
 A sandbox first offers the write to its worker, which commits it together with others: see group_commit.py.
 """
 
 from collections import defaultdict
-from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
-import msgspec
 from django.db import connection, connections, transaction
 from django.db.models import Model
-from psycopg.types.json import Json
 
 from executions.database import sql
 from executions.database.relay import Relayed
 from executions.database.rows import build
-from executions.engine import hints, nudges, payload_sharing
+from executions.engine import hints, nudges, payload_sharing, postgres_writer, statements
 from executions.engine.flow import slot_changes
 from executions.engine.state import Change
-from executions.models import Callback, CallbackStatus, Execution, LogLine, Operation, Status
-from executions.models.fields import DigestField, ExactTextField, JsonTextField
-from executions.models.signal import Signal
+from executions.models import Callback, CallbackStatus, Execution, Status
 
-_EXECUTIONS = Execution._meta.db_table
-# What an existing row takes from a new one. Rows of other tables are only ever inserted.
-_REWRITTEN: dict[type[Model], tuple[str, list[str]]] = {
-    Operation: ("execution_id, id", [f.attname for f in Operation._meta.concrete_fields if f.name != "execution"][1:]),
-    Callback: ("id", ["status", "times_out_at", "closes_at", "decided_at", "decided_by", "approved", "comment"]),
-    Signal: ("execution_id, number", ["taken_at", "taken_by", "data", "data_event"]),
-}
-# A taken name, or a line that replay logs again. Any other conflict, such as an event's number, fails the whole write.
-_SKIPPED_ON_CONFLICT = (Execution, LogLine)
-# A larger write gains nothing from a group, and would hold up the others in it.
-_LARGEST_IN_A_GROUP = 32_000
-_encode_json = msgspec.json.Encoder(enc_hook=str).encode
-
-# Writes as a sandbox sends them. They are made of built-in types, which are the quickest to pickle, and name tables
-# by their models' labels. First the execution's id in JSON, its changed columns, their values as a JSON object, and the
-# rows for each table as a JSON array.
-PostgresWrite = tuple[bytes, tuple[str, ...], bytes, dict[str, bytes]]
-# The execution's id, the statement for its row, that statement's parameters, and the rows for each insert.
+# A write as a sandbox sends it to its worker: the execution's id, the statement for its row, that statement's
+# parameters, and the rows for each insert.
 SqliteWrite = tuple[bytes, str, list[Any], dict[str, list[list[Any]]]]
 
 
@@ -52,7 +30,10 @@ def write(change: Change) -> bool:
     for row in (*payload_sharing.rows_to_store(change), *_callbacks(change)):
         tables[type(row)].append(row)
     database = connections["default"]
-    if not (_write_postgres if database.vendor == "postgresql" else _write_sqlite)(change, tables, database):
+    # A new execution's name may have to wait for another transaction, and a group waits for nothing.
+    may_join_a_group = isinstance(database, Relayed) and not database.in_atomic_block and before.revision > 0
+    write_tables = postgres_writer.write if database.vendor == "postgresql" else _write_sqlite
+    if not write_tables(change, tables, database, may_join_a_group=may_join_a_group):
         return False
     after._state.adding = False
     if _claimable(after) and (before.revision == 0 or not _claimable(before)):
@@ -95,116 +76,15 @@ def _callbacks(change: Change) -> list[Callback]:
     return rows
 
 
-@cache
-def _encoders(model: type[Model]) -> dict[str, Callable[[Any], Any] | None]:
-    return {
-        field.attname: field.get_prep_value if isinstance(field, ExactTextField | JsonTextField | DigestField) else None
-        for field in model._meta.concrete_fields
-        if field is not model._meta.auto_field
+def _write_sqlite(
+    change: Change, tables: dict[type[Model], list[Model]], database: Any, *, may_join_a_group: bool
+) -> bool:
+    inserts = {
+        statements.insert_into(model): [[*map(sql.for_sqlite, statements.parameters(row))] for row in tables[model]]
+        for model in tables
     }
-
-
-def _values(row: Model) -> dict[str, Any]:
-    held = row.__dict__
-    return {
-        name: encode(value) if encode else value
-        for name, encode in _encoders(type(row)).items()
-        if (value := held[name]) is not None
-    }
-
-
-def column_names(model: type[Model], prefix: str = "") -> str:
-    return ", ".join(f'{prefix}"{name}"' for name in _encoders(model))
-
-
-@cache
-def insert_into(model: type[Model], source: str = "") -> str:
-    source = source or f"VALUES ({', '.join(['%s'] * len(_encoders(model)))})"
-    on_conflict = "ON CONFLICT DO NOTHING" if model in _SKIPPED_ON_CONFLICT else ""
-    if model in _REWRITTEN:
-        key, names = _REWRITTEN[model]
-        assignments = ", ".join(f'"{name}" = excluded."{name}"' for name in names)
-        on_conflict = f"ON CONFLICT ({key}) DO UPDATE SET {assignments}"
-    return f"INSERT INTO {model._meta.db_table} ({column_names(model)}) {source} {on_conflict}"
-
-
-def _row(row: Model) -> list[Any]:
-    values = _values(row)
-    return [values.get(name) for name in _encoders(type(row))]
-
-
-def _changed(before: Execution, after: Execution) -> dict[str, Any]:
-    """Only the changed columns: leases and purge dates move without raising the revision."""
-    old, new = before.__dict__, after.__dict__
-    return {
-        name: encode(new[name]) if encode else new[name]
-        for name, encode in _encoders(Execution).items()
-        if new[name] is not old[name] and new[name] != old[name]
-    }
-
-
-def _head(change: Change) -> tuple[str, list[Any]]:
-    before, after = change.state.execution, change.execution
-    if change.premise:
-        condition, *parameters = change.premise
-        return _insert_if(condition), [*_row(after), *parameters]
-    if before.revision == 0:
-        return f"{insert_into(Execution)} RETURNING 1", _row(after)
-    changed = _changed(before, after)
-    return _update_statement(tuple(changed)), [*changed.values(), before.id, before.revision]
-
-
-@cache
-def _insert_if(condition: str) -> str:
-    source = f"SELECT {', '.join(['%s'] * len(_encoders(Execution)))} WHERE {condition}"
-    return f"{insert_into(Execution, source)} RETURNING 1"
-
-
-@cache
-def _update_statement(names: tuple[str, ...]) -> str:
-    assignments = ", ".join(f'"{name}" = %s' for name in names)
-    return f"UPDATE {_EXECUTIONS} SET {assignments} WHERE id = %s AND revision = %s RETURNING 1"
-
-
-@cache
-def _postgres_statement(head: str, models: tuple[type[Model], ...]) -> str:
-    parts = [f"head AS ({head})"]
-    for number, model in enumerate(models):
-        rows = f"json_populate_recordset(NULL::{model._meta.db_table}, %s::json)"
-        source = f"SELECT {column_names(model)} FROM {rows} WHERE EXISTS (SELECT FROM head)"
-        parts.append(f"rows{number} AS ({insert_into(model, source)})")
-    return f"WITH {', '.join(parts)} SELECT 1 FROM head"
-
-
-def _may_join_a_group(change: Change, database: Any) -> bool:
-    # A new execution's name may have to wait for another transaction, and a group waits for nothing.
-    return change.state.execution.revision > 0 and not database.in_atomic_block and isinstance(database, Relayed)
-
-
-def _write_postgres(change: Change, tables: dict[type[Model], list[Model]], database: Any) -> bool:
-    documents = [_encode_json([*map(_values, rows)]) for rows in tables.values()]
-    if _may_join_a_group(change, database) and sum(map(len, documents)) <= _LARGEST_IN_A_GROUP:
-        changed = _changed(change.state.execution, change.execution)
-        labelled = dict(zip(map(_label, tables), documents, strict=True))
-        if database.offer((_encode_json(change.execution.id), tuple(changed), _encode_json(changed), labelled)):
-            return True
-    head, parameters = _head(change)
-    statement = _postgres_statement(head, tuple(tables))
-    if sql.can_run_prepared(database):
-        return bool(sql.run_prepared(statement, parameters, documents))
-    # As bytes: text that is not all ASCII, as no encrypted value is, would be slow to decode and to encode again.
-    return bool(sql.run(statement, [*parameters, *(Json(document, dumps=bytes) for document in documents)]))
-
-
-@cache
-def _label(model: type[Model]) -> str:
-    return model._meta.label
-
-
-def _write_sqlite(change: Change, tables: dict[type[Model], list[Model]], database: Any) -> bool:
-    inserts = {insert_into(model): [[*map(sql.for_sqlite, _row(row))] for row in tables[model]] for model in tables}
-    prepared = (change.execution.id.bytes, *_head(change), inserts)
-    if _may_join_a_group(change, database) and database.offer(prepared):
+    prepared = (change.execution.id.bytes, *statements.head(change), inserts)
+    if may_join_a_group and database.offer(prepared):
         return True
     with transaction.atomic(savepoint=False):
         return write_sqlite(prepared)

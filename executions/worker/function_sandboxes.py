@@ -4,8 +4,9 @@ import time
 from collections import deque
 from dataclasses import dataclass, field
 
+from executions.engine import leases
 from executions.functions.sources import Deployed
-from executions.worker import sharing
+from executions.worker import memory, sharing
 from executions.worker.forking import Parent
 from executions.worker.meter import FORK_BYTES, Profile
 from executions.worker.occupancy import Running
@@ -59,6 +60,49 @@ class FunctionSandboxes:
     def awaits_template(self) -> bool:
         """A sandbox that is importing may become the template, and forks of that cost far less than more imports."""
         return not (self.template or self.unshareable) and any(sandbox.control for sandbox in self.busy)
+
+    def note_loaded(
+        self, sandbox: Sandbox, server: Parent, pids: tuple[int, int], unshareable: str, sizes: tuple[int, ...]
+    ) -> None:
+        """The function has been imported for this sandbox. The importer is now a template, unless `unshareable`."""
+        (importer, sandbox.pid), (sandbox.meter.loaded, self.import_bytes) = pids, sizes
+        control, now = sandbox.control, time.monotonic()
+        assert control
+        if unshareable:
+            control.close()
+        else:
+            control.settimeout(leases.LEASE.total_seconds())  # one that is frozen must not hold up other functions
+            own = Parent(importer, control)
+            server = sandbox.parent or server  # the forker may not have recorded it yet
+            self.template = Template(own, server, now, sandbox.meter.loaded, {sandbox})
+            self.templates.append(self.template)
+            sandbox.parent = own
+        self.unshareable, sandbox.imported_at = unshareable, now
+        sandbox.meter.begin(sandbox.pid, now)
+        sandbox.note_loaded()
+
+    def take_back(self, sandbox: Sandbox, terminated: bool, left_over: int) -> bool:
+        """One of its invocations is done. False if the sandbox is now to be killed."""
+        sandbox.used_at = now = time.monotonic()
+        if not sandbox.shared:
+            sandbox.meter.end(sandbox.pid or 0, now, left_over)
+            sandbox.left_over, sandbox.meter.resident = left_over, 0
+        # A sandbox that has had SIGTERM would suspend every later invocation too.
+        if terminated or now - sandbox.imported_at > LIFETIME_SECONDS or memory.is_too_much(sandbox.left_over):
+            sandbox.is_retiring = True
+        if not sandbox.occupancy.running:
+            self.busy.discard(sandbox)
+            if sandbox.is_retiring:
+                return False
+            if not sandbox.shared:
+                self.idle.append(sandbox)
+        return True
+
+    def remove(self, sandbox: Sandbox) -> None:
+        self.busy.discard(sandbox)
+        for sandboxes in (self.idle, self.shared):
+            if sandbox in sandboxes:
+                sandboxes.remove(sandbox)
 
     def unused(self) -> list[Sandbox]:
         return self.idle + [sandbox for sandbox in self.shared if sandbox not in self.busy]

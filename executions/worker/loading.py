@@ -13,7 +13,6 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from pathlib import Path
 
 from django.db import connections
 
@@ -117,8 +116,9 @@ def _load(source: Source, version_id: VersionId) -> Registered:
 
 
 def _offer_to_the_oom_killer(score: int) -> None:
-    with suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_text(str(score))
+    # Not through pathlib or a text file, whose code a new sandbox would have to copy from its template.
+    with suppress(OSError), open("/proc/self/oom_score_adj", "wb", buffering=0) as file:
+        file.write(b"%d" % score)
 
 
 def _keep_from_children(*ends: Connection | socket.socket) -> None:

@@ -1,11 +1,14 @@
 """The worker's end of a sandbox's pipe or channel. It never blocks, so a frozen sandbox holds up no other."""
 
 import pickle
+import selectors
 import socket
-from typing import Any
+from contextlib import suppress
+from typing import Any, Generic, TypeVar
 
 from executions.database.channel import LENGTH
 
+T = TypeVar("T")
 _READ_BYTES = 65536
 
 
@@ -49,3 +52,46 @@ class Pipe:
             del self._unread[:end]
             messages.append(pickle.loads(data))
         return messages
+
+
+class Pipes(Generic[T]):
+    """Pipes that one thread waits on, each with what it leads to."""
+
+    def __init__(self) -> None:
+        self._selector = selectors.DefaultSelector()
+        self._bell, self._ringing = socket.socketpair()
+        self._bell.setblocking(False)
+        self._selector.register(self._ringing, selectors.EVENT_READ)
+
+    def add(self, pipe: Pipe, owner: T) -> None:
+        self._selector.register(pipe.socket, selectors.EVENT_READ, owner)
+
+    def remove(self, pipe: Pipe) -> None:
+        self._selector.unregister(pipe.socket)
+
+    def owners(self) -> list[T]:
+        return [key.data for key in list(self._selector.get_map().values()) if key.data]
+
+    def wait(self, timeout: float | None) -> list[T]:
+        """Of the pipes that have something to read, or room for what is unsent."""
+        ready = [key.data for key, _ in self._selector.select(timeout)]
+        if None in ready:
+            ready.remove(None)
+            self._ringing.recv(4096)
+        return ready
+
+    def interrupt(self) -> None:
+        with suppress(OSError):
+            self._bell.send(b".")
+
+    def finish_sending(self, pipe: Pipe) -> None:
+        """Send what it has room for. While anything is left, `wait` reports when it has room again."""
+        if pipe.unsent:
+            pipe.flush()
+        key, wanted = self._selector.get_key(pipe.socket), selectors.EVENT_WRITE if pipe.unsent else 0
+        if key.events != selectors.EVENT_READ | wanted:
+            self._selector.modify(pipe.socket, selectors.EVENT_READ | wanted, key.data)
+
+    def close(self) -> None:
+        for each in (self._selector, self._bell, self._ringing):
+            each.close()

@@ -4,37 +4,34 @@ Everything here happens under one lock, and nothing under it waits for a process
 """
 
 import logging
-import selectors
-import signal
 import socket
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
 from executions.database.outages import log_and_continue
-from executions.engine import leases
 from executions.engine.ending import Outcome
 from executions.functions.registry import VersionId
 from executions.functions.sources import Deployed
 from executions.models import Execution
-from executions.worker import forking, memory, sharing, usage, watch
-from executions.worker.capacity import CPU, MEMORY, Capacity
+from executions.worker import forking, sharing, watch
+from executions.worker.capacity import Capacity
 from executions.worker.database_server import DatabaseServer
 from executions.worker.errands import Errands
-from executions.worker.function_sandboxes import LIFETIME_SECONDS, FunctionSandboxes, Template
+from executions.worker.function_sandboxes import FunctionSandboxes, Template
 from executions.worker.machine import Machine
-from executions.worker.meter import BRIEF, LATEST_SAMPLE_SECONDS, SOONEST_SAMPLE_SECONDS, Meter
+from executions.worker.meter import LATEST_SAMPLE_SECONDS, Meter
 from executions.worker.occupancy import Running
-from executions.worker.pipe import Pipe
+from executions.worker.pipe import Pipe, Pipes
+from executions.worker.sampler import Sampler
 from executions.worker.sandboxes import Sandboxes
 from executions.worker.watch import Sandbox
 
 logger = logging.getLogger(__name__)
 _LOOK_SECONDS = LATEST_SAMPLE_SECONDS
-_MEASURE_SECONDS = 0.05
 
 
 class Pool:
@@ -56,15 +53,10 @@ class Pool:
         self._running: set[Running] = set()
         self._lock = threading.Lock()
         self._afterwards: list[Callable[[], None]] = []
-        self._selector = selectors.DefaultSelector()
-        self._bell, bell_pull = socket.socketpair()
-        self._bell.setblocking(False)
-        self._selector.register(bell_pull, selectors.EVENT_READ)
         self._forker = Errands("durable-forks", "start or kill a sandbox")
-        self._limit, self._limited_at = "", float("-inf")  # what last held work back
-        self._looked_at = self._measured_at = self._sampled_at = self._listed_at = 0.0
-        self._subprocesses: dict[int, list[int]] = {}
-        self._oom_kills = self._machine.oom_kills()
+        self._sampler, self._deaths = Sampler(self._functions.values(), self._capacity), watch.Deaths(self._machine)
+        self._pipes = Pipes[tuple[FunctionSandboxes, Sandbox]]()
+        self._looked_at = 0.0
         self._is_draining = self._may_have_room = False
 
     def start(self) -> None:
@@ -130,7 +122,7 @@ class Pool:
 
     def limited_by(self, within_seconds: float) -> str:
         with self._lock:
-            return self._limit if time.monotonic() - self._limited_at < within_seconds else self._capacity.limit()
+            return self._sampler.limited_by(within_seconds)
 
     @property
     def size(self) -> int:
@@ -150,17 +142,8 @@ class Pool:
     # ---- growing
 
     def _note_limit(self, limit: str) -> None:
-        if not self._is_holding_back(now := time.monotonic()):
-            self._ring()
-        self._limit, self._limited_at = limit, now
-
-    def _is_holding_back(self, now: float) -> bool:
-        """Sandboxes are then sampled often, because work waits for the answer."""
-        return self._limit in (CPU, MEMORY) and now - self._limited_at < 2 * _LOOK_SECONDS
-
-    def _ring(self) -> None:
-        with suppress(BlockingIOError):
-            self._bell.send(b".")
+        if self._sampler.note_limit(limit):
+            self._pipes.interrupt()
 
     def _serve_waiting(self, function: FunctionSandboxes) -> None:
         while function.waiting:
@@ -224,7 +207,7 @@ class Pool:
             sandbox.send(function.function.source, function.function.spec.version_id)
             sandbox.control = ours[2]
         sandbox.send("serve", shared)
-        self._selector.register(ours[0], selectors.EVENT_READ, (function, sandbox))
+        self._pipes.add(sandbox.pipe, (function, sandbox))
         self._capacity.sandboxes += 1
         if shared:
             function.shared.append(sandbox)
@@ -267,24 +250,18 @@ class Pool:
 
     def _watch_once(self) -> None:
         now = time.monotonic()
-        wake_at = self._looked_at + _LOOK_SECONDS
-        if self._is_holding_back(now):
-            pause = SOONEST_SAMPLE_SECONDS if self._limit == CPU else _MEASURE_SECONDS
-            wake_at = min(wake_at, self._sampled_at + pause)
-        events = self._selector.select(wake_at - now)
+        wake_at = min(self._looked_at + _LOOK_SECONDS, self._sampler.due_at(now))
+        ready = self._pipes.wait(wake_at - now)
         with self._locked():
-            for key, ready in events:
-                if key.data is None:
-                    key.fileobj.recv(4096)  # type: ignore[union-attr]
-                elif not key.data[1].is_dead:
-                    if ready & selectors.EVENT_WRITE:
-                        key.data[1].pipe.flush()
-                        self._selector.modify(key.fileobj, selectors.EVENT_READ, key.data)
-                    self._read(*key.data)
-                    self._finish_sending(key.data[1])
+            for function, sandbox in ready:
+                if not sandbox.is_dead:
+                    self._read(function, sandbox)
+                    self._finish_sending(sandbox)
             if (now := time.monotonic()) >= wake_at:
                 with log_and_continue("measure the sandboxes"):  # it opens files, and timeouts must not depend on that
-                    self._sample(now)
+                    self._sampler.sample(now)
+                    for function in self._functions.values():
+                        self._serve_waiting(function)
             if now >= self._looked_at + _LOOK_SECONDS:
                 self._look(now)
             may_have_room, self._may_have_room = self._may_have_room or now >= wake_at, False
@@ -292,9 +269,8 @@ class Pool:
             self.on_room()
 
     def _finish_sending(self, sandbox: Sandbox) -> None:
-        if sandbox.pipe.unsent and not sandbox.is_dead:
-            data = self._selector.get_key(sandbox.pipe.socket).data
-            self._selector.modify(sandbox.pipe.socket, selectors.EVENT_READ | selectors.EVENT_WRITE, data)
+        if not sandbox.is_dead:
+            self._pipes.finish_sending(sandbox.pipe)
 
     def _read(self, function: FunctionSandboxes, sandbox: Sandbox) -> None:
         try:
@@ -315,8 +291,8 @@ class Pool:
                 sandbox.occupancy.running[token].spared_until = time.monotonic() + watch.FINISH_SECONDS
             case ("done", token, terminated, left_over):
                 self._end(sandbox.occupancy.release(token, terminated, left_over), None)
-                if not sandbox.is_dead:
-                    self._note_done(function, sandbox, terminated, left_over)
+                if not sandbox.is_dead and not function.take_back(sandbox, terminated, left_over):
+                    self._kill(function, sandbox)
             case ("loaded", *details):
                 if not sandbox.is_dead:
                     self._note_loaded(function, sandbox, *details)
@@ -328,56 +304,10 @@ class Pool:
     def _note_loaded(
         self, function: FunctionSandboxes, sandbox: Sandbox, pids: tuple[int, int], unshareable: str, *sizes: int
     ) -> None:
-        (importer, sandbox.pid), (sandbox.meter.loaded, function.import_bytes) = pids, sizes
-        control, now = sandbox.control, time.monotonic()
-        assert control
-        if unshareable:
-            control.close()
-        else:
-            control.settimeout(leases.LEASE.total_seconds())  # one that is frozen must not hold up other functions
-            own = forking.Parent(importer, control)
-            server = sandbox.parent or self._sandboxes.server  # the forker may not have recorded it yet
-            function.template = Template(own, server, now, sandbox.meter.loaded, {sandbox})
-            function.templates.append(function.template)
-            sandbox.parent = own
         if unshareable and not function.unshareable:
             note = "Each sandbox imports %s for itself, because its import %s."
             self._afterwards.append(partial(logger.info, note, function.function.spec.name, unshareable))
-        function.unshareable, sandbox.imported_at = unshareable, now
-        sandbox.meter.begin(sandbox.pid, now)
-        sandbox.note_loaded()
-
-    def _note_done(self, function: FunctionSandboxes, sandbox: Sandbox, terminated: bool, left_over: int) -> None:
-        sandbox.used_at = now = time.monotonic()
-        if not sandbox.shared:
-            sandbox.meter.end(sandbox.pid or 0, now, left_over)
-            sandbox.left_over, sandbox.meter.resident = left_over, 0
-        # A sandbox that has had SIGTERM would suspend every later invocation too.
-        if terminated or now - sandbox.imported_at > LIFETIME_SECONDS or memory.is_too_much(sandbox.left_over):
-            sandbox.is_retiring = True
-        if not sandbox.occupancy.running:
-            function.busy.discard(sandbox)
-            if sandbox.is_retiring:
-                self._kill(function, sandbox)
-            elif not sandbox.shared:
-                function.idle.append(sandbox)
-
-    def _sample(self, now: float) -> None:
-        self._sampled_at = now
-        for function in self._functions.values():
-            for sandbox in function.busy:
-                if sandbox.pid and sandbox.meter.sample_at <= now + SOONEST_SAMPLE_SECONDS / 2:
-                    # Listing every process is slow, so a recent list will do for a function that seldom computes.
-                    computes = function.profile.cores > BRIEF and not sandbox.shared
-                    if now - self._listed_at > (0 if computes else _MEASURE_SECONDS):
-                        self._listed_at, self._subprocesses = now, usage.subprocesses()
-                    count, subprocesses = len(sandbox.occupancy.running), self._subprocesses.get(sandbox.pid, [])
-                    sandbox.meter.sample(sandbox.pid, now, count, sandbox.channel.waiting, subprocesses)
-        if now - self._measured_at >= _MEASURE_SECONDS:
-            self._measured_at = now
-            self._capacity.measure()
-        for function in self._functions.values():
-            self._serve_waiting(function)
+        function.note_loaded(sandbox, self._sandboxes.server, pids, unshareable, sizes)
 
     def _look(self, now: float) -> None:
         self._looked_at = now
@@ -409,12 +339,9 @@ class Pool:
         sandbox.is_dead = True
         if sandbox.pid:
             forking.kill_group(sandbox.pid)
-        self._selector.unregister(sandbox.pipe.socket)
+        self._pipes.remove(sandbox.pipe)
         self._capacity.sandboxes -= 1
-        function.busy.discard(sandbox)
-        for sandboxes in (function.idle, function.shared):
-            if sandbox in sandboxes:
-                sandboxes.remove(sandbox)
+        function.remove(sandbox)
         self._forker.add(self._reap, function, sandbox, faults or {}, cause, died)
 
     def _reap(
@@ -434,18 +361,11 @@ class Pool:
             for template in function.templates:
                 template.children.discard(sandbox)
             if died:
-                cause = sandbox.failure or self._cause_of_death(function, sandbox, code)
+                had_company = not sandbox.shared and function.invocations - len(function.waiting) > 1
+                cause = sandbox.failure or self._deaths.cause(sandbox, code, had_company=had_company)
             for running, outcome in sandbox.occupancy.outcomes(faults, cause).items():
                 self._end(running, outcome)
         self.on_room()
-
-    def _cause_of_death(self, function: FunctionSandboxes, sandbox: Sandbox, code: int | None) -> Outcome:
-        if code == -signal.SIGKILL and self._machine.oom_kills() > self._oom_kills:
-            self._oom_kills += 1
-            sandbox.meter.note_out_of_memory(memory.limit_bytes())
-            had_company = not sandbox.shared and function.invocations - len(function.waiting) > 1
-            return watch.out_of_memory(sandbox.occupancy.running.values(), had_company=had_company)
-        return watch.death(code)
 
     def _end(self, running: Running, outcome: Outcome | None) -> None:
         self._afterwards.append(partial(self.on_end, running, outcome))

@@ -2,7 +2,8 @@
 
 from importlib import import_module
 
-from executions.database import sql
+from executions.database import rows, sql
+from executions.engine import statements
 from executions.functions.registry import Registered
 from executions.handlers.identity import origins
 from executions.models import Event, Execution, Operation
@@ -16,6 +17,8 @@ def load_lazy_parts() -> None:
     for model in (Execution, Operation, Event):
         sql.columns(model)
         sql.read(model, [])
+        statements.column_names(model)
+        rows.build(model, {})
 
 
 def read_code(function: Registered) -> None:

@@ -13,6 +13,7 @@ from executions.errors import OUT_OF_MEMORY, error_object
 from executions.worker import memory, usage
 from executions.worker.database_server import Client
 from executions.worker.forking import Parent
+from executions.worker.machine import Machine
 from executions.worker.meter import Meter
 from executions.worker.occupancy import Occupancy, Running
 from executions.worker.pipe import Pipe
@@ -83,6 +84,19 @@ class Sandbox:
             message = f"The sandbox used more than {conf.sandbox_memory_mb():,} MB (DURABLE_SANDBOX_MEMORY_MB)."
             return Outcome("CRASHED", error=error_object(OUT_OF_MEMORY, message))
         return None
+
+
+class Deaths:
+    def __init__(self, machine: Machine) -> None:
+        self._machine, self._oom_kills = machine, machine.oom_kills()
+
+    def cause(self, sandbox: Sandbox, code: int | None, *, had_company: bool) -> Outcome:
+        """For a sandbox that the worker did not kill."""
+        if code == -signal.SIGKILL and self._machine.oom_kills() > self._oom_kills:
+            self._oom_kills += 1
+            sandbox.meter.note_out_of_memory(memory.limit_bytes())
+            return out_of_memory(sandbox.occupancy.running.values(), had_company=had_company)
+        return death(code)
 
 
 def death(code: int | None) -> Outcome:

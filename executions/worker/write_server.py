@@ -4,7 +4,6 @@ It never waits for one sandbox, so a sandbox that freezes in the middle of a mes
 """
 
 import logging
-import selectors
 import socket
 import threading
 import time
@@ -13,7 +12,7 @@ from typing import Any
 
 from executions.database.outages import log_and_continue
 from executions.engine.group_commit import GroupCommit
-from executions.worker.pipe import Pipe
+from executions.worker.pipe import Pipe, Pipes
 
 logger = logging.getLogger(__name__)
 _MOST_WRITES = 200
@@ -36,17 +35,16 @@ class WriteServer:
         self._commits = GroupCommit()
         self._waiting: dict[Writer, Any] = {}  # their writes, oldest first
         self._answered_at: dict[Writer, float] = {}  # of those that have not written since, oldest first
-        self._selector = selectors.DefaultSelector()
-        self._stop, self._stopped = socket.socketpair()
-        self._selector.register(self._stopped, selectors.EVENT_READ)
+        self._pipes = Pipes[Writer]()
         self._is_open = True
         threading.Thread(target=self._run, name="durable-commits", daemon=True).start()
 
     def serve(self, writer: Writer) -> None:
-        self._selector.register(writer.socket, selectors.EVENT_READ, writer)
+        self._pipes.add(writer.pipe, writer)
 
     def close(self) -> None:
-        self._stop.close()
+        self._is_open = False
+        self._pipes.interrupt()
         self._commits.close()
 
     def _run(self) -> None:
@@ -55,11 +53,9 @@ class WriteServer:
                 self._gather()
                 if self._waiting:
                     self._commit()
-        for key in list(self._selector.get_map().values()):
-            if key.data:
-                self._drop(key.data)
-        self._selector.close()
-        self._stopped.close()
+        for writer in self._pipes.owners():
+            self._drop(writer)
+        self._pipes.close()
         self._commits.close()
 
     def _gather(self) -> None:
@@ -77,10 +73,7 @@ class WriteServer:
         return len(answered_at) >= _SEVERAL and 0 < len(self._waiting) < len(answered_at)
 
     def _receive(self, timeout: float | None) -> None:
-        for key, _ in self._selector.select(timeout):
-            if (writer := key.data) is None:
-                self._is_open = False
-                return
+        for writer in self._pipes.wait(timeout):
             writer.busy = True  # before the socket is emptied, so that the sandbox never looks idle
             try:
                 for write in writer.pipe.receive():
@@ -113,5 +106,5 @@ class WriteServer:
     def _drop(self, writer: Writer) -> None:
         """To a sandbox that still lives this is a lost connection, after which it finds out what was written."""
         self._waiting.pop(writer, None)
-        self._selector.unregister(writer.socket)
+        self._pipes.remove(writer.pipe)
         writer.on_close(writer)
