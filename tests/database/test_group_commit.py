@@ -93,6 +93,21 @@ def test_a_write_waits_a_moment_for_company_only_if_several_others_were_just_ans
     assert (writers.groups, len(slept)) == ([answered, 1], pauses)
 
 
+def test_several_large_results_in_one_write_are_each_stored_exactly_and_once(writers):
+    (invocation,) = writers.invocations(1)
+    first, second = ('\0 \uffff \ud800 é \\ " %s $1' + letter * 40_000 for letter in "ab")
+    results = {"small": "1", "first": first, "second": second, "again": first}
+    updates = [
+        update
+        for name, result in results.items()
+        for update in (Update(name, "STEP", "START"), Update(name, "STEP", "SUCCEED", payload=result))
+    ]
+    writers.sandbox.database.call(lambda: invocation.checkpoint(Report(updates)))
+    assert {row.id: row.result for row in Run(invocation.execution.id).operations} == results
+    events = Event.objects.filter(type="StepSucceeded").order_by("number")
+    assert list(events.values_list("payload_event", flat=True)) == [None, None, None, events[1].number]
+
+
 def test_a_bad_write_fails_alone(writers):
     good, bad = writers.invocations(2)
     Event.objects.create(execution_id=bad.execution.id, number=2, type="InTheWay", at=clock.now())

@@ -1,12 +1,15 @@
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import pytest
-from django.db import connection
+from django.db import connection, transaction
 
 from executions import limits
+from executions.engine import functions as catalog
 from executions.errors import Invalid, NameTaken, NotFound
-from executions.models import AuditEntry, Event, Execution
+from executions.models import AuditEntry, Event, Execution, Function, FunctionVersion
 from executions.services import actions
+from tests.support.database import note_statements
 from tests.support.runs import ADMIN
 
 
@@ -70,3 +73,33 @@ def test_bad_input_names_its_cause_and_stores_nothing(function, text, name, refu
 
 def test_no_input_is_an_empty_object_and_null_is_null(engine):
     assert (engine.start("echo").result, engine.start("echo", None).result) == ({}, None)
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="SQLite has no round trips to save")
+def test_a_function_that_was_started_before_starts_in_one_statement(monkeypatch):
+    actions.start(ADMIN, "echo")
+    statements = note_statements(monkeypatch)
+    assert actions.start(ADMIN, "echo").created
+    assert len(statements) == 1
+
+
+@pytest.mark.parametrize("around", [nullcontext, transaction.atomic])
+def test_a_start_sees_every_change_to_its_function_since_the_last_start(engine, around):
+    def started():
+        return Execution.objects.get(id=actions.start(ADMIN, "echo").execution.id)
+
+    with around():
+        assert started().status == "RUNNING"
+        for timeout in (11, 12):
+            catalog.configure("echo", {"timeout": timeout})
+            assert started().timeout == timeout
+        catalog.set_paused("echo", True)
+        assert started().status == "PAUSED"
+        engine.function(lambda event, context: event, name="echo", version="2")
+        assert started().version == "2"
+        FunctionVersion.objects.filter(function="echo", version="2").delete()
+        assert started().version == "$LATEST"
+        Function.objects.filter(name="echo").delete()
+        with pytest.raises(NotFound):
+            started()
+    assert Execution.objects.count() == AuditEntry.objects.filter(action="start").count() == 6

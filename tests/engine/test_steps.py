@@ -13,7 +13,9 @@ from django.db import connection, transaction
 
 from executions import limits
 from executions.database import clock
+from executions.models import Operation
 from tests.support.engine import NO_RETRY
+from tests.support.waiting import eventually
 
 THREE_TRIES = StepConfig(retry_strategy=lambda error, attempt: RetryDecision(attempt < 3, Duration(30)))
 
@@ -253,3 +255,17 @@ def test_a_step_is_dated_from_when_it_began_not_from_its_checkpoint(engine):
     run = engine.start("f")
     assert all(operation.started_at <= moment for operation, moment in zip(run.operations, began, strict=True))
     assert [event.at for event in run.events] == sorted(event.at for event in run.events)
+
+
+@pytest.mark.parametrize("quick_steps", [0, 1, 200])
+def test_a_slow_step_shows_as_started_however_busy_the_invocation_was_before(engine, quick_steps):
+    def is_shown():
+        return Operation.objects.filter(name="slow", status="STARTED").exists()
+
+    @engine.function
+    def flow(event, context):
+        for _ in range(quick_steps):
+            context.step(lambda: 1)
+        return context.step(lambda: eventually(is_shown), name="slow", config=NO_RETRY)
+
+    assert engine.start("flow").result is True
