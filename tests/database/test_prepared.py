@@ -51,7 +51,8 @@ def test_a_transaction_or_settings_that_prepare_nothing_rule_it_out(monkeypatch)
 
 def test_a_workers_connection_looks_up_by_index_even_in_an_empty_table():
     def plan():
-        return str(sql.run("EXPLAIN TABLE_Q"))
+        by_id = "id = ANY(ARRAY(SELECT gen_random_uuid()))"
+        return str(sql.run(f"EXPLAIN SELECT * FROM executions_execution WHERE {by_id}"))
 
     sql.run("VACUUM ANALYZE executions_execution")
     workers = EngineConnections(1, by_index=True)
