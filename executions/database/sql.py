@@ -91,12 +91,15 @@ def _numbered(statement: str) -> str:
 
 
 def can_run_prepared(database: Any) -> bool:
-    """On this connection to PostgreSQL. Its settings must allow prepared statements, which some poolers lose."""
-    if isinstance(database, Relayed) or database.in_atomic_block:
+    """On this connection to PostgreSQL, which must be one of the engine's own: those are shared between threads.
+
+    On an application's, each rollback would drop the statement, and leave an error in the server's log at its next use.
+    """
+    if isinstance(database, Relayed) or database.in_atomic_block or not database.allow_thread_sharing:
         return False
     database.close_if_health_check_failed()
     database.ensure_connection()
-    return database.autocommit and database.connection.prepare_threshold is not None
+    return database.autocommit
 
 
 def run_prepared(statement: str, values: Sequence[Any], documents: Sequence[bytes] = ()) -> list[bytes]:

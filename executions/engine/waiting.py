@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 from uuid import UUID
 
 from django.db import connection
@@ -17,6 +18,7 @@ from executions.models import Execution
 _SHORTEST_POLL, _LONGEST_POLL = 0.0005, 0.2
 _LINGER_SECONDS = 5
 _CHUNK = 500
+_TABLE = Execution._meta.db_table
 
 
 @dataclass(eq=False)
@@ -26,7 +28,7 @@ class _Waiter:
     since: float = field(default_factory=time.monotonic)
     seen_at: float = field(default_factory=time.monotonic)  # when its execution was last known to exist
     done: threading.Event = field(default_factory=threading.Event)
-    ended: Execution | None = None
+    ended_row: tuple[Any, ...] | None = None  # as it is stored
 
 
 _waiters: set[_Waiter] = set()
@@ -60,8 +62,10 @@ def until_ended(
     finally:
         with _changed:
             _waiters.discard(waiter)
-    if (row := waiter.ended) and (row.purge_at is None or row.purge_at > clock.estimate()):
-        return row
+    # Decoded on this thread, so that a row that cannot be decrypted troubles no other waiter.
+    for ended in sql.read(Execution, [waiter.ended_row] if waiter.ended_row else []):
+        if ended.purge_at is None or ended.purge_at > clock.estimate():
+            return ended
     with reconnecting():
         return store.execution(execution_id)
 
@@ -105,16 +109,17 @@ def _poll() -> None:
 
 def _release_ended(waiters: list[_Waiter]) -> None:
     among, ids = f"id IN ({', '.join(['%s'] * len(waiters))})", [waiter.execution_id for waiter in waiters]
-    ended = {row.id: row for row in sql.select(Execution, f"{among} AND ended_at IS NOT NULL", ids)}
+    rows = sql.run(f"SELECT id, {sql.columns(Execution)} FROM {_TABLE} WHERE {among} AND ended_at IS NOT NULL", ids)
+    ended = {UUID(str(row[0])): row[1:] for row in rows}
     deleted: set[UUID] = set()
     if (now := time.monotonic()) - min(waiter.seen_at for waiter in waiters) >= _LONGEST_POLL:
-        rows = sql.run(f"SELECT id FROM {Execution._meta.db_table} WHERE {among}", ids)
+        rows = sql.run(f"SELECT id FROM {_TABLE} WHERE {among}", ids)
         deleted = set(ids) - {UUID(str(row[0])) for row in rows}
         for waiter in waiters:
             waiter.seen_at = now
     with _changed:
         for waiter in waiters:
-            waiter.ended = ended.get(waiter.execution_id)
-            if waiter.ended or waiter.execution_id in deleted or waiter.abandoned():
+            waiter.ended_row = ended.get(waiter.execution_id)
+            if waiter.ended_row or waiter.execution_id in deleted or waiter.abandoned():
                 _waiters.discard(waiter)
                 waiter.done.set()

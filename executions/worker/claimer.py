@@ -29,7 +29,7 @@ class Claimer:
         self._woken.set()
 
     def look_now(self, version_id: VersionId) -> None:
-        """As `look_for`. A first claim that waits for no lock is made on this thread, which saves a hand-over."""
+        """As `look_for`. A first claim that waits for no row is made on this thread, which saves a hand-over."""
         self._maybe_ready.add(version_id)
         may_wait = not self._is_postgres or any(
             self._functions[each].spec.max_concurrency for each in self._maybe_ready.copy()

@@ -52,6 +52,7 @@ class Worker:
         self._database = EngineConnections(1, by_index=True)
         self._closer = Errands("durable-outcomes", "record how an invocation ended")
         self._unanswered = 0  # echoes sent since the last message of any kind
+        self._is_busy_with_a_hint = False  # the consumer then hears no echo, though the broker may be well
         self._has_company = False  # other workers are alive
         self._patient_since = time.monotonic()  # the later of the request to stop and the database's last answer
         self._heartbeat = Heartbeat(
@@ -123,7 +124,9 @@ class Worker:
             self._waiters.look()
             return
         is_for_others = self._has_company and (self._draining.is_set() or not self._pool.room([version_id]))
+        self._is_busy_with_a_hint = True
         self._claimer.look_now(version_id)
+        self._is_busy_with_a_hint = False
         if is_for_others:
             sender.send(function, version)
             time.sleep(_PASS_ON_SECONDS)  # or this worker would be the one to take it again
@@ -182,7 +185,7 @@ class Worker:
             running.cancelled = running.execution.token not in allowed
 
     def _beat(self) -> None:
-        self._unanswered += 1
+        self._unanswered += not self._is_busy_with_a_hint
         sender.send(*self._echo)
         try:
             self._report()

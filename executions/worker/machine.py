@@ -21,7 +21,7 @@ _MEMORY_FILES = (
     ("memory.limit_in_bytes", "memory.usage_in_bytes"),
 )
 MOST_SANDBOXES = 1000
-_FILES_FOR_A_SANDBOX, _FILES_FOR_THE_REST = 6, 100
+_FILES_FOR_A_SANDBOX, _FILES_FOR_THE_REST = 7, 100
 _TASKS_FOR_A_SANDBOX = 8
 
 

@@ -14,8 +14,8 @@ from executions.functions.registry import Registered
 from executions.models import Execution
 from executions.worker import invoke, memory, sandbox_database, shared_sandbox
 
-# "returned" keeps the worker from killing an invocation that is only writing its end. The worker does not look at the
-# lease of one this young, and the message would take a twentieth of its time.
+# "returned" keeps the worker from killing an invocation that is only writing its end. For one this young the message
+# would take a twentieth of its time. It is left to `leases.renew`, which spares one that gave up its own token in time.
 _YOUNG_SECONDS = 0.1
 
 

@@ -45,7 +45,7 @@ class WriteServer:
     def close(self) -> None:
         self._is_open = False
         self._pipes.interrupt()
-        self._commits.close()
+        self._commits.close()  # now, if it is idle, since the process may end before the thread does
 
     def _run(self) -> None:
         while self._is_open:

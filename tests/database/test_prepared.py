@@ -13,7 +13,7 @@ pytestmark = pytest.mark.skipif(connection.vendor != "postgresql", reason="Postg
 
 @pytest.fixture(autouse=True)
 def connected(engine):
-    assert sql.can_run_prepared(connection)
+    connection.ensure_connection()
 
 
 def echo(text):
@@ -42,11 +42,13 @@ def test_text_is_never_cut_short_at_a_nul():
         echo("before\0after")
 
 
-def test_a_transaction_or_settings_that_prepare_nothing_rule_it_out(monkeypatch):
-    with transaction.atomic():
-        assert not sql.can_run_prepared(connection)
-    monkeypatch.setattr(connection.connection, "prepare_threshold", None)
-    assert not sql.can_run_prepared(connection)
+def test_only_the_engines_own_connections_use_them_and_not_in_a_transaction(engine):
+    def outside_and_inside():
+        outside = sql.can_run_prepared(connection)
+        with transaction.atomic():
+            return outside, sql.can_run_prepared(connection)
+
+    assert (outside_and_inside(), engine.database.call(outside_and_inside)) == ((False, False), (True, False))
 
 
 def test_a_workers_connection_looks_up_by_index_even_in_an_empty_table():

@@ -1,10 +1,12 @@
 """Waiting for an execution to end."""
 
 from concurrent.futures import ThreadPoolExecutor
+from json import JSONDecodeError
 
 import pytest
 from django.db import connection
 
+from executions.database import sql
 from executions.engine import waiting
 from executions.errors import NotFound
 from tests.support.runs import Run
@@ -38,3 +40,14 @@ def test_the_waiter_hears_that_the_execution_was_deleted(waited_for):
     run.row.delete()
     with pytest.raises(NotFound):
         answer.result(30)
+
+
+def test_a_row_that_cannot_be_read_troubles_only_its_own_waiter(engine, waited_for):
+    _, answer = waited_for
+    damaged = Run.start("job")
+    sql.run("UPDATE executions_execution SET ended_at = started_at, handled_failures = '{' WHERE id = %s", [damaged.id])
+    with pytest.raises(JSONDecodeError):
+        waiting.until_ended(damaged.id, 60)
+    sql.run("DELETE FROM executions_execution WHERE id = %s", [damaged.id])
+    engine.settle()
+    assert answer.result(30).status == "SUCCEEDED"

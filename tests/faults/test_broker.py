@@ -6,9 +6,12 @@ import signal
 import time
 
 import pytest
+from django.db import connection, transaction
 
 from executions import conf
+from executions.broker import sender
 from executions.broker.app import WAKE, queue_name
+from executions.database import sql
 from executions.models import Process
 from tests.faults.site import request
 from tests.support.runs import Run
@@ -67,6 +70,19 @@ def test_a_worker_outlives_rubbish_in_the_embedded_queue_and_its_removal(launch,
 def own_redis():
     with Redis() as server:
         yield server
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="on SQLite the lock would stop the heartbeat too")
+def test_a_claim_that_waits_for_a_migration_is_not_blamed_on_the_broker(worker):
+    worker(environment=NO_POLLING)
+    run, beats = Run.start("quick").ended(), set()
+    with transaction.atomic():
+        sql.run("LOCK executions_execution IN SHARE MODE")
+        sender.send("quick", run.row.version)
+        eventually(lambda: sql.run("SELECT 1 FROM pg_locks WHERE NOT granted"), what="the claim to wait")
+        eventually(lambda: beats.add(Process.objects.get(role="worker").seen_at) or len(beats) > 6)
+        assert consuming()
 
 
 def test_work_goes_on_while_redis_is_reset_frozen_and_down(launch, worker, own_redis, tmp_path):

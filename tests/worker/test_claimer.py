@@ -38,7 +38,7 @@ def worker(engine, monkeypatch):
 
 
 @on_postgres
-def test_a_claim_that_waits_for_no_lock_is_made_at_once(worker):
+def test_a_claim_that_waits_for_no_row_is_made_at_once(worker):
     worker.claimer.look_now(FREE)
     assert worker.claimed_on == [threading.current_thread()]
 
