@@ -69,7 +69,8 @@ class DirectState(ExecutionState):
         """Start an at-least-once step as the SDK would. False leaves it to the SDK, which has more to see to."""
         if self._has_plugins or step.operation_id in self._unconverted or step.operation_id in self._operations:
             return False
-        update = Update(step.operation_id, "STEP", "START", step.parent_id or "", str(step.name or ""), step.sub_type)
+        name, sub_type = str(step.name or ""), str(step.sub_type)
+        update = Update(step.operation_id, "STEP", "START", step.parent_id or "", name, sub_type)
         self.session.admit(update, False)
         self._queue_step(update)
         if update.awaits_reply:
