@@ -103,8 +103,9 @@ def test_up_restarts_each_role_that_dies(launch, ledger):
     product = launch("up", "--functions=tests.faults.handlers")
 
     def roles():
-        children = psutil.Process(product.process.pid).children()
-        return {child.pid for child in children if child.status() != psutil.STATUS_ZOMBIE}
+        everyone = (process.info for process in psutil.process_iter(["pid", "ppid", "status"]))  # skips any that vanish
+        children = (each for each in everyone if each["ppid"] == product.process.pid)
+        return {child["pid"] for child in children if child["status"] != psutil.STATUS_ZOMBIE}
 
     first = roles()
     run = Run.start("sleeper", {"seconds": 1})
